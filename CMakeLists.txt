@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.22)
+project(flowrun VERSION 0.1.0 LANGUAGES CXX)
+
+option(FLOWRUN_TESTS "Build the tests" ON)
+option(FLOWRUN_UNITY "Compile each folder as one file, which makes a full build faster" ON)
+option(FLOWRUN_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+include(tools/cmake/dependencies.cmake)
+include(tools/cmake/targets.cmake)
+
+add_library(flowrun_core SHARED)
+flowrun_sources(flowrun_core core)
+target_include_directories(flowrun_core PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(flowrun_core PUBLIC fmt::fmt PRIVATE tomlplusplus::tomlplusplus)
+
+# Shared, so that node types register themselves and exist once in a process.
+add_library(flowrun_engine SHARED)
+flowrun_sources(flowrun_engine runtime nodes)
+target_link_libraries(flowrun_engine
+  PUBLIC flowrun_core flowrun::torch nlohmann_json::nlohmann_json
+  PRIVATE TBB::tbb PkgConfig::xxhash PkgConfig::sndfile PkgConfig::samplerate PkgConfig::soxr
+          ${CMAKE_DL_LIBS})
+flowrun_precompile_torch(flowrun_engine)
+
+add_subdirectory(tools)
+
+if(FLOWRUN_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,143 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/expr/expr.h"
+#include "core/options.h"
+#include "core/spec.h"
+
+// A graph file after expansion, checking and planning: flat flows of nodes whose expressions are
+// bound. It points into the Catalog that it was checked against.
+namespace flowrun {
+
+struct Wire {
+  std::string port;  ///< "audio", or "terms.mel" in a group.
+  Expr expr;
+  bool optional = false;
+  Gradient gradient = Gradient::passes;
+  Location where;
+};
+
+/// `every = n`, or `every = { "updates.g" = n }`.
+struct Every {
+  Expr interval;       ///< Over constants, `steps` and `epoch_steps`.
+  int optimizer = -1;  ///< Whose updates it counts; -1 counts steps.
+};
+
+enum class Lane { data, step, background };
+
+struct GraphNode {
+  std::string name;  ///< "fake", or "stft/on_real" inside the subgraph instance `stft`.
+  const NodeSpec* spec = nullptr;
+  Options options;
+  std::vector<Wire> wires;           ///< In file order.
+  std::vector<std::string> outputs;  ///< Port names; `Expr::port` indexes them.
+  std::optional<Expr> when;
+  std::optional<Every> every;
+  std::vector<int> needs;
+  std::vector<std::optional<Expr>> otherwise;  ///< Empty, or one for each output.
+  Location where;
+
+  // The plan.
+  Lane lane = Lane::step;
+  /// It can never run (a constant false `when`, or it hangs on such a node), or nothing reads it
+  /// and it has no effect. It is not built, and only yields its `otherwise`.
+  bool pruned = false;
+  /// Its wires and body record a tape, because a gradient can flow through it.
+  bool keeps_tape = false;
+  /// The optimizer that it differentiates for or steps, or -1.
+  int optimizer = -1;
+  /// For a node with `root` inputs: the nodes whose tape its gradient passes through. A node that
+  /// steps an optimizer has the union of the lists of the nodes that differentiate for it above.
+  std::vector<int> tape_nodes;
+  /// A later node passes through some of `tape_nodes` too, so this one must not free the tape.
+  bool retains_tape = false;
+};
+
+struct FlowOutput {
+  std::string name;
+  Expr expr;  ///< Read when the flow ends, from reducers and from its last step.
+};
+
+struct GraphFlow {
+  std::string name;
+  std::string help;
+  std::vector<GraphNode> nodes;
+  int batch =
+      -1;  ///< The `batch` node. With one, node 0 is the source and 0..batch is the data lane.
+  /// Over constants and `epoch_steps`. With neither `steps` nor `until`, a flow makes one pass over
+  /// its data, or takes one step if it has none.
+  std::optional<Expr> steps;
+  std::optional<Expr> until;  ///< Over clocks and state; looked at before each step.
+  std::vector<FlowOutput> outputs;
+  bool trains = false;  ///< Some unpruned node steps an optimizer.
+  Location where;
+};
+
+struct GraphModel {
+  std::string name;
+  const ModelSpec* spec = nullptr;
+  Options options;
+  std::string copy_of;  ///< Starts as a copy of this earlier model, whose spec and options it has.
+  std::string weights;  ///< A file or folder to load from; may be empty.
+  Location where;
+};
+
+struct GraphOptimizer {
+  std::string name;
+  const OptimizerSpec* spec = nullptr;
+  Options options;
+  Location where;
+};
+
+struct GraphState {
+  std::string name;
+  Literal initial;  ///< A flag or a number.
+};
+
+/// The `[init]` table: weights that a new run starts from.
+struct GraphInit {
+  std::string from;  ///< Defaults to the param `init`; empty when there is none.
+  /// (ours, theirs). Empty means every model that is no copy and has no `weights` of its own.
+  std::vector<std::pair<std::string, std::string>> models;
+  bool partial = false;
+};
+
+struct GraphParam {
+  std::string name;
+  std::string help;
+  Literal value;
+};
+
+/// One key of the expanded graph, for telling what changed between two starts of a run.
+struct Setting {
+  std::string key;    ///< "train.load.seconds"
+  std::string value;  ///< Inline TOML.
+  bool harmless = false;
+};
+
+struct Graph {
+  std::string name;    ///< The file's name without folder and extension.
+  std::string preset;  ///< The one in force, named or implied; may be empty.
+  std::vector<std::string> presets;
+  std::vector<std::string> notices;  ///< What loading chose for the user, to be said once.
+  std::uint64_t seed = 0;            ///< The param `seed`.
+  std::vector<GraphParam> params;
+  std::vector<GraphModel> models;
+  std::vector<GraphOptimizer> optimizers;
+  std::vector<GraphState> state;
+  GraphInit init;
+  std::vector<GraphFlow> flows;
+  std::vector<Setting> settings;
+  /// One file that means the same from any folder, without includes, parents or arguments.
+  std::string resolved_toml;
+
+  /// Null when there is no such flow.
+  [[nodiscard]] const GraphFlow* find_flow(std::string_view flow) const;
+};
+
+}  // namespace flowrun

@@ -1,0 +1,58 @@
+#include "core/literal.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+namespace flowrun {
+namespace {
+
+std::string quoted_toml(std::string_view text) {
+  std::string result = "\"";
+  for (const char c : text) {
+    if (c == '"' || c == '\\') {
+      result += {'\\', c};
+    } else if (static_cast<unsigned char>(c) < 0x20 || c == 0x7f) {
+      result += fmt::format("\\u{:04x}", static_cast<int>(c));
+    } else {
+      result += c;
+    }
+  }
+  return result + '"';
+}
+
+std::string toml_key(const std::string& key) {
+  const auto bare = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '-'; };
+  return !key.empty() && std::ranges::all_of(key, bare) ? key : quoted_toml(key);
+}
+
+}  // namespace
+
+const Literal* Literal::find(std::string_view key) const {
+  if (!is<Table>()) return nullptr;
+  const auto found = std::ranges::find(as<Table>(), key, &Entry::key);
+  return found == as<Table>().end() ? nullptr : &found->value;
+}
+
+std::string Literal::str() const {
+  if (is<None>()) return "none";
+  if (is<bool>()) return as<bool>() ? "true" : "false";
+  if (is<std::int64_t>()) return std::to_string(as<std::int64_t>());
+  if (is<std::string>()) return quoted_toml(as<std::string>());
+  if (is<double>()) {
+    const std::string text = fmt::format("{}", as<double>());
+    return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
+  }
+  std::vector<std::string> parts;
+  if (is<List>()) {
+    for (const Literal& element : as<List>()) parts.push_back(element.str());
+    return fmt::format("[{}]", fmt::join(parts, ", "));
+  }
+  for (const Entry& entry : as<Table>()) {
+    parts.push_back(toml_key(entry.key) + " = " + entry.value.str());
+  }
+  return parts.empty() ? "{}" : fmt::format("{{ {} }}", fmt::join(parts, ", "));
+}
+
+}  // namespace flowrun

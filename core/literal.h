@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "core/diagnostic.h"
+
+namespace flowrun {
+
+/// A value of a graph file or of a host expression. Tables keep the order they were written in.
+struct Literal {
+  struct Entry;
+  using None = std::monostate;
+  using List = std::vector<Literal>;
+  using Table = std::vector<Entry>;
+  using Data = std::variant<None, bool, std::int64_t, double, std::string, List, Table>;
+
+  Data data;
+  Location where;
+
+  Literal() = default;
+  Literal(bool value) : data(value) {}
+  Literal(int value) : data(std::int64_t{value}) {}
+  Literal(std::int64_t value) : data(value) {}
+  Literal(double value) : data(value) {}
+  Literal(const char* value) : data(std::string(value)) {}
+  Literal(std::string value) : data(std::move(value)) {}
+  Literal(List value) : data(std::move(value)) {}
+  Literal(Table value) : data(std::move(value)) {}
+
+  template <class T>
+  [[nodiscard]] bool is() const {
+    return std::holds_alternative<T>(data);
+  }
+  template <class T>
+  [[nodiscard]] const T& as() const {
+    return std::get<T>(data);
+  }
+  [[nodiscard]] bool is_number() const { return is<std::int64_t>() || is<double>(); }
+  [[nodiscard]] double number() const {
+    return is<double>() ? as<double>() : static_cast<double>(as<std::int64_t>());
+  }
+
+  /// The entry of a table, or null when there is none or this is no table.
+  [[nodiscard]] const Literal* find(std::string_view key) const;
+
+  /// The value as inline TOML.
+  [[nodiscard]] std::string str() const;
+};
+
+struct Literal::Entry {
+  std::string key;
+  Literal value;
+  Location key_where = {};
+};
+
+}  // namespace flowrun

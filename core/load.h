@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "core/diagnostic.h"
+#include "core/graph.h"
+#include "core/spec.h"
+
+namespace flowrun {
+
+struct LoadRequest {
+  std::filesystem::path file;
+  std::vector<std::string> overrides = {};  ///< "batch=8" or "train.load.seconds=2"
+  std::string preset = {};
+  /// The flow to be run, if any. A param without a value is an error only if this flow, a flow
+  /// that it evaluates, a model or an optimizer reads it; other flows that read one are left out.
+  std::string flow = {};
+};
+
+struct LoadResult {
+  Graph graph;  ///< Fit to run only when `ok()`.
+  Diagnostics diagnostics;
+
+  /// No diagnostic is an error.
+  [[nodiscard]] bool ok() const;
+};
+
+/// Reads, expands, checks and plans a graph file. Mistakes are collected, never thrown.
+LoadResult load_graph(const LoadRequest& request, const Catalog& catalog);
+
+}  // namespace flowrun

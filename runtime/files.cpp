@@ -1,0 +1,98 @@
+#include "runtime/files.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+
+#include "core/text.h"
+
+namespace flowrun {
+namespace {
+
+class OpenFile {
+ public:
+  OpenFile(std::filesystem::path path, int flags)
+      : path_(std::move(path)), descriptor_(::open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
+    if (descriptor_ < 0) fail("open");
+  }
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  ~OpenFile() { ::close(descriptor_); }
+
+  [[nodiscard]] std::string read_all() const {
+    std::string bytes;
+    std::error_code no_size;
+    if (const auto size = std::filesystem::file_size(path_, no_size); !no_size) bytes.reserve(size);
+    std::array<char, 1U << 16U> block{};
+    while (true) {
+      const ssize_t got = ::read(descriptor_, block.data(), block.size());
+      if (got == 0) return bytes;
+      if (got > 0) {
+        bytes.append(block.data(), got);
+      } else if (errno != EINTR) {
+        fail("read");
+      }
+    }
+  }
+
+  void write_all(std::string_view bytes) const {
+    while (!bytes.empty()) {
+      const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+      if (written >= 0) {
+        bytes.remove_prefix(written);
+      } else if (errno != EINTR) {
+        fail("write");
+      }
+    }
+  }
+
+  void sync() const {
+    // Some network file systems cannot sync a folder, and say so with EINVAL.
+    if (::fsync(descriptor_) != 0 && errno != EINVAL) fail("write");
+  }
+
+ private:
+  [[noreturn]] void fail(const std::string& action) const {
+    const int cause = errno;
+    throw std::system_error(cause, std::generic_category(),
+                            "cannot " + action + " " + printable(path_.string()));
+  }
+
+  std::filesystem::path path_;
+  int descriptor_;
+};
+
+}  // namespace
+
+std::string read_file(const std::filesystem::path& file) {
+  return OpenFile(file, O_RDONLY).read_all();
+}
+
+void write_file(const std::filesystem::path& file, std::string_view bytes) {
+  const OpenFile open(file, O_WRONLY | O_CREAT | O_TRUNC);
+  open.write_all(bytes);
+  open.sync();
+}
+
+void replace_file(const std::filesystem::path& file, std::string_view bytes) {
+  const auto partial = file.parent_path() / ("." + file.filename().string() + ".partial");
+  try {
+    write_file(partial, bytes);
+    std::filesystem::rename(partial, file);
+  } catch (const std::system_error&) {
+    std::error_code ignored;
+    std::filesystem::remove(partial, ignored);
+    throw;
+  }
+}
+
+void append_file(const std::filesystem::path& file, std::string_view bytes) {
+  OpenFile(file, O_WRONLY | O_CREAT | O_APPEND).write_all(bytes);
+}
+
+void sync_path(const std::filesystem::path& path) { OpenFile(path, O_RDONLY).sync(); }
+
+}  // namespace flowrun

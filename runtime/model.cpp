@@ -1,0 +1,38 @@
+#include "runtime/model.h"
+
+namespace flowrun {
+
+std::vector<Tensor> Model::parameters() const {
+  std::vector<Tensor> result;
+  for (const ModelTensor& entry : tensors_) {
+    if (entry.role == ModelTensor::Role::parameter) result.push_back(entry.tensor);
+  }
+  return result;
+}
+
+TensorMap Model::state() const {
+  TensorMap result;
+  for (const ModelTensor& entry : tensors_) result.emplace(entry.name, entry.tensor);
+  return result;
+}
+
+Scope Scope::operator/(std::string_view name) const {
+  Scope inner = *this;
+  inner.prefix_.append(name).append(".");
+  return inner;
+}
+
+Random Scope::random(std::string_view name) const {
+  return random_.at(prefix_ + std::string(name));
+}
+
+Tensor Scope::parameter(std::string_view name, const Tensor& initial) const {
+  return buffer(name, initial, ModelTensor::Role::parameter).requires_grad_(true);
+}
+
+Tensor Scope::buffer(std::string_view name, const Tensor& initial, ModelTensor::Role role) const {
+  model_->tensors_.push_back({prefix_ + std::string(name), initial.detach().clone(), role});
+  return model_->tensors_.back().tensor;
+}
+
+}  // namespace flowrun

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/ports.h"
+#include "runtime/random.h"
+#include "runtime/value.h"
+
+namespace flowrun {
+
+/// One named tensor of a model.
+struct ModelTensor {
+  enum class Role {
+    parameter,
+    buffer,  ///< Changed by the model itself, and put back when a non-finite step is undone.
+    lasting_buffer,  ///< Keeps its changes when a step is undone, as long as they are finite.
+  };
+
+  std::string name;
+  Tensor tensor;
+  Role role = Role::parameter;
+};
+
+/// One call of a model's method.
+struct MethodCall {
+  std::string_view method;
+  Ports& ports;
+  bool training;
+  Random& random;
+};
+
+/// Named tensors, and the methods that its ModelSpec declares. The runtime loads, updates and
+/// restores the tensors in place and moves them with `set_data`, so a model must keep them, and
+/// must keep all that changes as it runs in them.
+class Model {
+ public:
+  virtual ~Model() = default;
+
+  virtual void call(MethodCall& call) = 0;
+  [[nodiscard]] const std::vector<ModelTensor>& tensors() const { return tensors_; }
+  [[nodiscard]] std::vector<Tensor> parameters() const;
+  [[nodiscard]] TensorMap state() const;
+
+ private:
+  friend class Scope;
+  std::vector<ModelTensor> tensors_;
+};
+
+/// A place in a model's tree of names, where layers declare their tensors as they are built.
+class Scope {
+ public:
+  Scope(Model& model, const Random& random) : model_(&model), random_(random) {}
+
+  [[nodiscard]] Scope operator/(std::string_view name) const;
+  [[nodiscard]] Scope operator/(std::int64_t index) const { return *this / std::to_string(index); }
+
+  /// Draws for initialising the tensor `name`; they do not depend on the order of building.
+  [[nodiscard]] Random random(std::string_view name) const;
+
+  /// These return the tensor that the layer must keep.
+  [[nodiscard]] Tensor parameter(std::string_view name, const Tensor& initial) const;
+  [[nodiscard]] Tensor buffer(std::string_view name, const Tensor& initial,
+                              ModelTensor::Role role = ModelTensor::Role::buffer) const;
+
+ private:
+  Model* model_;
+  Random random_;
+  std::string prefix_;
+};
+
+}  // namespace flowrun

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "runtime/value.h"
+
+namespace flowrun {
+
+/// The bytes of a safetensors file. Equal tensors give equal bytes, whatever their strides.
+std::string encode_safetensors(const TensorMap& tensors);
+
+/// Throws InputError with the cause when the bytes are no sound safetensors file.
+TensorMap decode_safetensors(std::string_view bytes);
+
+TensorMap read_safetensors(const std::filesystem::path& file);
+
+}  // namespace flowrun

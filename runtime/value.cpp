@@ -1,0 +1,147 @@
+#include "runtime/value.h"
+
+#include <ATen/ATen.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+#include "core/expr/functions.h"
+
+namespace flowrun {
+namespace {
+
+[[noreturn]] void throw_expected(std::string_view wanted, const Value& value) {
+  throw std::invalid_argument(fmt::format("expected {}, but got {}", wanted, value.describe()));
+}
+
+}  // namespace
+
+Value::Value(Tensor value, AudioInfo audio) : audio_(std::move(audio)) {
+  if (value.defined()) data_ = std::move(value);
+}
+
+Value::Value(const std::vector<Tensor>& tensors) : data_(List(tensors.begin(), tensors.end())) {}
+
+Value::Value(const Literal& literal) {
+  std::visit(
+      [this]<class T>(const T& data) {
+        if constexpr (std::is_same_v<T, Literal::List>) {
+          data_ = List(data.begin(), data.end());
+        } else if constexpr (std::is_same_v<T, Literal::Table>) {
+          throw std::invalid_argument("a wire cannot carry a table");
+        } else {
+          data_ = data;
+        }
+      },
+      literal.data);
+}
+
+bool Value::is_scalar() const {
+  return std::holds_alternative<bool>(data_) || std::holds_alternative<std::int64_t>(data_) ||
+         std::holds_alternative<double>(data_);
+}
+
+bool Value::on_host() const {
+  if (is_list()) return std::ranges::all_of(list(), &Value::on_host);
+  return !is_tensor();
+}
+
+Tensor Value::tensor() const {
+  if (is_tensor()) return std::get<Tensor>(data_);
+  if (const auto* flag = std::get_if<bool>(&data_)) return at::scalar_tensor(*flag, at::kBool);
+  if (const auto* whole = std::get_if<std::int64_t>(&data_)) {
+    return at::scalar_tensor(*whole, at::kLong);
+  }
+  if (const auto* real = std::get_if<double>(&data_)) return at::scalar_tensor(*real, at::kFloat);
+  throw_expected("a tensor", *this);
+}
+
+std::vector<Tensor> Value::tensors() const {
+  if (!is_list()) return {tensor()};
+  std::vector<Tensor> result;
+  for (const Value& element : list()) result.push_back(element.tensor());
+  return result;
+}
+
+const Value::List& Value::list() const {
+  if (!is_list()) throw_expected("a list", *this);
+  return std::get<List>(data_);
+}
+
+const std::string& Value::text() const {
+  if (!is_text()) throw_expected("text", *this);
+  return std::get<std::string>(data_);
+}
+
+double Value::number() const {
+  if (const auto* flag = std::get_if<bool>(&data_)) return *flag ? 1 : 0;
+  if (const auto* whole = std::get_if<std::int64_t>(&data_)) return static_cast<double>(*whole);
+  if (const auto* real = std::get_if<double>(&data_)) return *real;
+  if (is_tensor() && tensor().numel() == 1) return tensor().item<double>();
+  throw_expected("one number", *this);
+}
+
+std::int64_t Value::integer() const {
+  if (const auto* whole = std::get_if<std::int64_t>(&data_)) return *whole;
+  const double real = number();
+  if (real != std::floor(real) || std::abs(real) > 0x1p62) throw_expected("a whole number", *this);
+  return static_cast<std::int64_t>(real);
+}
+
+bool Value::truth() const {
+  if (is_list()) return !list().empty();
+  return is_tensor() ? number() != 0 : is_true(literal());
+}
+
+const AudioInfo& Value::audio() const {
+  if (!is_audio()) throw_expected("audio, which carries a sample rate", *this);
+  return audio_;
+}
+
+Literal Value::literal() const {
+  return std::visit(
+      [this]<class T>(const T& data) -> Literal {
+        if constexpr (std::is_same_v<T, Tensor>) {
+          throw_expected("a number, a flag or text", *this);
+        } else if constexpr (std::is_same_v<T, List>) {
+          Literal::List elements;
+          for (const Value& element : data) elements.push_back(element.literal());
+          return elements;
+        } else if constexpr (std::is_same_v<T, std::monostate>) {
+          return {};
+        } else {
+          return data;
+        }
+      },
+      data_);
+}
+
+Value Value::with(Tensor tensor) const {
+  if (!is_audio()) return tensor;
+  const auto& old = std::get<Tensor>(data_);
+  const bool same_samples = tensor.dim() == old.dim() && tensor.size(-1) == old.size(-1);
+  const bool same_items = same_samples && (old.dim() < 3 || tensor.size(0) == old.size(0));
+  return {std::move(tensor), same_items ? audio_ : AudioInfo{.rate = audio_.rate}};
+}
+
+Value Value::map(const std::function<Tensor(const Tensor&)>& change) const {
+  if (is_tensor()) return with(change(tensor()));
+  if (!is_list()) return *this;
+  List changed;
+  for (const Value& element : list()) changed.push_back(element.map(change));
+  return changed;
+}
+
+std::string Value::describe() const {
+  if (absent()) return "nothing";
+  if (is_list()) return fmt::format("a list of {}", list().size());
+  if (is_text()) return "the text " + literal().str();
+  if (is_scalar()) return "the value " + literal().str();
+  const std::string shape = fmt::format("[{}]", fmt::join(tensor().sizes().vec(), ", "));
+  return is_audio() ? fmt::format("audio {} at {} Hz", shape, audio_.rate) : "a tensor " + shape;
+}
+
+}  // namespace flowrun

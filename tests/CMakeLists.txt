@@ -1,0 +1,17 @@
+find_package(GTest REQUIRED)
+
+function(flowrun_test_program name library)
+  add_executable(${name} EXCLUDE_FROM_ALL)
+  flowrun_sources(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE ${library} GTest::gmock GTest::gtest_main)
+  target_compile_definitions(${name} PRIVATE
+    FLOWRUN_SOURCE_DIR="${PROJECT_SOURCE_DIR}" FLOWRUN_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
+
+flowrun_test_program(core_tests flowrun_core core)
+flowrun_test_program(engine_tests flowrun_engine support runtime nodes graphs tools)
+target_link_libraries(engine_tests PRIVATE PkgConfig::sndfile)
+flowrun_precompile_torch(engine_tests <gmock/gmock.h> <nlohmann/json.hpp>)
+
+add_custom_target(tests DEPENDS core_tests engine_tests)

@@ -1,0 +1,8 @@
+foreach(tool flowrun graphdot)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${tool}/main.cpp)
+    add_executable(${tool})
+    flowrun_sources(${tool} ${tool})
+    target_compile_definitions(${tool} PRIVATE FLOWRUN_VERSION="${PROJECT_VERSION}")
+    target_link_libraries(${tool} PRIVATE flowrun_engine CLI11::CLI11)
+  endif()
+endforeach()
