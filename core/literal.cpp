@@ -29,6 +29,16 @@ std::string toml_key(const std::string& key) {
 
 }  // namespace
 
+Literal::Literal() = default;
+Literal::Literal(bool value) : data(value) {}
+Literal::Literal(int value) : data(std::int64_t{value}) {}
+Literal::Literal(std::int64_t value) : data(value) {}
+Literal::Literal(double value) : data(value) {}
+Literal::Literal(const char* value) : data(std::string(value)) {}
+Literal::Literal(std::string value) : data(std::move(value)) {}
+Literal::Literal(List value) : data(std::move(value)) {}
+Literal::Literal(Table value) : data(std::move(value)) {}
+
 const Literal* Literal::find(std::string_view key) const {
   if (!is<Table>()) return nullptr;
   const auto found = std::ranges::find(as<Table>(), key, &Entry::key);

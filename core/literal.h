@@ -21,15 +21,16 @@ struct Literal {
   Data data;
   Location where;
 
-  Literal() = default;
-  Literal(bool value) : data(value) {}
-  Literal(int value) : data(std::int64_t{value}) {}
-  Literal(std::int64_t value) : data(value) {}
-  Literal(double value) : data(value) {}
-  Literal(const char* value) : data(std::string(value)) {}
-  Literal(std::string value) : data(std::move(value)) {}
-  Literal(List value) : data(std::move(value)) {}
-  Literal(Table value) : data(std::move(value)) {}
+  // Defined out of line, where `Entry` is complete.
+  Literal();
+  Literal(bool value);
+  Literal(int value);
+  Literal(std::int64_t value);
+  Literal(double value);
+  Literal(const char* value);
+  Literal(std::string value);
+  Literal(List value);
+  Literal(Table value);
 
   template <class T>
   [[nodiscard]] bool is() const {
