@@ -6,9 +6,14 @@ if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 # Adds every .cpp file below the given folders to a target, with the project's warnings.
+# `EXCEPT regex` leaves out the paths that match.
 function(flowrun_sources target)
-  foreach(folder IN LISTS ARGN)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" EXCEPT "")
+  foreach(folder IN LISTS arg_UNPARSED_ARGUMENTS)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+    if(arg_EXCEPT)
+      list(FILTER sources EXCLUDE REGEX ${arg_EXCEPT})
+    endif()
     target_sources(${target} PRIVATE ${sources})
     foreach(source IN LISTS sources)
       cmake_path(GET source PARENT_PATH parent)

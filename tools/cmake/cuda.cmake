@@ -1,0 +1,50 @@
+# The CUDA module, which runtime/device.cpp loads from beside the engine when there is a driver.
+option(FLOWRUN_CUDA "Build the CUDA module if LibTorch and the toolkit allow it" ON)
+
+# Sets `result` to why the module cannot be built, or to nothing.
+function(flowrun_cuda_obstacle result)
+  if(NOT FLOWRUN_CUDA)
+    set(${result} "FLOWRUN_CUDA is off" PARENT_SCOPE)
+    return()
+  endif()
+  if(NOT EXISTS "${FLOWRUN_TORCH}/lib/libc10_cuda.so")
+    set(${result} "this LibTorch is CPU-only" PARENT_SCOPE)
+    return()
+  endif()
+  file(STRINGS "${FLOWRUN_TORCH}/lib/libc10_cuda.so" runtime REGEX "^libcudart.*\\.so\\.[0-9]+")
+  string(REGEX MATCH "\\.so\\.([0-9]+)" runtime "${runtime}")
+  set(major "${CMAKE_MATCH_1}")
+  find_package(CUDAToolkit QUIET)
+  if(NOT CUDAToolkit_FOUND)
+    set(${result} "no CUDA ${major} toolkit was found" PARENT_SCOPE)
+  elseif(NOT CUDAToolkit_VERSION_MAJOR EQUAL major)
+    set(${result} "LibTorch needs a CUDA ${major} toolkit, not ${CUDAToolkit_VERSION}" PARENT_SCOPE)
+  else()
+    set(${result} "" PARENT_SCOPE)
+  endif()
+endfunction()
+
+set(stub_driver "${PROJECT_BINARY_DIR}/stub_driver.so")
+file(REMOVE "${stub_driver}")
+
+flowrun_cuda_obstacle(obstacle)
+if(obstacle)
+  message(STATUS "Building without CUDA: ${obstacle}")
+  file(REMOVE "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libflowrun_cuda.so")
+  return()
+endif()
+message(STATUS "Building with CUDA")
+
+add_library(flowrun_cuda MODULE)
+flowrun_sources(flowrun_cuda runtime/cuda)
+target_include_directories(flowrun_cuda PRIVATE ${PROJECT_SOURCE_DIR})
+# Nothing names a symbol of torch_cuda: loading it is what registers the CUDA kernels.
+target_link_options(flowrun_cuda PRIVATE LINKER:--no-as-needed)
+target_link_libraries(flowrun_cuda PRIVATE flowrun::torch fmt::fmt CUDA::cudart
+  "${FLOWRUN_TORCH}/lib/libtorch_cuda.so" "${FLOWRUN_TORCH}/lib/libc10_cuda.so")
+add_dependencies(flowrun_engine flowrun_cuda)
+
+# Lets the tests load the module on a machine without a driver.
+if(CUDA_cuda_driver_LIBRARY MATCHES "/stubs/")
+  file(CREATE_LINK "${CUDA_cuda_driver_LIBRARY}" "${stub_driver}" SYMBOLIC)
+endif()
