@@ -22,11 +22,6 @@ std::string quoted_toml(std::string_view text) {
   return result + '"';
 }
 
-std::string toml_key(const std::string& key) {
-  const auto bare = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '-'; };
-  return !key.empty() && std::ranges::all_of(key, bare) ? key : quoted_toml(key);
-}
-
 }  // namespace
 
 Literal::Literal() = default;
@@ -63,6 +58,29 @@ std::string Literal::str() const {
     parts.push_back(toml_key(entry.key) + " = " + entry.value.str());
   }
   return parts.empty() ? "{}" : fmt::format("{{ {} }}", fmt::join(parts, ", "));
+}
+
+std::string Literal::brief() const {
+  constexpr std::size_t longest = 120;
+  const std::string text = str();
+  return text.size() > longest ? text.substr(0, longest) + "..." : text;
+}
+
+std::size_t Literal::bytes() const {
+  std::size_t total = 8;
+  if (is<std::string>()) total += as<std::string>().size();
+  if (is<List>()) {
+    for (const Literal& element : as<List>()) total += element.bytes();
+  }
+  if (is<Table>()) {
+    for (const Entry& entry : as<Table>()) total += entry.key.size() + entry.value.bytes();
+  }
+  return total;
+}
+
+std::string toml_key(const std::string& key) {
+  const auto bare = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '-'; };
+  return !key.empty() && std::ranges::all_of(key, bare) ? key : quoted_toml(key);
 }
 
 }  // namespace flowrun

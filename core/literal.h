@@ -37,6 +37,10 @@ struct Literal {
     return std::holds_alternative<T>(data);
   }
   template <class T>
+  [[nodiscard]] T& as() {
+    return std::get<T>(data);
+  }
+  template <class T>
   [[nodiscard]] const T& as() const {
     return std::get<T>(data);
   }
@@ -50,6 +54,10 @@ struct Literal {
 
   /// The value as inline TOML.
   [[nodiscard]] std::string str() const;
+  /// `str()`, cut short for a message.
+  [[nodiscard]] std::string brief() const;
+  /// Roughly the length of `str()`, without making it.
+  [[nodiscard]] std::size_t bytes() const;
 };
 
 struct Literal::Entry {
@@ -57,5 +65,8 @@ struct Literal::Entry {
   Literal value;
   Location key_where = {};
 };
+
+/// The key as TOML: bare where it may be, else quoted.
+std::string toml_key(const std::string& key);
 
 }  // namespace flowrun

@@ -53,6 +53,49 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+void append_utf8(std::string& text, char32_t code) {
+  const unsigned trailing =
+      (code >= 0x80 ? 1 : 0) + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
+  const unsigned lead = trailing == 0 ? 0 : 0xff80U >> trailing;
+  text += static_cast<char>(lead | code >> (6 * trailing));
+  for (unsigned left = trailing; left > 0; --left) {
+    text += static_cast<char>(0x80U | (code >> (6 * (left - 1)) & 0x3fU));
+  }
+}
+
+std::string from_utf16(std::string_view bytes, bool big_endian) {
+  constexpr char32_t replacement = 0xfffd;
+  const auto unit = [&](std::size_t at) -> char32_t {
+    if (at + 1 >= bytes.size()) return replacement;
+    const unsigned first = static_cast<unsigned char>(bytes[at]);
+    const unsigned second = static_cast<unsigned char>(bytes[at + 1]);
+    return big_endian ? first << 8U | second : second << 8U | first;
+  };
+  std::string text;
+  text.reserve(bytes.size() / 2);
+  for (std::size_t at = 0; at < bytes.size(); at += 2) {
+    char32_t code = unit(at);
+    if ((code & 0xfc00U) == 0xd800 && (unit(at + 2) & 0xfc00U) == 0xdc00) {
+      at += 2;
+      code = 0x10000 + ((code & 0x3ffU) << 10U | (unit(at) & 0x3ffU));
+    } else if ((code & 0xf800U) == 0xd800) {
+      code = replacement;
+    }
+    append_utf8(text, code);
+  }
+  return text;
+}
+
+/// Unmarked UTF-16 shows in the zero halves of its ASCII characters, all on the same side.
+bool has_zero_halves(std::string_view bytes, std::size_t side) {
+  const std::size_t units = std::min<std::size_t>(bytes.size() / 2, 256);
+  std::size_t zeros = 0;
+  for (std::size_t i = 0; i < units; ++i) {
+    zeros += bytes[2 * i + side] == 0 && bytes[2 * i + 1 - side] != 0 ? 1 : 0;
+  }
+  return zeros > units / 4;
+}
+
 }  // namespace
 
 std::string printable(std::string_view text) {
@@ -79,6 +122,33 @@ std::string closest(std::string_view word, const std::vector<std::string>& candi
     }
   }
   return best;
+}
+
+std::string decode_text(std::string bytes) {
+  const std::string_view view = bytes;
+  if (view.starts_with("\xff\xfe")) return from_utf16(view.substr(2), false);
+  if (view.starts_with("\xfe\xff")) return from_utf16(view.substr(2), true);
+  if (has_zero_halves(view, 1)) return from_utf16(view, false);
+  if (has_zero_halves(view, 0)) return from_utf16(view, true);
+  if (view.starts_with("\xef\xbb\xbf")) bytes.erase(0, 3);
+  return bytes;
+}
+
+std::string in_quotes(std::string_view text) {
+  constexpr std::size_t longest = 120;
+  return fmt::format("'{}{}'", text.substr(0, longest), text.size() > longest ? "..." : "");
+}
+
+std::size_t count_characters(std::string_view text) {
+  return static_cast<std::size_t>(std::ranges::count_if(text, starts_character));
+}
+
+bool is_identifier(std::string_view text) {
+  const auto digit = [](char c) { return c >= '0' && c <= '9'; };
+  const auto allowed = [&](char c) {
+    return digit(c) || c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+  };
+  return !text.empty() && !digit(text[0]) && std::ranges::all_of(text, allowed);
 }
 
 }  // namespace flowrun

@@ -32,11 +32,22 @@ struct Expr {
   int port = -1;
   Clock clock = Clock::step;
 
-  /// The expression as text that parses back to it.
+  static Expr constant(Literal value);
+  static Expr call(std::string function, std::vector<Expr> args);
+  static Expr named(std::string name);
+
+  /// The expression as text that parses back to it. A bound name keeps its text in `name`.
   [[nodiscard]] std::string str() const;
 };
 
 /// Throws InputError, naming the offending part, on bad syntax or nesting past the limit.
 Expr parse_expr(std::string_view text);
+
+/// Calls `visit` on the expression and on every part of it, outermost first.
+template <class E, class Visit>
+void for_each_part(E& expr, const Visit& visit) {
+  visit(expr);
+  for (E& arg : expr.args) for_each_part(arg, visit);
+}
 
 }  // namespace flowrun

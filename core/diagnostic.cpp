@@ -1,0 +1,67 @@
+#include "core/diagnostic.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/text.h"
+
+namespace flowrun {
+namespace {
+
+std::string_view line_of(std::string_view text, int line) {
+  for (int passed = 1; passed < line; ++passed) {
+    const std::size_t end = text.find('\n');
+    if (end == std::string_view::npos) return {};
+    text.remove_prefix(end + 1);
+  }
+  return text.substr(0, text.find_first_of("\r\n"));
+}
+
+/// The byte at which the character `count` of the text starts, or the text's size.
+std::size_t offset_of_character(std::string_view text, int count) {
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (starts_character(text[i]) && count-- == 0) return i;
+  }
+  return text.size();
+}
+
+/// The source line, cut to the part around the column, with a caret below.
+std::string excerpt(const Location& where) {
+  constexpr int reach = 80;
+  std::string line(line_of(where.source->text, where.line));
+  if (line.empty()) return {};
+  std::ranges::replace(line, '\t', ' ');
+  const int column = std::max(where.column, 1) - 1;
+  const std::size_t start = offset_of_character(line, std::max(0, column - reach));
+  const std::size_t caret = offset_of_character(line, column);
+  const std::size_t end = offset_of_character(line, column + reach);
+  const std::string before =
+      (start > 0 ? "..." : "") + printable(line.substr(start, caret - start));
+  const std::string after =
+      printable(line.substr(caret, end - caret)) + (end < line.size() ? "..." : "");
+  return fmt::format("\n    {}{}\n    {}^", before, after,
+                     std::string(count_characters(before), ' '));
+}
+
+}  // namespace
+
+std::string Location::str() const {
+  if (!source) return {};
+  std::string result = printable(source->name);
+  if (line > 0) result += fmt::format(":{}", line);
+  if (line > 0 && column > 0) result += fmt::format(":{}", column);
+  return result;
+}
+
+std::string Diagnostic::str() const {
+  std::string result = where.source ? where.str() + ": " : "";
+  result += severity == Severity::error ? "error: " : "warning: ";
+  if (!node.empty()) result += printable(node) + ": ";
+  result += printable(message);
+  if (where.source && where.line > 0) result += excerpt(where);
+  if (!fix.empty()) result += "\n  fix: " + printable(fix);
+  return result;
+}
+
+}  // namespace flowrun
