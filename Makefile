@@ -1,0 +1,22 @@
+# A thin front for CMake. Each target first installs what it needs; see docs/building.md.
+.PHONY: all test demo lint bench clean
+.NOTPARALLEL:
+
+all:
+	@tools/setup/build
+
+test:
+	@tools/setup/build tests
+	ctest --test-dir build --output-on-failure --no-tests=error
+
+demo: all
+	build/bin/flowrun graphs/encodec.toml
+
+lint:
+	@tools/lint
+
+bench: all
+	@tools/bench/run $(ARGS)
+
+clean:
+	rm -rf build build-lint

@@ -1,0 +1,46 @@
+# shellcheck shell=bash disable=SC2154  # common.sh sets the variables
+# Finds LibTorch, or installs it into the cache. tools/cmake/find_torch.cmake does the looking.
+
+torch_version=2.11.0
+conda_torch_version=2.10.0
+torch_venv=$cache/torch-$torch_version
+
+install_torch_wheel() { install_venv "$torch_venv" "" torch "torch==$torch_version" numpy; }
+
+install_conda_libtorch() {
+  local client prefix=$cache/torch-$conda_torch_version-conda
+  for client in micromamba mamba conda; do
+    have "$client" || continue
+    say "installing with $client into $prefix: libtorch $conda_torch_version from conda-forge"
+    # Conda cannot resume a half-made prefix, but it keeps its downloads elsewhere.
+    rm -rf "$prefix"
+    "$client" create --yes --prefix "$prefix" --override-channels --channel conda-forge \
+      "libtorch=$conda_torch_version=cpu*" >&2 || return
+    touch "$prefix/.installed"
+    return
+  done
+  return 1
+}
+
+# Keeps the LIBTORCH of the last build unless it is set now, even to nothing.
+recall_libtorch() {
+  if [[ ! -v LIBTORCH ]]; then
+    LIBTORCH=$(sed -n 's/^LIBTORCH:[A-Z]*=//p' "$root/build/CMakeCache.txt" 2>/dev/null || true)
+  fi
+  export LIBTORCH=${LIBTORCH:+$(realpath -ms "$LIBTORCH")}
+}
+
+find_libtorch() { FLOWRUN_CACHE=$cache cmake -P "$root/tools/cmake/find_torch.cmake"; }
+
+# Prints the folder of the LibTorch to build with.
+provide_libtorch() {
+  local torch
+  torch=$(find_libtorch) || return
+  if [[ -z $torch ]]; then
+    say "no LibTorch yet. PyTorch takes 5 GB; to use one you have, run: make LIBTORCH=<folder>"
+    install_torch_wheel || install_conda_libtorch ||
+      die "neither pip nor conda could supply LibTorch. Get one and run: make LIBTORCH=<folder>"
+    torch=$(find_libtorch) || return
+  fi
+  echo "$torch"
+}
