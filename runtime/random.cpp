@@ -86,7 +86,7 @@ std::int64_t Random::shuffled(std::int64_t index, std::int64_t size) const {
   // A Feistel network permutes the next even power of two; results past `size` go round again.
   constexpr std::uint64_t rounds = 8;
   const auto limit = static_cast<std::uint64_t>(size);
-  const auto half = static_cast<unsigned>(std::max<int>(2, (std::bit_width(limit - 1) + 1) / 2));
+  const auto half = std::max(2U, (static_cast<unsigned>(std::bit_width(limit - 1)) + 1) / 2);
   const std::uint64_t mask = (std::uint64_t{1} << half) - 1;
   auto place = static_cast<std::uint64_t>(index);
   do {
