@@ -64,6 +64,10 @@ class Call : public Ports {
   /// Only in the data lane.
   [[nodiscard]] Item& item() const;
 
+  /// Counts this turn as skipped: the node yields its `otherwise`, and what `needs` it is skipped.
+  void skip() { skipped_ = true; }
+  [[nodiscard]] bool skipped() const { return skipped_; }
+
   /// Tells the user once, however often it is said. The item's path is added in the data lane.
   void warn(const std::string& message) const;
   /// Runs `write` in the background lane, or at once in the data lane, and never in a rehearsal.
@@ -79,6 +83,7 @@ class Call : public Ports {
   Frame* frame_;
   Random random_;
   bool due_;
+  bool skipped_ = false;
 };
 
 /// A node type's behaviour. In the data lane `run` is called from many threads at once, with

@@ -44,6 +44,8 @@ bool Value::is_scalar() const {
          std::holds_alternative<double>(data_);
 }
 
+bool Value::is_one_number() const { return is_tensor() ? tensor().numel() == 1 : is_scalar(); }
+
 bool Value::on_host() const {
   if (is_list()) return std::ranges::all_of(list(), &Value::on_host);
   return !is_tensor();

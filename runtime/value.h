@@ -51,6 +51,8 @@ class Value {
   [[nodiscard]] bool is_audio() const { return audio_.rate > 0; }
   /// A flag or a number on the host.
   [[nodiscard]] bool is_scalar() const;
+  /// A host scalar, or a tensor with one element.
+  [[nodiscard]] bool is_one_number() const;
   /// Holds no tensor, at any depth.
   [[nodiscard]] bool on_host() const;
 

@@ -1,0 +1,66 @@
+#include "runtime/exec/flow_run.h"
+#include "runtime/registry.h"
+#include "runtime/session.h"
+
+namespace flowrun {
+namespace {
+
+class Eval : public Node {
+ public:
+  static NodeSpec spec() {
+    return {.type = "eval",
+            .help =
+                "Runs another flow to its end, without gradients, and logs its outputs as "
+                "<flow>/<output>. Its `every` also fires on the last step.",
+            .outputs_from = Outputs::of_flow,
+            .options = {{"flow", OptionKind::flow, "The flow to run."},
+                        {"models", OptionKind::model_map,
+                         "Models that stand in for others there: { codec = \"codec_ema\" }.",
+                         Literal::Table{}},
+                        {"at_start", OptionKind::flag, "Also runs before a new run's first step.",
+                         false},
+                        {.name = "prefix",
+                         .kind = OptionKind::text,
+                         .help = "Logs under this name instead of the flow's.",
+                         .optional = true}},
+            .placement = Placement::step,
+            .mutates = true,
+            .collective = true,
+            .fires_last = true,
+            .observes = true};
+  }
+
+  explicit Eval(const NodeSetup& setup)
+      : session_(&setup.session),
+        flow_(&setup.session.flow(setup.options.text("flow"))),
+        prefix_(setup.options.text(setup.options.has("prefix") ? "prefix" : "flow") + "/"),
+        at_start_(setup.options.flag("at_start")) {
+    for (const Literal::Entry& alias : setup.options.literal("models").as<Literal::Table>()) {
+      aliases_[alias.key] = alias.value.as<std::string>();
+    }
+  }
+
+  void start(Call& call) override {
+    // The rehearsal's own step evaluates anyway.
+    if (at_start_ && !session_->rehearsing()) run(call);
+  }
+
+  void run(Call& call) override {
+    for (const auto& [name, value] : FlowRun(*session_, *flow_, aliases_).run_through()) {
+      if (value.is_one_number()) session_->log(prefix_ + name, value.number());
+      call.out(name, value);
+    }
+  }
+
+ private:
+  Session* session_;
+  const BuiltFlow* flow_;
+  std::string prefix_;
+  bool at_start_;
+  ModelAliases aliases_;
+};
+
+const Register<Eval> eval_type;
+
+}  // namespace
+}  // namespace flowrun

@@ -1,0 +1,75 @@
+#include <ATen/core/grad_mode.h>
+
+#include "runtime/frame.h"
+#include "runtime/registry.h"
+#include "runtime/session.h"
+
+namespace flowrun {
+namespace {
+
+class Forward : public Node {
+ public:
+  static NodeSpec spec() {
+    return {
+        .type = "forward",
+        .help = "Calls a method of a model, whose inputs and outputs it has.",
+        .inputs = {{.name = "grad",
+                    .help = "When false, this step's call records no tape.",
+                    .optional = true,
+                    .gradient = Gradient::stops}},
+        .outputs_from = Outputs::of_method,
+        .options = {{"model", OptionKind::method, "A model, or \"model.method\"."},
+                    {.name = "mode",
+                     .kind = OptionKind::text,
+                     .help = "auto is train for a model that this flow trains, and otherwise eval.",
+                     .fallback = "auto",
+                     .choices = {"auto", "train", "eval"}}},
+        .placement = Placement::step,
+        .draws = true,
+        .mutates = true};
+  }
+
+  explicit Forward(const NodeSetup& setup) {
+    const std::string& target = setup.options.text("model");
+    const std::size_t dot = target.find('.');
+    model_ = target.substr(0, dot);
+    const Graph& graph = setup.session.graph();
+    const ModelSpec& type = *std::ranges::find(graph.models, model_, &GraphModel::name)->spec;
+    method_ = dot == std::string::npos ? type.methods.front().name : target.substr(dot + 1);
+
+    const auto trains_model = [&](const GraphNode& node) {
+      if (node.pruned || node.optimizer < 0) return false;
+      return std::ranges::count(graph.optimizers[node.optimizer].options.texts("models"), model_) >
+             0;
+    };
+    const std::string& mode = setup.options.text("mode");
+    training_ =
+        mode == "auto" ? std::ranges::any_of(setup.flow.nodes, trains_model) : mode == "train";
+  }
+
+  void run(Call& call) override {
+    const Frame& frame = call.frame();
+    Model& model = frame.model(model_);
+    const bool training = training_ && call.training();
+    for (const ModelTensor& entry : model.tensors()) {
+      if (!training || entry.role == ModelTensor::Role::parameter) continue;
+      frame.session().undo().remember(entry.tensor, frame.node,
+                                      entry.role == ModelTensor::Role::lasting_buffer);
+    }
+    const Value& grad = call.in("grad");
+    const bool wants_tape = grad.absent() || frame.session().rehearsing() || grad.truth();
+    const at::AutoGradMode tape(at::GradMode::is_enabled() && wants_tape);
+    MethodCall method{method_, call, training, call.random()};
+    model.call(method);
+  }
+
+ private:
+  std::string model_;
+  std::string method_;
+  bool training_ = false;
+};
+
+const Register<Forward> forward_type;
+
+}  // namespace
+}  // namespace flowrun

@@ -1,0 +1,48 @@
+#include "runtime/console.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <iostream>
+
+namespace flowrun {
+namespace {
+
+bool stdout_can_redraw() {
+  const char* terminal = std::getenv("TERM");
+  return ::isatty(STDOUT_FILENO) != 0 &&
+         (terminal == nullptr || std::string_view(terminal) != "dumb");
+}
+
+std::size_t terminal_columns() {
+  winsize size{};
+  return ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 100;
+}
+
+}  // namespace
+
+Console::Console() : interactive_(stdout_can_redraw()) {}
+
+void Console::say(std::string_view line) {
+  clear_status();
+  std::cout << line << '\n' << std::flush;
+}
+
+void Console::warn(std::string_view message) {
+  clear_status();
+  std::cerr << "warning: " + std::string(message) + '\n';
+}
+
+void Console::status(std::string_view line) {
+  if (!interactive_) return;
+  std::cout << '\r' << line.substr(0, terminal_columns() - 1) << "\x1b[K" << std::flush;
+  status_shown_ = true;
+}
+
+void Console::clear_status() {
+  if (status_shown_) std::cout << "\r\x1b[K" << std::flush;
+  status_shown_ = false;
+}
+
+}  // namespace flowrun

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace flowrun {
+
+/// The terminal: lines on stdout, warnings on stderr, and a status line that stays below both.
+/// Only the step's thread uses it.
+class Console {
+ public:
+  Console();
+  Console(const Console&) = delete;
+  Console& operator=(const Console&) = delete;
+  ~Console() { clear_status(); }
+
+  /// Stdout is a terminal that can redraw a line.
+  [[nodiscard]] bool interactive() const { return interactive_; }
+
+  void say(std::string_view line);
+  void warn(std::string_view message);
+  /// Replaces the status line, cut to the terminal's width. Does nothing unless interactive.
+  void status(std::string_view line);
+  void clear_status();
+
+ private:
+  bool interactive_;
+  bool status_shown_ = false;
+};
+
+}  // namespace flowrun

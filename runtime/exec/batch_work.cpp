@@ -1,0 +1,162 @@
+#include "runtime/exec/batch_work.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <set>
+#include <thread>
+
+#include "core/text.h"
+#include "runtime/exec/threads.h"
+#include "runtime/session.h"
+
+namespace flowrun {
+namespace {
+
+constexpr int io_tries = 4;
+constexpr std::chrono::milliseconds first_io_pause{100};
+constexpr int most_replacements = 1000;
+constexpr std::size_t always_tolerated_bad_items = 2;
+
+}  // namespace
+
+bool too_many_bad(const Source& source, std::size_t bad) {
+  return bad > always_tolerated_bad_items &&
+         static_cast<double>(bad) > source.bad_share_limit() * static_cast<double>(source.size());
+}
+
+ItemWork::ItemWork(BatchWork& batch, const Item& item)
+    : batch_(&batch), frame_(*batch.pass_, batch.step_) {
+  frame_.item = item;
+}
+
+void ItemWork::run_node(int node) {
+  const BuiltNode& built = batch_->flow_->nodes()[node];
+  retrying_io(built, [&] { built.take_turn(frame_); });
+}
+
+void ItemWork::retrying_io(const BuiltNode& node, const std::function<void()>& work) {
+  if (bad_ || error_) return;
+  const SoloTensorWork solo;
+  try {
+    for (int tries = 1;; ++tries) {
+      try {
+        work();
+        return;
+      } catch (const IoError&) {
+        if (tries == io_tries) node.rethrow_named(frame_);
+        std::this_thread::sleep_for(first_io_pause * tries * tries);
+      }
+    }
+  } catch (const BadItem& bad) {
+    bad_ = true;
+    bad_items_.push_back({frame_.item->source, bad.what()});
+  } catch (...) {
+    error_ = std::current_exception();
+  }
+}
+
+void ItemWork::read_fields() {
+  const GraphFlow& flow = batch_->flow_->declared();
+  const BuiltNode& batcher = batch_->flow_->nodes()[flow.batch];
+  fields_ = batcher.read_wires(frame_);
+  const auto missing =
+      std::ranges::find_if(fields_, [](const NamedValue& field) { return field.value.absent(); });
+  if (missing == fields_.end()) return;
+
+  // A node that its own condition turned off is the graph's doing, not the item's.
+  for (int index = 0; index < flow.batch; ++index) {
+    const GraphNode& node = flow.nodes[index];
+    if (frame_.ran(index) || !node.otherwise.empty() || !(node.when || node.every)) continue;
+    throw InputError(fmt::format(
+        "{}: node '{}.{}' was skipped for {}, which leaves the batch without '{}'; give the node "
+        "an `otherwise`",
+        node.where.str(), flow.name, node.name, printable(frame_.item->source), missing->name));
+  }
+  throw BadItem(fmt::format("it has no value for '{}'", missing->name));
+}
+
+bool ItemWork::needs_another_round() {
+  const BuiltFlow& flow = *batch_->flow_;
+  retrying_io(flow.nodes()[flow.declared().batch], [this] { read_fields(); });
+
+  // A fresh frame frees the item's intermediate values.
+  Frame done = std::exchange(frame_, Frame(*batch_->pass_, batch_->step_));
+  frame_.item = std::move(done.item);
+  if (!bad_) frame_.warnings = std::move(done.warnings);
+  if (!bad_ || !batch_->pass_->training) return false;
+
+  std::set<std::string_view> distinct;
+  for (const BadItemRecord& record : bad_items_) distinct.insert(record.source);
+  const Source& source = *flow.source();
+  const bool all_bad = std::ssize(distinct) >= source.size();
+  if (all_bad || too_many_bad(source, distinct.size()) ||
+      frame_.item->attempt >= most_replacements) {
+    // One file can be bad for some crops only, so a set that is all bad gets a few more tries.
+    constexpr int tries_when_all_bad = 20;
+    if (frame_.item->attempt >= tries_when_all_bad) return false;
+  }
+  ++frame_.item->attempt;
+  bad_ = false;
+  return true;
+}
+
+BatchWork::BatchWork(const BuiltFlow& flow, const Pass& pass, std::int64_t step)
+    : flow_(&flow), pass_(&pass), step_(step) {
+  for (const Item& item : flow.items_of(step)) items_.emplace_back(*this, item);
+  unfinished_ = items_.size();
+}
+
+Batch BatchWork::join() {
+  const int batcher = flow_->declared().batch;
+  const std::vector<Wire>& wires = flow_->declared().nodes[batcher].wires;
+  Batch batch;
+  std::vector<Value::List> columns(wires.size());
+  for (ItemWork& item : items_) {
+    std::ranges::move(item.bad_items_, std::back_inserter(batch.bad_items));
+    std::ranges::move(item.frame_.warnings, std::back_inserter(batch.warnings));
+    batch.error = item.error_;
+    // Training never goes on with a short batch; the step finds it empty and says why.
+    if (batch.error || (item.bad_ && pass_->training)) {
+      batch.sources.clear();
+      return batch;
+    }
+    if (item.bad_) continue;
+    batch.sources.push_back(item.frame_.item->source);
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      columns[i].push_back(std::move(item.fields_[i].value));
+    }
+  }
+  if (batch.sources.empty()) return batch;
+
+  try {
+    const SoloTensorWork solo;
+    std::vector<NamedValue> inputs;
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      inputs.push_back({wires[i].port, std::move(columns[i])});
+    }
+    Frame frame(*pass_, step_);
+    frame.sources = batch.sources;
+    flow_->nodes()[batcher].call(frame, std::move(inputs), /*due=*/true);
+    const at::Device device = pass_->session->device();
+    for (const Value& value : frame.values(batcher)) {
+      batch.outputs.push_back(value.map([&](const Tensor& tensor) { return tensor.to(device); }));
+    }
+  } catch (...) {
+    batch.error = std::current_exception();
+  }
+  return batch;
+}
+
+Batch BatchWork::run_serially() {
+  for (ItemWork& item : items_) {
+    do {
+      for (int node = 0; node < flow_->declared().batch; ++node) item.run_node(node);
+    } while (item.needs_another_round());
+    if (item.error_ || (item.bad_ && pass_->training)) break;
+  }
+  return join();
+}
+
+}  // namespace flowrun

@@ -1,0 +1,182 @@
+#include "runtime/exec/built_node.h"
+
+#include <ATen/core/grad_mode.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/text.h"
+#include "runtime/exec/node_error.h"
+#include "runtime/expr/evaluate.h"
+#include "runtime/registry.h"
+#include "runtime/session.h"
+
+namespace flowrun {
+
+BuiltNode::BuiltNode(const GraphFlow& flow, int index, Session& session)
+    : flow_(&flow),
+      index_(index),
+      declared_(&flow.nodes[index]),
+      random_(Random(session.graph().seed).at("flow").at(flow.name).at(declared_->name)),
+      records_tape_(declared_->keeps_tape ||
+                    std::ranges::count(declared_->wires, Gradient::root, &Wire::gradient) > 0) {
+  if (declared_->pruned) return;
+  try {
+    const auto& make = Registry::instance().nodes.at(declared_->spec->type);
+    behaviour_ = make({*declared_, declared_->options, flow, session, random_.at("setup")});
+  } catch (const NodeError&) {
+    throw;
+  } catch (const std::exception& error) {
+    throw NodeError(fmt::format("{}: node '{}.{}': {}", declared_->where.str(), flow.name,
+                                declared_->name, plain_message(error)),
+                    /*bad_input=*/true);
+  }
+}
+
+void BuiltNode::rethrow_named(const Frame& frame, const std::vector<NamedValue>& inputs) const {
+  std::string cause = "an unknown exception";
+  bool bad_input = frame.session().rehearsing();
+  try {
+    throw;
+  } catch (const NodeError&) {
+    throw;
+  } catch (const std::exception& error) {
+    cause = plain_message(error);
+    bad_input = dynamic_cast<const IoError*>(&error) == nullptr &&
+                (bad_input || exit_status_of(error) == 2);
+  } catch (...) {
+    bad_input = false;
+  }
+  std::string message =
+      fmt::format("{}: node '{}.{}' ({}) failed {}: {}", declared_->where.str(), flow_->name,
+                  declared_->name, declared_->spec->type,
+                  frame.session().rehearsing() ? "in the rehearsal"
+                                               : fmt::format("in step {}", frame.step() + 1),
+                  cause);
+  if (frame.item) message += "\n  item: " + printable(frame.item->source);
+  for (const auto& [name, value] : inputs) {
+    message += fmt::format("\n  in.{}: {}", name, printable(value.describe()));
+  }
+  throw NodeError(message, bad_input);
+}
+
+template <class Work>
+auto BuiltNode::naming_failures(Frame& frame, Work work,
+                                const std::vector<NamedValue>& inputs) const {
+  frame.node = index_;
+  const at::AutoGradMode tape(records_tape_ && !frame.pass().evaluation);
+  try {
+    return work();
+  } catch (const BadItem&) {
+    if (frame.item) throw;
+    rethrow_named(frame, inputs);
+  } catch (const IoError&) {
+    if (frame.item) throw;
+    rethrow_named(frame, inputs);
+  } catch (...) {
+    rethrow_named(frame, inputs);
+  }
+}
+
+void BuiltNode::take_turn(Frame& frame) const {
+  bool is_due = true;
+  const bool goes = naming_failures(frame, [&] {
+    if (!allowed(frame)) return false;
+    is_due = due(frame);
+    return is_due || declared_->spec->paces_itself;
+  });
+  if (goes) {
+    std::vector<NamedValue> inputs = read_wires(frame);
+    const auto is_met = [](const Wire& wire, const NamedValue& input) {
+      return wire.optional || !input.value.absent();
+    };
+    if (std::ranges::equal(declared_->wires, inputs, is_met))
+      call(frame, std::move(inputs), is_due);
+  }
+  if (!frame.ran(index_)) yield_otherwise(frame);
+}
+
+bool BuiltNode::allowed(const Frame& frame) const {
+  if (declared_->pruned) return false;
+  const bool forced = frame.session().rehearsing();
+  // A rehearsal goes on past an update that is still accumulating, but not past a pruned node.
+  const auto is_met = [&](int need) {
+    return forced ? !flow_->nodes[need].pruned : frame.ran(need);
+  };
+  if (!std::ranges::all_of(declared_->needs, is_met)) return false;
+  return !declared_->when || evaluate(*declared_->when, frame, random_.at("when")).truth() ||
+         forced;
+}
+
+bool BuiltNode::due(const Frame& frame) const {
+  if (!declared_->every) return true;
+  const Every& every = *declared_->every;
+  const double asked = evaluate(every.interval, frame, random_).number();
+  if (!(asked > 0 && asked < 0x1p62)) {
+    throw InputError(
+        fmt::format("`every` must be above 0, but '{}' is {}; `when = false` turns a "
+                    "node off",
+                    every.interval.str(), asked));
+  }
+  if (frame.session().rehearsing()) return true;
+  if (declared_->spec->fires_last && flow_ends(frame.pass(), frame.step() + 1)) return true;
+  const auto interval = static_cast<std::int64_t>(std::ceil(asked));
+  if (every.optimizer < 0) return (frame.step() + 1) % interval == 0;
+  return frame.session().optimizer(every.optimizer).updates() / interval >
+         frame.updates_before.at(every.optimizer) / interval;
+}
+
+std::vector<NamedValue> BuiltNode::read_wires(Frame& frame) const {
+  return naming_failures(frame, [&] {
+    std::vector<NamedValue> inputs;
+    const Random wires = random_.at("in");
+    for (const Wire& wire : declared_->wires) {
+      inputs.push_back({wire.port, evaluate(wire.expr, frame, wires.at(wire.port))});
+    }
+    return inputs;
+  });
+}
+
+Call BuiltNode::make_call(Frame& frame, std::vector<NamedValue> inputs, bool due) const {
+  return {Ports(std::move(inputs), declared_->outputs), frame, random_for(frame, random_), due};
+}
+
+void BuiltNode::call(Frame& frame, std::vector<NamedValue> inputs, bool due) const {
+  Call call = make_call(frame, std::move(inputs), due);
+  naming_failures(frame, [&] { behaviour_->run(call); }, call.inputs());
+  if (!call.skipped()) frame.set(index_, std::move(call.outputs()), /*ran=*/true);
+}
+
+void BuiltNode::yield_otherwise(Frame& frame) const {
+  if (declared_->otherwise.empty()) return;
+  naming_failures(frame, [&] {
+    std::vector<Value> values;
+    for (const std::optional<Expr>& expr : declared_->otherwise) {
+      const Random stream = random_.at("otherwise").at(std::ssize(values));
+      values.push_back(expr ? evaluate(*expr, frame, stream) : Value());
+    }
+    frame.set(index_, std::move(values), /*ran=*/false);
+  });
+}
+
+void BuiltNode::start(Frame& frame) const {
+  if (declared_->pruned) return;
+  Call call = make_call(frame, {}, /*due=*/true);
+  naming_failures(frame, [&] { behaviour_->start(call); });
+}
+
+void BuiltNode::finish(Frame& frame) const {
+  if (declared_->pruned) return;
+  Call call = make_call(frame, {}, /*due=*/true);
+  naming_failures(frame, [&] { behaviour_->finish(call); });
+  if (declared_->spec->reduces) frame.set(index_, std::move(call.outputs()), /*ran=*/true);
+}
+
+bool flow_ends(const Pass& pass, std::int64_t done) {
+  if (pass.steps && done >= *pass.steps) return true;
+  const Random stream = Random(pass.session->graph().seed).at("until").at(pass.flow->name);
+  return pass.flow->until && evaluate(*pass.flow->until, Frame(pass, done), stream).truth();
+}
+
+}  // namespace flowrun

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "runtime/frame.h"
+#include "runtime/node.h"
+
+namespace flowrun {
+
+/// A node of the file with its behaviour, and the rules for skipping that all nodes share. Any
+/// failure but a BadItem or an IoError of an item leaves as a NodeError.
+class BuiltNode {
+ public:
+  BuiltNode(const GraphFlow& flow, int index, Session& session);
+
+  [[nodiscard]] const GraphNode& declared() const { return *declared_; }
+  /// Null if the node is pruned.
+  [[nodiscard]] Node* behaviour() const { return behaviour_.get(); }
+
+  /// Runs or skips the node, and puts what it yields into the frame.
+  void take_turn(Frame& frame) const;
+  void start(Frame& frame) const;
+  void finish(Frame& frame) const;
+
+  /// The two halves of a turn, which `batch` takes apart: wires for each item, then one call.
+  [[nodiscard]] std::vector<NamedValue> read_wires(Frame& frame) const;
+  void call(Frame& frame, std::vector<NamedValue> inputs, bool due) const;
+
+  /// Throws the exception being handled as a NodeError.
+  [[noreturn]] void rethrow_named(const Frame& frame,
+                                  const std::vector<NamedValue>& inputs = {}) const;
+
+ private:
+  template <class Work>
+  auto naming_failures(Frame& frame, Work work, const std::vector<NamedValue>& inputs = {}) const;
+  [[nodiscard]] bool allowed(const Frame& frame) const;
+  [[nodiscard]] bool due(const Frame& frame) const;
+  [[nodiscard]] Call make_call(Frame& frame, std::vector<NamedValue> inputs, bool due) const;
+  void yield_otherwise(Frame& frame) const;
+
+  const GraphFlow* flow_;
+  int index_;
+  const GraphNode* declared_;
+  Random random_;
+  bool records_tape_;
+  std::unique_ptr<Node> behaviour_;
+};
+
+/// The flow's `steps` are done after `done` steps, or its `until` holds now.
+bool flow_ends(const Pass& pass, std::int64_t done);
+
+}  // namespace flowrun

@@ -1,0 +1,159 @@
+#include "runtime/exec/flow_run.h"
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <cmath>
+
+#include "core/text.h"
+#include "runtime/expr/evaluate.h"
+#include "runtime/non_finite.h"
+#include "runtime/session.h"
+
+namespace flowrun {
+namespace {
+
+constexpr std::size_t bad_items_to_name = 10;
+
+std::optional<std::int64_t> planned_steps(const Pass& pass) {
+  const GraphFlow& flow = *pass.flow;
+  if (!flow.steps) return flow.until ? std::nullopt : std::optional(pass.epoch_steps);
+  const double steps = evaluate(*flow.steps, Frame(pass, 0), Random(0)).number();
+  if (!(steps >= 0 && steps < 0x1p53)) {
+    throw InputError(
+        fmt::format("{}: flow '{}' cannot take {} steps", flow.where.str(), flow.name, steps));
+  }
+  return static_cast<std::int64_t>(std::ceil(steps));
+}
+
+}  // namespace
+
+FlowRun::FlowRun(Session& session, const BuiltFlow& flow, std::int64_t first_step)
+    : FlowRun(session, flow, first_step, /*evaluation=*/false, {}) {}
+
+FlowRun::FlowRun(Session& session, const BuiltFlow& flow, ModelAliases aliases)
+    : FlowRun(session, flow, 0, /*evaluation=*/true, std::move(aliases)) {}
+
+FlowRun::FlowRun(Session& session, const BuiltFlow& flow, std::int64_t first_step, bool evaluation,
+                 ModelAliases aliases)
+    : flow_(&flow),
+      pass_{.session = &session,
+            .flow = &flow.declared(),
+            .epoch_steps = flow.epoch_steps(),
+            .training = flow.declared().trains && !evaluation,
+            .evaluation = evaluation,
+            .aliases = std::move(aliases)},
+      serial_(session.settings().serial),
+      steps_done_(first_step),
+      step_lane_(step_nodes(), serial_) {
+  pass_.steps = planned_steps(pass_);
+}
+
+std::span<const BuiltNode> FlowRun::step_nodes() const {
+  return std::span(flow_->nodes()).subspan(flow_->declared().batch + 1);
+}
+
+void FlowRun::start() {
+  Frame frame(pass_, 0);
+  for (const BuiltNode& node : step_nodes()) node.start(frame);
+}
+
+double FlowRun::fetch() {
+  frame_.reset();
+  if (flow_->source() == nullptr) return 0;
+  // A rehearsal needs one batch, so it prepares none ahead.
+  if (!data_lane_) {
+    data_lane_.emplace(*flow_, pass_, steps_done_, serial_ || pass_.session->rehearsing());
+  }
+  const auto began = std::chrono::steady_clock::now();
+  batch_ = data_lane_->take();
+  const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - began;
+  for (const std::string& warning : batch_.warnings) pass_.session->warn(warning);
+  record_bad_items();
+  if (batch_.error) std::rethrow_exception(batch_.error);
+  check_enough_is_usable();
+  return waited.count();
+}
+
+void FlowRun::check_enough_is_usable() const {
+  const Source& source = *flow_->source();
+  const std::size_t bad = pass_.bad_items.size();
+  const bool last_chance = pass_.training || (!any_step_ran_ && flow_ends(pass_, steps_done_ + 1));
+  const bool all_bad = std::cmp_greater_equal(bad, source.size());
+  if (batch_.sources.empty() && all_bad) {
+    stop_for_bad_items(fmt::format("none of its {} files is usable", source.size()));
+  }
+  if (too_many_bad(source, bad)) {
+    stop_for_bad_items(fmt::format(
+        "{} of its {} files are bad, more than the share of {} that {}.{}.max_bad_share allows",
+        bad, source.size(), source.bad_share_limit(), pass_.flow->name, pass_.flow->nodes[0].name));
+  }
+  if (batch_.sources.empty() && last_chance) {
+    stop_for_bad_items(fmt::format("no usable file turned up among the {} it tried", bad));
+  }
+}
+
+void FlowRun::record_bad_items() {
+  Session& session = *pass_.session;
+  for (const BadItemRecord& bad : batch_.bad_items) {
+    if (!pass_.bad_items.insert(bad.source).second) continue;
+    if (first_bad_items_.size() < bad_items_to_name) first_bad_items_.push_back(bad);
+    if (session.rehearsing() || !session.skipped().add(bad.source, bad.reason)) continue;
+    if (pass_.bad_items.size() <= bad_items_to_name) {
+      session.warn(fmt::format("skipped {}: {}", printable(bad.source), printable(bad.reason)));
+    } else {
+      session.warn("further bad files are named only in skipped.csv");
+    }
+  }
+}
+
+void FlowRun::stop_for_bad_items(const std::string& why) const {
+  std::string message = fmt::format("flow '{}' cannot go on: {}", pass_.flow->name, why);
+  for (const auto& [source, reason] : first_bad_items_) {
+    message += fmt::format("\n  {}: {}", printable(source), printable(reason));
+  }
+  throw InputError(message);
+}
+
+void FlowRun::step() {
+  Session& session = *pass_.session;
+  Frame& frame = frame_.emplace(pass_, steps_done_++);
+  if (flow_->source() != nullptr) {
+    if (batch_.sources.empty()) return;
+    frame.set(pass_.flow->batch, std::move(batch_.outputs), /*ran=*/true);
+    frame.sources = std::move(batch_.sources);
+  }
+  for (const auto& optimizer : session.optimizers()) {
+    frame.updates_before.push_back(optimizer->updates());
+  }
+  step_lane_.run(frame);
+  any_step_ran_ = true;
+  if (!pass_.training) return;
+  // Gradients whose update was not due wait for a later one.
+  for (const auto& optimizer : session.optimizers()) collect_gradients(*optimizer, frame);
+  session.undo().settle();
+}
+
+std::vector<NamedValue> FlowRun::finish() {
+  data_lane_.reset();
+  if (!frame_) frame_.emplace(pass_, steps_done_);
+  for (const BuiltNode& node : step_nodes()) node.finish(*frame_);
+  std::vector<NamedValue> outputs;
+  const Random stream = Random(pass_.session->graph().seed).at("outputs").at(pass_.flow->name);
+  for (const auto& [name, expr] : pass_.flow->outputs) {
+    outputs.push_back({name, evaluate(expr, *frame_, stream.at(name))});
+  }
+  frame_.reset();
+  return outputs;
+}
+
+std::vector<NamedValue> FlowRun::run_through() {
+  if (steps_done_ == 0) start();
+  while (!ended() && !(any_step_ran_ && pass_.session->rehearsing())) {
+    fetch();
+    step();
+  }
+  return finish();
+}
+
+}  // namespace flowrun

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "runtime/exec/data_lane.h"
+#include "runtime/exec/step_lane.h"
+
+namespace flowrun {
+
+/// One pass through a flow, a step at a time.
+class FlowRun {
+ public:
+  /// The run's own flow, from `first_step` on.
+  FlowRun(Session& session, const BuiltFlow& flow, std::int64_t first_step);
+  /// An evaluation, with some models standing in for others.
+  FlowRun(Session& session, const BuiltFlow& flow, ModelAliases aliases);
+
+  [[nodiscard]] const Pass& pass() const { return pass_; }
+  [[nodiscard]] std::int64_t steps_done() const { return steps_done_; }
+  [[nodiscard]] bool ended() const { return flow_ends(pass_, steps_done_); }
+
+  /// Only before step 0.
+  void start();
+  /// Waits for the next batch, and returns for how many seconds. If this fails, all state is still
+  /// that of the last step's end.
+  double fetch();
+  /// Runs the step on the fetched batch.
+  void step();
+  /// Lets the nodes close, and returns the flow's outputs.
+  std::vector<NamedValue> finish();
+
+  /// All of the above, to the flow's end; in a rehearsal, to the end of one step.
+  std::vector<NamedValue> run_through();
+
+ private:
+  FlowRun(Session& session, const BuiltFlow& flow, std::int64_t first_step, bool evaluation,
+          ModelAliases aliases);
+  [[nodiscard]] std::span<const BuiltNode> step_nodes() const;
+  void record_bad_items();
+  void check_enough_is_usable() const;
+  [[noreturn]] void stop_for_bad_items(const std::string& why) const;
+
+  const BuiltFlow* flow_;
+  Pass pass_;
+  bool serial_;
+  std::int64_t steps_done_;
+  bool any_step_ran_ = false;
+  std::vector<BadItemRecord> first_bad_items_;
+  Batch batch_;
+  std::optional<Frame> frame_;
+  StepLane step_lane_;
+  std::optional<DataLane> data_lane_;
+};
+
+}  // namespace flowrun

@@ -1,0 +1,69 @@
+#include "runtime/exec/threads.h"
+
+#include <ATen/Parallel.h>
+#include <ATen/core/grad_mode.h>
+#include <dlfcn.h>
+#include <malloc.h>
+#include <tbb/global_control.h>
+#include <tbb/info.h>
+#include <tbb/task_arena.h>
+
+#include <algorithm>
+#include <limits>
+
+namespace flowrun {
+namespace {
+
+/// For the calling thread alone. `at::set_num_threads` also changes process-wide settings and
+/// drops oneDNN's caches. These symbols come from whichever libraries LibTorch was built with.
+void set_own_compute_threads(int count) {
+  static const auto openmp =
+      reinterpret_cast<void (*)(int)>(::dlsym(RTLD_DEFAULT, "omp_set_num_threads"));
+  static const auto mkl =
+      reinterpret_cast<int (*)(int)>(::dlsym(RTLD_DEFAULT, "MKL_Set_Num_Threads_Local"));
+  if (openmp != nullptr) openmp(count);
+  if (mkl != nullptr) mkl(count);
+}
+
+}  // namespace
+
+struct Threads::Workers {
+  // The limit counts the caller and the background worker too.
+  explicit Workers(int data)
+      : limit(tbb::global_control::max_allowed_parallelism, data + 2), data_arena(data, 0) {}
+
+  tbb::global_control limit;
+  tbb::task_arena data_arena;
+};
+
+Threads::Threads(int compute, int data)
+    : compute_(at::get_num_threads()),
+      data_(data > 0 ? data : std::clamp(tbb::info::default_concurrency(), 1, 8)),
+      workers_(std::make_unique<Workers>(data_)) {
+  if (compute > 0) compute_ = compute;
+  at::set_num_threads(compute_);
+}
+
+Threads::~Threads() = default;
+
+void Threads::in_data_arena(const std::function<void()>& build) {
+  workers_->data_arena.execute(build);
+}
+
+SoloTensorWork::SoloTensorWork()
+    : threads_before_(at::get_num_threads()), grad_before_(at::GradMode::is_enabled()) {
+  set_own_compute_threads(1);
+  at::GradMode::set_enabled(false);
+}
+
+SoloTensorWork::~SoloTensorWork() {
+  set_own_compute_threads(threads_before_);
+  at::GradMode::set_enabled(grad_before_);
+}
+
+void keep_freed_memory() {
+  ::mallopt(M_MMAP_MAX, 0);
+  ::mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
+}
+
+}  // namespace flowrun

@@ -1,0 +1,98 @@
+#include "runtime/expr/evaluate.h"
+
+#include <ATen/ATen.h>
+
+#include <algorithm>
+
+#include "core/expr/functions.h"
+#include "runtime/expr/tensor_functions.h"
+#include "runtime/session.h"
+
+namespace flowrun {
+namespace {
+
+class Evaluator {
+ public:
+  Evaluator(const Frame& frame, const Random& stream)
+      : frame_(frame),
+        context_{.stream = stream,
+                 .random = random_for(frame, stream),
+                 .device = frame.item ? at::Device(at::kCPU) : frame.session().device()} {}
+
+  Value operator()(const Expr& expr) {
+    switch (expr.kind) {
+      case Expr::Kind::constant:
+        return Value(expr.value);
+      case Expr::Kind::wire:
+        return frame_.value(expr.index, expr.port);
+      case Expr::Kind::clock:
+        return clock(expr.clock);
+      case Expr::Kind::updates:
+        return frame_.session().optimizer(expr.index).updates();
+      case Expr::Kind::state:
+        return frame_.session().state().get(expr.index);
+      case Expr::Kind::list:
+        return arguments(expr);
+      case Expr::Kind::call:
+        return call(expr);
+      case Expr::Kind::name:
+        break;
+    }
+    throw std::logic_error("the name '" + expr.name + "' was never bound");
+  }
+
+ private:
+  [[nodiscard]] Value clock(Clock which) const {
+    const Pass& pass = frame_.pass();
+    if (which == Clock::step) return frame_.step();
+    if (which == Clock::epoch) return frame_.step() / pass.epoch_steps;
+    if (which == Clock::epoch_steps) return pass.epoch_steps;
+    if (!pass.steps) throw InputError("it reads `steps`, but the flow declares none");
+    return *pass.steps;
+  }
+
+  /// A list of them, or absent if one is.
+  Value arguments(const Expr& expr, Value::List known = {}) {
+    while (known.size() < expr.args.size()) known.push_back((*this)(expr.args[known.size()]));
+    if (std::ranges::any_of(known, &Value::absent)) return {};
+    return known;
+  }
+
+  Value call(const Expr& expr) {
+    Value::List known;
+    if (expr.name == "and" || expr.name == "or" || expr.name == "where") {
+      Value first = (*this)(expr.args[0]);
+      if (expr.name == "where" && !first.is_tensor() && !first.absent()) {
+        return (*this)(expr.args[first.truth() ? 1 : 2]);
+      }
+      if (expr.name != "where" && (!first.is_tensor() || first.tensor().numel() == 1)) {
+        return first.truth() == (expr.name == "or") ? first : (*this)(expr.args[1]);
+      }
+      known.push_back(std::move(first));
+    }
+    const Value args = arguments(expr, std::move(known));
+    if (args.absent()) return {};
+    const FunctionSpec& function = *find_function(expr.name);
+    if (function.on_host != nullptr && args.on_host()) {
+      return Value(function.on_host(args.literal().as<Literal::List>()));
+    }
+    return call_tensor_function(expr.name, args.list(), context_);
+  }
+
+  const Frame& frame_;
+  FunctionContext context_;
+};
+
+}  // namespace
+
+Value evaluate(const Expr& expr, const Frame& frame, const Random& stream) {
+  if (expr.kind == Expr::Kind::wire) return frame.value(expr.index, expr.port);
+  return Evaluator(frame, stream)(expr);
+}
+
+Random random_for(const Frame& frame, const Random& stream) {
+  return frame.item ? stream.at(frame.item->index).at(frame.item->attempt)
+                    : stream.at(frame.step());
+}
+
+}  // namespace flowrun

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/graph.h"
+#include "runtime/model.h"
+#include "runtime/node.h"
+
+namespace flowrun {
+
+using ModelAliases = std::map<std::string, std::string>;
+
+/// One run through a flow: the whole of a training, or one evaluation.
+struct Pass {
+  Session* session = nullptr;
+  const GraphFlow* flow = nullptr;
+  std::int64_t epoch_steps = 1;
+  std::optional<std::int64_t> steps;  ///< Unknown when only `until` ends the flow.
+  bool training = false;
+  bool evaluation = false;  ///< Run by another flow, without gradients.
+  ModelAliases aliases;
+  std::set<std::string> bad_items;  ///< Met in the batches taken so far.
+};
+
+/// The values of one step, or of one item in the data lane.
+class Frame {
+ public:
+  Frame(const Pass& pass, std::int64_t step);
+
+  [[nodiscard]] const Pass& pass() const { return *pass_; }
+  [[nodiscard]] Session& session() const { return *pass_->session; }
+  [[nodiscard]] std::int64_t step() const { return step_; }
+  [[nodiscard]] std::int64_t skipped_items() const { return std::ssize(pass_->bad_items); }
+  /// The model that this pass uses under that name.
+  [[nodiscard]] Model& model(const std::string& name) const;
+
+  /// Absent when the node has not yielded it.
+  [[nodiscard]] const Value& value(int node, int port) const;
+  [[nodiscard]] const std::vector<Value>& values(int node) const { return nodes_[node].values; }
+  [[nodiscard]] bool ran(int node) const { return nodes_[node].ran; }
+  void set(int node, std::vector<Value> values, bool ran) {
+    nodes_[node] = {std::move(values), ran};
+  }
+
+  int node = 0;                              ///< The one that is running.
+  std::optional<Item> item;                  ///< In the data lane.
+  std::vector<std::string> sources;          ///< The batch's items, below it.
+  std::vector<std::string> warnings;         ///< Of an item; said when its batch is taken.
+  std::vector<std::int64_t> updates_before;  ///< Each optimizer's count when the step began.
+
+ private:
+  struct Result {
+    std::vector<Value> values;
+    bool ran = false;
+  };
+
+  const Pass* pass_;
+  std::int64_t step_;
+  std::vector<Result> nodes_;
+};
+
+}  // namespace flowrun

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "runtime/frame.h"
+#include "runtime/optimizer.h"
+
+namespace flowrun {
+
+/// Lets the optimizer collect this step's gradients. If they are not finite, it undoes the step's
+/// other changes, says where the trouble began and returns false; after too many such steps in a
+/// row it throws.
+bool collect_gradients(Optimizer& optimizer, const Frame& frame);
+
+}  // namespace flowrun

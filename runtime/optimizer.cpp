@@ -1,0 +1,134 @@
+#include "runtime/optimizer.h"
+
+#include <ATen/ATen.h>
+
+#include <cmath>
+#include <limits>
+
+namespace flowrun {
+namespace {
+
+Tensor total_norm(const std::vector<Tensor>& tensors, const Tensor& like) {
+  std::vector<Tensor> defined;
+  std::ranges::copy_if(tensors, std::back_inserter(defined), &Tensor::defined);
+  if (defined.empty()) return at::zeros({}, like.options());
+  return at::stack(at::_foreach_norm(defined)).norm();
+}
+
+/// Never in place: autograd may hand one tensor to several parameters.
+void add_gradients(std::vector<Tensor>& sums, const std::vector<Tensor>& gradients) {
+  sums.resize(gradients.size());
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    if (!gradients[i].defined()) continue;
+    sums[i] = sums[i].defined() ? sums[i] + gradients[i] : gradients[i].contiguous();
+  }
+}
+
+}  // namespace
+
+std::vector<OptionSpec> Optimizer::options_with(std::vector<OptionSpec> own) {
+  own.insert(own.begin(),
+             {{"models", OptionKind::models, "The models whose parameters it trains."},
+              {"lr", OptionKind::schedule,
+               "The learning rate: a number, an expression or a schedule.", 1e-3, at_least(0)},
+              {.name = "clip",
+               .kind = OptionKind::number,
+               .help = "Scales the gradients down when their norm is above this.",
+               .range = above(0),
+               .optional = true},
+              {"accumulate", OptionKind::integer,
+               "Steps whose gradients are averaged into one update.", 1, at_least(1)},
+              {.name = "max_skips",
+               .kind = OptionKind::integer,
+               .help = "The run stops once this many updates in a row were skipped as non-finite.",
+               .fallback = 10,
+               .range = at_least(1),
+               .harmless = true}});
+  return own;
+}
+
+Optimizer::Optimizer(const OptimizerSetup& setup)
+    : declared_(&setup.declared),
+      pending_(setup.parameters.size()),
+      last_loss_(std::numeric_limits<double>::quiet_NaN()),
+      updates_(at::zeros({}, at::kLong)),
+      pending_steps_(at::zeros({}, at::kLong)),
+      refusals_(at::zeros({}, at::kLong)) {
+  for (const ModelTensor& parameter : setup.parameters) {
+    names_.push_back(parameter.name);
+    parameters_.push_back(parameter.tensor);
+  }
+}
+
+void Optimizer::add(const std::vector<Tensor>& gradients, const Tensor& loss) {
+  const Tensor value = loss.detach().to(at::kFloat).reshape({});
+  fresh_loss_ = fresh_.empty() ? value : fresh_loss_ + value;
+  add_gradients(fresh_, gradients);
+}
+
+bool Optimizer::collect() {
+  if (fresh_.empty()) return true;
+  const std::vector<Tensor> gradients = std::exchange(fresh_, {});
+  const Tensor norm = total_norm(gradients, fresh_loss_);
+  const Tensor both = at::stack({fresh_loss_, norm}).cpu();
+  last_loss_ = both[0].item<double>();
+  if (!std::isfinite(last_loss_) || !std::isfinite(both[1].item<double>())) {
+    refusals_.add_(1);
+    return false;
+  }
+  refusals_.zero_();
+  add_gradients(pending_, gradients);
+  pending_steps_.add_(1);
+  last_norm_ = norm;
+  return true;
+}
+
+bool Optimizer::ready() const {
+  return pending_steps_.item<std::int64_t>() >= declared_->options.integer("accumulate");
+}
+
+Tensor Optimizer::update(double lr) {
+  const at::NoGradGuard no_grad;
+  std::vector<std::size_t> used;
+  std::vector<Tensor> gradients;
+  for (std::size_t i = 0; i < pending_.size(); ++i) {
+    if (!pending_[i].defined()) continue;
+    used.push_back(i);
+    gradients.push_back(std::exchange(pending_[i], Tensor()));
+  }
+  const auto steps = pending_steps_.item<std::int64_t>();
+  pending_steps_.zero_();
+  updates_.add_(1);
+  Tensor norm = std::exchange(last_norm_, {});
+  if (used.empty()) return at::zeros({});
+
+  if (steps > 1) gradients = at::_foreach_div(gradients, steps);
+  if (steps > 1 || !norm.defined()) norm = total_norm(gradients, gradients[0]);
+  if (const Options& options = declared_->options; options.has("clip")) {
+    const Tensor shrink = (options.number("clip") / (norm + 1e-6)).clamp_max(1);
+    gradients = at::_foreach_mul(gradients, shrink);
+  }
+  apply(used, gradients, lr);
+  return norm;
+}
+
+TensorMap Optimizer::state() const {
+  TensorMap tensors = rule_state();
+  tensors.insert({{"updates", updates_}, {"pending_steps", pending_steps_}, {"skips", refusals_}});
+  for (std::size_t i = 0; i < pending_.size(); ++i) {
+    if (pending_[i].defined()) tensors.emplace(names_[i] + ".pending", pending_[i]);
+  }
+  return tensors;
+}
+
+void Optimizer::expect(const TensorMap& stored) {
+  fresh_.clear();
+  last_norm_ = Tensor();
+  last_loss_ = std::numeric_limits<double>::quiet_NaN();
+  for (std::size_t i = 0; i < pending_.size(); ++i) {
+    const bool pending = stored.contains(names_[i] + ".pending");
+    pending_[i] = pending ? at::zeros_like(parameters_[i].detach()) : Tensor();
+  }
+}
+
+}  // namespace flowrun

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/graph.h"
+#include "runtime/model.h"
+
+namespace flowrun {
+
+struct OptimizerSetup {
+  const GraphOptimizer& declared;
+  std::vector<ModelTensor> parameters;  ///< Named "<model>.<tensor>".
+};
+
+/// What all optimizers share: gathering gradients, refusing non-finite ones, accumulating and
+/// clipping. A type adds the rule that turns gradients into a change of weights.
+class Optimizer {
+ public:
+  /// The options that every type has, followed by its `own`.
+  static std::vector<OptionSpec> options_with(std::vector<OptionSpec> own);
+
+  explicit Optimizer(const OptimizerSetup& setup);
+  virtual ~Optimizer() = default;
+
+  [[nodiscard]] const GraphOptimizer& declared() const { return *declared_; }
+  [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
+  [[nodiscard]] const std::vector<Tensor>& parameters() const { return parameters_; }
+  [[nodiscard]] std::int64_t updates() const { return updates_.item<std::int64_t>(); }
+  /// How often in a row `collect` has refused.
+  [[nodiscard]] std::int64_t refusals() const { return refusals_.item<std::int64_t>(); }
+  /// The loss that `collect` last saw; NaN before that.
+  [[nodiscard]] double last_loss() const { return last_loss_; }
+
+  /// Adds to this step's gradients: one for each parameter, undefined where it was not used.
+  void add(const std::vector<Tensor>& gradients, const Tensor& loss);
+  /// This step's gradients; empty when there are none.
+  [[nodiscard]] const std::vector<Tensor>& gradients() const { return fresh_; }
+  /// Moves this step's gradients to the pending ones, or drops them and returns false if they or
+  /// their loss are not finite. This is the one time an update waits for the device.
+  bool collect();
+  /// Enough steps' gradients are pending.
+  [[nodiscard]] bool ready() const;
+  /// Applies the mean of the pending gradients, and returns its norm before clipping.
+  Tensor update(double lr);
+
+  /// Live tensors, restored in place after `expect`.
+  [[nodiscard]] TensorMap state() const;
+  /// Makes room for exactly the pending gradients that `stored` holds.
+  void expect(const TensorMap& stored);
+
+ protected:
+  /// `used` indexes the parameters that `gradients` belong to.
+  virtual void apply(const std::vector<std::size_t>& used, const std::vector<Tensor>& gradients,
+                     double lr) = 0;
+  [[nodiscard]] virtual TensorMap rule_state() const = 0;
+
+ private:
+  const GraphOptimizer* declared_;
+  std::vector<std::string> names_;
+  std::vector<Tensor> parameters_;
+  std::vector<Tensor> fresh_;
+  std::vector<Tensor> pending_;
+  Tensor fresh_loss_;
+  Tensor last_norm_;
+  double last_loss_;
+  Tensor updates_;
+  Tensor pending_steps_;
+  Tensor refusals_;
+};
+
+}  // namespace flowrun

@@ -1,0 +1,89 @@
+#include "runtime/run/progress.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "core/text.h"
+#include "runtime/session.h"
+
+namespace flowrun {
+namespace {
+
+constexpr std::chrono::milliseconds redraw_interval{100};
+constexpr std::chrono::seconds longest_silence{30};
+
+std::string format_metrics(const Metrics& metrics) {
+  std::string text;
+  for (const auto& [name, value] : metrics) {
+    if (name.starts_with("time/")) continue;
+    const std::string_view shown =
+        std::string_view(name).substr(name.starts_with("train/") ? 6 : 0);
+    text += fmt::format("  {} {:.4g}", printable(shown), value);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string format_duration(double seconds) {
+  const std::int64_t whole = std::llround(std::min(seconds, 1e12));
+  const std::int64_t hours = whole / 3600;
+  if (hours >= 48) return fmt::format("{}d {}h", hours / 24, hours % 24);
+  if (hours > 0) return fmt::format("{}:{:02}:{:02}", hours, whole / 60 % 60, whole % 60);
+  return fmt::format("{}:{:02}", whole / 60, whole % 60);
+}
+
+Progress::Progress(Session& session, std::int64_t first_step, std::optional<std::int64_t> steps)
+    : session_(&session),
+      first_step_(first_step),
+      steps_(steps),
+      began_(Clock::now()),
+      last_shown_(began_) {}
+
+void Progress::update(std::int64_t step, const Metrics& metrics) {
+  Console& console = session_->console();
+  const Clock::time_point now = Clock::now();
+  if (!metrics.empty()) {
+    console.say(position(step) + format_metrics(metrics) +
+                (console.interactive() ? "" : pace(step)));
+  } else if (now - last_shown_ < (console.interactive() ? redraw_interval : longest_silence)) {
+    return;
+  } else if (!console.interactive()) {
+    console.say(position(step) + losses() + pace(step));
+  }
+  console.status(bar(step) + position(step) + pace(step) + losses());
+  last_shown_ = now;
+}
+
+std::string Progress::position(std::int64_t step) const {
+  return steps_ ? fmt::format("step {}/{}", step, *steps_) : fmt::format("step {}", step);
+}
+
+std::string Progress::bar(std::int64_t step) const {
+  constexpr std::int64_t width = 16;
+  if (!steps_ || *steps_ == 0) return "";
+  return fmt::format("[{:<{}}] ", std::string(std::min(width, width * step / *steps_), '#'), width);
+}
+
+std::string Progress::pace(std::int64_t step) const {
+  if (step <= first_step_) return "";
+  const double elapsed = std::chrono::duration<double>(Clock::now() - began_).count();
+  const double each = elapsed / static_cast<double>(step - first_step_);
+  std::string text =
+      each < 1 ? fmt::format("  {:.1f} steps/s", 1 / each) : fmt::format("  {:.2f} s/step", each);
+  if (steps_)
+    text += fmt::format("  {} left", format_duration(each * static_cast<double>(*steps_ - step)));
+  return text;
+}
+
+std::string Progress::losses() const {
+  std::string text;
+  for (const auto& optimizer : session_->optimizers()) {
+    if (std::isnan(optimizer->last_loss())) continue;
+    text += fmt::format("  {} loss {:.3g}", optimizer->declared().name, optimizer->last_loss());
+  }
+  return text;
+}
+
+}  // namespace flowrun

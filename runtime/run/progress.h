@@ -1,0 +1,40 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "runtime/store/metrics_file.h"
+
+namespace flowrun {
+
+class Session;
+
+/// "0:42", "3:07:12" or "2d 4h".
+std::string format_duration(double seconds);
+
+/// Shows how a run is going: a bar on a terminal, a line now and then otherwise.
+class Progress {
+ public:
+  Progress(Session& session, std::int64_t first_step, std::optional<std::int64_t> steps);
+
+  /// After each step, with what that step logged.
+  void update(std::int64_t step, const Metrics& metrics);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  [[nodiscard]] std::string position(std::int64_t step) const;
+  [[nodiscard]] std::string bar(std::int64_t step) const;
+  [[nodiscard]] std::string pace(std::int64_t step) const;
+  [[nodiscard]] std::string losses() const;
+
+  Session* session_;
+  std::int64_t first_step_;
+  std::optional<std::int64_t> steps_;
+  Clock::time_point began_;
+  Clock::time_point last_shown_;
+};
+
+}  // namespace flowrun

@@ -1,0 +1,131 @@
+#include "runtime/run/run.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "core/text.h"
+#include "runtime/device.h"
+#include "runtime/exec/flow_run.h"
+#include "runtime/run/step_loop.h"
+#include "runtime/session.h"
+#include "runtime/store/initial_weights.h"
+#include "runtime/store/run_lock.h"
+#include "runtime/store/run_store.h"
+#include "runtime/store/snapshot.h"
+
+namespace flowrun {
+namespace {
+
+std::filesystem::path run_folder_of(const Graph& graph, const RunSettings& settings) {
+  if (!settings.out.empty()) return settings.out;
+  return std::filesystem::path("runs") /
+         (graph.name + (graph.preset.empty() ? "" : "-" + graph.preset));
+}
+
+void introduce(Session& session, const Device& device) {
+  Console& console = session.console();
+  const RunSettings& settings = session.settings();
+  console.say(fmt::format(
+      "Device: {}; {} compute threads, {}", device.description, session.threads().compute(),
+      settings.serial ? "serial" : fmt::format("{} data threads", session.threads().data())));
+  for (const GraphModel& model : session.graph().models) {
+    if (!model.copy_of.empty()) continue;
+    std::int64_t count = 0;
+    for (const Tensor& parameter : session.model(model.name).parameters())
+      count += parameter.numel();
+    console.say(fmt::format("Model {}: {}, {} parameters", model.name, model.spec->type, count));
+  }
+  for (const auto& [name, flow] : session.flows()) {
+    if (flow->source() == nullptr) continue;
+    console.say(fmt::format("Flow {}: {} items in batches of {}", name, flow->source()->size(),
+                            flow->batch_size()));
+  }
+}
+
+/// One real step, which reaches every flow that the run will use, and then all state put back.
+void rehearse(Session& session, const BuiltFlow& flow, std::int64_t step) {
+  const TensorFiles before = take_snapshot(session, flow);
+  const CheckpointWish wish = session.checkpoint_wish();
+  session.set_rehearsing(true);
+  FlowRun(session, flow, step).run_through();
+  session.set_rehearsing(false);
+  session.checkpoint_wish() = wish;
+  restore_snapshot(session, flow, before);
+}
+
+int train(Session& session, const BuiltFlow& flow) {
+  RunStore store(session, flow);
+  const std::optional<std::int64_t> resumed = store.resume();
+  const std::string folder = printable(session.folder().string());
+  if (resumed) {
+    session.console().say(fmt::format("Resuming {} from step {}", folder, *resumed));
+  } else {
+    load_initial_weights(session);
+    session.console().say("Starting a new run in " + folder);
+  }
+  rehearse(session, flow, resumed.value_or(0));
+  store.open();
+  return StepLoop(session, flow, &store, resumed).run();
+}
+
+/// Where a flow that does not train keeps its records. It never makes a run folder, and never
+/// mixes its files with a run's.
+std::filesystem::path side_folder(const Session& session, const std::filesystem::path& run,
+                                  const std::string& flow) {
+  if (is_run_folder(run)) return run / "flows" / flow;
+  if (!session.settings().out.empty()) return run;
+  if (!session.suggested_folder().empty()) return session.suggested_folder();
+  return run.string() + "." + flow;
+}
+
+int apply(Session& session, const BuiltFlow& flow, const std::filesystem::path& run) {
+  const Graph& graph = session.graph();
+  session.set_folder(side_folder(session, run, flow.declared().name));
+  const bool has_trained_models = !graph.optimizers.empty() && graph.init.from.empty();
+  if (!has_trained_models || !load_trained_weights(session, run)) {
+    load_initial_weights(session);
+    if (has_trained_models) {
+      session.warn(
+          fmt::format("the models are untrained, since {} has no checkpoint; name a run "
+                      "with --out or init=",
+                      printable(run.string())));
+    }
+  }
+  rehearse(session, flow, 0);
+  session.skipped().open(session.folder(), /*keep_rows=*/false);
+  return StepLoop(session, flow, nullptr, std::nullopt).run();
+}
+
+}  // namespace
+
+const GraphFlow& choose_flow(const Graph& graph, const RunSettings& settings) {
+  if (settings.flow.empty() && graph.flows.size() == 1) return graph.flows.front();
+  const std::string name = settings.flow.empty() ? "train" : settings.flow;
+  if (const GraphFlow* flow = graph.find_flow(name)) return *flow;
+  std::vector<std::string> names;
+  for (const GraphFlow& flow : graph.flows) names.push_back(flow.name);
+  throw InputError(fmt::format("the graph has no flow '{}'; choose one with --flow: {}",
+                               printable(name), fmt::join(names, ", ")));
+}
+
+int run_graph(const Graph& graph, const RunSettings& settings) {
+  const GraphFlow& declared = choose_flow(graph, settings);
+  const Device device = select_device(settings.device);
+  const std::filesystem::path run = run_folder_of(graph, settings);
+
+  // Outlives the session, whose background lane may still be writing when a failure unwinds.
+  std::optional<RunLock> lock;
+  Session session(graph, settings, device.torch);
+  const BuiltFlow& flow = session.flow(declared.name);
+  if (declared.trains) lock.emplace(run);
+  introduce(session, device);
+  if (!declared.trains) return apply(session, flow, run);
+
+  if (!lock->held())
+    session.warn(
+        "this file system has no locks, so a second process in the run folder would go unnoticed");
+  session.set_folder(run);
+  return train(session, flow);
+}
+
+}  // namespace flowrun

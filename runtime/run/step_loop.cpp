@@ -1,0 +1,128 @@
+#include "runtime/run/step_loop.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "core/text.h"
+#include "runtime/run/signals.h"
+#include "runtime/session.h"
+
+namespace flowrun {
+namespace {
+
+double seconds_now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+}  // namespace
+
+StepLoop::StepLoop(Session& session, const BuiltFlow& flow, RunStore* store,
+                   std::optional<std::int64_t> resumed)
+    : session_(&session),
+      store_(store),
+      resumed_(resumed.has_value()),
+      flow_(session, flow, resumed.value_or(0)),
+      progress_(session, flow_.steps_done(), flow_.pass().steps) {}
+
+int StepLoop::run() {
+  const double began = seconds_now();
+  session_->set_run_step(flow_.steps_done());
+  if (!resumed_) flow_.start();
+  // A resumed run has closed its last step already.
+  for (bool last = resumed_ ? must_stop() : close_step(); !last; last = close_step()) take_step();
+  session_->background().wait_for_all();
+  conclude(seconds_now() - began);
+  return signal_ == 0 ? 0 : 128 + signal_;
+}
+
+void StepLoop::take_step() {
+  const double began = seconds_now();
+  try {
+    wait_seconds_ += flow_.fetch();
+  } catch (...) {
+    // The data failed between two steps, so the work so far can be kept.
+    if (store_ != nullptr && flow_.steps_done() > 0) {
+      store_->save(flow_.steps_done());
+      session_->background().wait_for_all();
+    }
+    throw;
+  }
+  session_->set_run_step(flow_.steps_done() + 1);
+  flow_.step();
+  step_seconds_ += seconds_now() - began;
+  ++timed_steps_;
+}
+
+bool StepLoop::must_stop() {
+  if (flow_.ended()) return true;
+  signal_ = stop_signal();
+  const std::optional<std::int64_t> stop_at = session_->settings().stop_at;
+  return signal_ != 0 || (stop_at && flow_.steps_done() >= *stop_at);
+}
+
+bool StepLoop::close_step() {
+  const bool last = must_stop();
+  if (last) outputs_ = flow_.finish();
+  write_metrics();
+
+  // While updates are being skipped, a routine save waits, lest it push out the good checkpoints.
+  const CheckpointWish& wish = session_->checkpoint_wish();
+  const bool troubled = std::ranges::any_of(
+      session_->optimizers(), [](const auto& optimizer) { return optimizer->refusals() > 0; });
+  if (store_ != nullptr && (last || wish.best || (wish.due && !troubled))) {
+    store_->save(flow_.steps_done());
+  }
+  session_->background().throw_if_failed();
+  return last;
+}
+
+void StepLoop::write_metrics() {
+  Metrics metrics = session_->take_metrics();
+  const std::int64_t step = flow_.steps_done();
+  if (!metrics.empty() && session_->skipped().rows() > 0) {
+    metrics.emplace_back("data/skipped", static_cast<double>(session_->skipped().rows()));
+  }
+  progress_.update(step, metrics);
+  if (metrics.empty()) return;
+  if (timed_steps_ > 0) {
+    metrics.emplace_back("time/step_s", step_seconds_ / static_cast<double>(timed_steps_));
+    metrics.emplace_back("time/data_wait_share", wait_seconds_ / step_seconds_);
+  }
+  timed_steps_ = 0;
+  step_seconds_ = wait_seconds_ = 0;
+  session_->background().post([folder = session_->folder(), step, metrics = std::move(metrics)] {
+    std::filesystem::create_directories(folder);
+    append_metrics(folder / metrics_file_name, step, metrics);
+  });
+}
+
+void StepLoop::conclude(double seconds) {
+  Console& console = session_->console();
+  const std::int64_t step = flow_.steps_done();
+  const std::string time = format_duration(seconds);
+  if (flow_.ended()) {
+    console.say(fmt::format("Finished at step {}, after {}.", step, time));
+    for (const auto& [name, value] : outputs_) {
+      if (value.absent()) continue;
+      console.say(printable(
+          name + " = " +
+          (value.is_one_number() ? fmt::format("{:.6g}", value.number()) : value.describe())));
+    }
+  } else {
+    console.say(fmt::format("{} at step {}, after {}.{}",
+                            signal_ == 0 ? "Paused" : fmt::format("Stopped by signal {}", signal_),
+                            step, time, store_ != nullptr ? " The same command resumes." : ""));
+  }
+  if (const SkippedFile& skipped = session_->skipped(); skipped.rows() > 0) {
+    console.warn(fmt::format("bad files skipped: {}; see {}", skipped.rows(),
+                             printable(skipped.path().string())));
+  }
+  if (store_ != nullptr) console.say("Checkpoint: " + printable(store_->newest_path().string()));
+  for (const std::filesystem::path& output : session_->outputs()) {
+    console.say("Wrote " + printable(output.string()));
+  }
+}
+
+}  // namespace flowrun

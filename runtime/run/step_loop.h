@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "runtime/exec/flow_run.h"
+#include "runtime/run/progress.h"
+#include "runtime/store/run_store.h"
+
+namespace flowrun {
+
+/// Takes the steps of the run's own flow, and does what belongs between them: writing metrics,
+/// saving, showing progress, and stopping when asked.
+class StepLoop {
+ public:
+  /// `store` is null for a flow that does not train.
+  StepLoop(Session& session, const BuiltFlow& flow, RunStore* store,
+           std::optional<std::int64_t> resumed);
+
+  /// Returns the exit status.
+  int run();
+
+ private:
+  void take_step();
+  /// Ends step 0 or a real one, and returns whether it was the last.
+  bool close_step();
+  void write_metrics();
+  [[nodiscard]] bool must_stop();
+  void conclude(double seconds);
+
+  Session* session_;
+  RunStore* store_;
+  bool resumed_;
+  FlowRun flow_;
+  Progress progress_;
+  int signal_ = 0;
+  std::vector<NamedValue> outputs_;
+
+  // Since the last line of metrics.
+  std::int64_t timed_steps_ = 0;
+  double step_seconds_ = 0;
+  double wait_seconds_ = 0;
+};
+
+}  // namespace flowrun

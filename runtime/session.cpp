@@ -1,0 +1,93 @@
+#include "runtime/session.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "runtime/exec/built_flow.h"
+#include "runtime/exec/node_error.h"
+#include "runtime/registry.h"
+
+namespace flowrun {
+
+Session::Session(const Graph& graph, RunSettings settings, at::Device device)
+    : graph_(&graph),
+      settings_(std::move(settings)),
+      device_(device),
+      threads_(settings_.threads, settings_.data_threads),
+      state_(graph.state),
+      background_(settings_.serial) {
+  build_models();
+  build_optimizers();
+}
+
+Session::~Session() = default;
+
+void Session::build_models() {
+  const Random random = Random(graph_->seed).at("model");
+  for (const GraphModel& declared : graph_->models) {
+    try {
+      const auto& make = Registry::instance().models.at(declared.spec->type);
+      auto model = make(declared.options, random.at(declared.name));
+      for (const ModelTensor& entry : model->tensors()) {
+        // Only an optimizer turns this back on, so frozen models and averages cost no tape.
+        entry.tensor.requires_grad_(false);
+        if (entry.tensor.device() != device_) entry.tensor.set_data(entry.tensor.to(device_));
+      }
+      models_.emplace(declared.name, std::move(model));
+    } catch (const std::exception& error) {
+      throw InputError(fmt::format("{}: model '{}': {}", declared.where.str(), declared.name,
+                                   plain_message(error)));
+    }
+  }
+}
+
+void Session::build_optimizers() {
+  for (const GraphOptimizer& declared : graph_->optimizers) {
+    OptimizerSetup setup{declared, {}};
+    for (const std::string& name : declared.options.texts("models")) {
+      for (const ModelTensor& entry : model(name).tensors()) {
+        if (entry.role != ModelTensor::Role::parameter) continue;
+        setup.parameters.push_back({name + "." + entry.name, entry.tensor.requires_grad_(true)});
+      }
+    }
+    optimizers_.push_back(Registry::instance().optimizers.at(declared.spec->type)(setup));
+  }
+}
+
+BuiltFlow& Session::flow(const std::string& name) {
+  if (!flows_.contains(name)) {
+    flows_.emplace(name, std::make_unique<BuiltFlow>(*graph_->find_flow(name), *this));
+  }
+  return *flows_.at(name);
+}
+
+void Session::note_output(const std::filesystem::path& path) {
+  if (rehearsing_) return;
+  const std::scoped_lock lock(outputs_mutex_);
+  outputs_[path.parent_path()] = path;
+}
+
+std::vector<std::filesystem::path> Session::outputs() const {
+  const std::scoped_lock lock(outputs_mutex_);
+  std::vector<std::filesystem::path> paths;
+  for (const auto& [parent, path] : outputs_) paths.push_back(path);
+  return paths;
+}
+
+void Session::log(const std::string& name, double value) {
+  if (rehearsing_ || !std::isfinite(value)) return;
+  const auto logged = std::ranges::find(metrics_, name, &Metrics::value_type::first);
+  if (logged == metrics_.end()) {
+    metrics_.emplace_back(name, value);
+  } else {
+    logged->second = value;
+  }
+}
+
+void Session::warn(const std::string& message) {
+  if (!rehearsing_ && warned_.insert(message).second) console_.warn(message);
+}
+
+}  // namespace flowrun

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/graph.h"
+#include "runtime/console.h"
+#include "runtime/exec/background_lane.h"
+#include "runtime/exec/threads.h"
+#include "runtime/model.h"
+#include "runtime/optimizer.h"
+#include "runtime/settings.h"
+#include "runtime/state_values.h"
+#include "runtime/store/metrics_file.h"
+#include "runtime/store/skipped_file.h"
+#include "runtime/undo.h"
+
+namespace flowrun {
+
+class BuiltFlow;
+
+/// What nodes have asked of the next checkpoint.
+struct CheckpointWish {
+  bool due = false;
+  bool best = false;
+  std::int64_t keep = 3;
+};
+
+/// A graph brought to life: what its flows share, and their way to the run around them.
+class Session {
+ public:
+  Session(const Graph& graph, RunSettings settings, at::Device device);
+  ~Session();
+
+  [[nodiscard]] const Graph& graph() const { return *graph_; }
+  [[nodiscard]] const RunSettings& settings() const { return settings_; }
+  [[nodiscard]] at::Device device() const { return device_; }
+
+  [[nodiscard]] Model& model(const std::string& name) const { return *models_.at(name); }
+  [[nodiscard]] Optimizer& optimizer(int index) const { return *optimizers_[index]; }
+  [[nodiscard]] const std::vector<std::unique_ptr<Optimizer>>& optimizers() const {
+    return optimizers_;
+  }
+  [[nodiscard]] StateValues& state() { return state_; }
+  [[nodiscard]] UndoLog& undo() { return undo_; }
+  /// Builds the flow's nodes the first time.
+  BuiltFlow& flow(const std::string& name);
+  [[nodiscard]] const std::map<std::string, std::unique_ptr<BuiltFlow>>& flows() const {
+    return flows_;
+  }
+
+  /// Conditions count as true, nothing is written, and all state will be put back.
+  [[nodiscard]] bool rehearsing() const { return rehearsing_; }
+  void set_rehearsing(bool rehearsing) { rehearsing_ = rehearsing; }
+  /// Steps of the outermost flow that are done once the current one is; 0 before the first.
+  [[nodiscard]] std::int64_t run_step() const { return run_step_; }
+  void set_run_step(std::int64_t step) { run_step_ = step; }
+
+  /// Where the run's files go. Known once every node is built.
+  [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
+  void set_folder(std::filesystem::path folder) { folder_ = std::move(folder); }
+  /// A writer's own folder, which a flow that has no run folder uses for its records.
+  void suggest_folder(std::filesystem::path folder) { suggested_folder_ = std::move(folder); }
+  [[nodiscard]] const std::filesystem::path& suggested_folder() const { return suggested_folder_; }
+  /// Names a result for the run's last lines, in place of any earlier one in the same folder.
+  void note_output(const std::filesystem::path& path);
+  [[nodiscard]] std::vector<std::filesystem::path> outputs() const;
+
+  /// Adds to this step's line of metrics. Values that are not finite are left out.
+  void log(const std::string& name, double value);
+  Metrics take_metrics() { return std::exchange(metrics_, {}); }
+  /// Says it once. In a rehearsal it says nothing, since the real step will.
+  void warn(const std::string& message);
+  [[nodiscard]] CheckpointWish& checkpoint_wish() { return checkpoint_wish_; }
+  [[nodiscard]] SkippedFile& skipped() { return skipped_; }
+  [[nodiscard]] Console& console() { return console_; }
+  [[nodiscard]] Threads& threads() { return threads_; }
+  [[nodiscard]] BackgroundLane& background() { return background_; }
+
+ private:
+  void build_models();
+  void build_optimizers();
+
+  const Graph* graph_;
+  RunSettings settings_;
+  at::Device device_;
+  Threads threads_;
+  Console console_;
+
+  std::map<std::string, std::unique_ptr<Model>> models_;
+  std::vector<std::unique_ptr<Optimizer>> optimizers_;
+  StateValues state_;
+  UndoLog undo_;
+  std::map<std::string, std::unique_ptr<BuiltFlow>> flows_;
+
+  bool rehearsing_ = false;
+  std::int64_t run_step_ = 0;
+  std::filesystem::path folder_;
+  std::filesystem::path suggested_folder_;
+  mutable std::mutex outputs_mutex_;
+  std::map<std::filesystem::path, std::filesystem::path> outputs_;
+  Metrics metrics_;
+  std::set<std::string> warned_;
+  CheckpointWish checkpoint_wish_;
+  SkippedFile skipped_;
+  BackgroundLane background_;  // Last, so that its jobs end while all they refer to still lives.
+};
+
+}  // namespace flowrun

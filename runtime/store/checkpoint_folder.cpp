@@ -1,0 +1,120 @@
+#include "runtime/store/checkpoint_folder.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "core/text.h"
+#include "runtime/files.h"
+
+namespace flowrun {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A checkpoint has this name while it is being written or removed.
+constexpr std::string_view scratch_name = ".incomplete";
+
+}  // namespace
+
+std::vector<std::int64_t> CheckpointFolder::steps() const {
+  constexpr std::string_view prefix = "step-";
+  std::vector<std::int64_t> steps;
+  if (!fs::is_directory(folder_)) return steps;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
+    const std::string name = entry.path().filename();
+    if (!name.starts_with(prefix)) continue;
+    std::int64_t step = 0;
+    std::from_chars(name.data() + prefix.size(), name.data() + name.size(), step);
+    if (path_of(step).filename() == name) steps.push_back(step);
+  }
+  std::ranges::sort(steps);
+  return steps;
+}
+
+fs::path CheckpointFolder::path_of(std::int64_t step) const {
+  return folder_ / fmt::format("step-{:08}", step);
+}
+
+std::optional<Checkpoint> CheckpointFolder::read_newest(
+    const std::function<void(const std::string&)>& warn) const {
+  std::vector<std::int64_t> candidates = steps();
+  // The link outlives checkpoints that were removed by hand.
+  if (candidates.empty() && !fs::is_symlink(folder_ / "latest")) return std::nullopt;
+  for (; !candidates.empty(); candidates.pop_back()) {
+    const fs::path path = path_of(candidates.back());
+    try {
+      Checkpoint checkpoint = read_checkpoint(path);
+      if (checkpoint.step == candidates.back()) return checkpoint;
+      throw DamagedCheckpoint(fmt::format("it holds step {}", checkpoint.step));
+    } catch (const DamagedCheckpoint& damage) {
+      warn(fmt::format("checkpoint {} is corrupt: {}", printable(path.string()), damage.what()));
+    }
+  }
+  throw InputError(fmt::format(
+      "no checkpoint in {} can be loaded. Restore one from a backup, or choose another --out to "
+      "start afresh",
+      printable(folder_.string())));
+}
+
+void CheckpointFolder::roll_back_to(const Checkpoint& checkpoint) const {
+  fs::remove_all(folder_ / scratch_name);
+  for (const std::int64_t step : steps()) {
+    if (step <= checkpoint.step) continue;
+    const fs::path aside = folder_ / ("corrupt-" + path_of(step).filename().string());
+    fs::remove_all(aside);
+    fs::rename(path_of(step), aside);
+  }
+  point_links(checkpoint);
+}
+
+void CheckpointFolder::add(const Checkpoint& checkpoint, std::int64_t keep) const {
+  const fs::path scratch = folder_ / scratch_name;
+  try {
+    fs::remove_all(scratch);
+    fs::create_directories(scratch);
+    write_checkpoint(scratch, checkpoint);
+    fs::rename(scratch, path_of(checkpoint.step));
+  } catch (const std::system_error& error) {
+    std::error_code ignored;
+    fs::remove_all(scratch, ignored);
+    throw std::runtime_error(fmt::format(
+        "the checkpoint of step {} could not be saved: {}. Earlier checkpoints are untouched",
+        checkpoint.step, error.what()));
+  }
+  point_links(checkpoint);
+  sync_path(folder_);
+  sync_path(folder_.parent_path());
+
+  const std::vector<std::int64_t> all = steps();
+  for (std::int64_t i = 0; i + keep < std::ssize(all); ++i) {
+    if (all[i] == checkpoint.best_step) continue;
+    fs::rename(path_of(all[i]), scratch);
+    fs::remove_all(scratch);
+  }
+}
+
+void CheckpointFolder::point_links(const Checkpoint& newest) const {
+  point_link("best", newest.best_step);
+  point_link("latest", newest.step);
+}
+
+void CheckpointFolder::point_link(const std::string& name, std::optional<std::int64_t> step) const {
+  const fs::path link = folder_ / name;
+  if (fs::is_directory(fs::symlink_status(link))) {
+    // Copying a run with its links followed leaves a real folder here.
+    fs::remove_all(folder_ / ("copied-" + name));
+    fs::rename(link, folder_ / ("copied-" + name));
+  }
+  if (!step || !fs::exists(path_of(*step))) {
+    fs::remove(link);
+    return;
+  }
+  const fs::path next = folder_ / ("." + name + ".partial");
+  fs::remove(next);
+  fs::create_directory_symlink(path_of(*step).filename(), next);
+  fs::rename(next, link);
+}
+
+}  // namespace flowrun

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+
+namespace flowrun {
+
+class Session;
+
+/// Gives the models of a new run their first weights: each model's own `weights`, then `[init]`,
+/// then the copies. Throws InputError, listing every tensor that does not fit.
+void load_initial_weights(Session& session);
+
+/// Gives every model its weights from a training run's newest sound checkpoint, if there is one.
+bool load_trained_weights(Session& session, const std::filesystem::path& run);
+
+}  // namespace flowrun

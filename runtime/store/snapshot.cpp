@@ -1,0 +1,74 @@
+#include "runtime/store/snapshot.h"
+
+#include <algorithm>
+
+#include "runtime/exec/built_flow.h"
+#include "runtime/session.h"
+
+namespace flowrun {
+namespace {
+
+// These names have a dot, which a model's name cannot have.
+const std::string state_file = "run.state";
+const std::string nodes_file = "run.nodes";
+const std::string observers_file = "run.observers";
+
+std::string optimizer_file(const Optimizer& optimizer) {
+  return "optimizer." + optimizer.declared().name;
+}
+
+TensorFiles live_tensors(Session& session, const BuiltFlow& flow) {
+  TensorFiles files{{state_file, session.state().tensors()}};
+  for (const GraphModel& model : session.graph().models) {
+    files[model.name] = session.model(model.name).state();
+  }
+  for (const auto& optimizer : session.optimizers()) {
+    files[optimizer_file(*optimizer)] = optimizer->state();
+  }
+  for (const BuiltNode& node : flow.nodes()) {
+    if (node.behaviour() == nullptr) continue;
+    const GraphNode& declared = node.declared();
+    for (const auto& [name, tensor] : node.behaviour()->state()) {
+      files[declared.spec->observes ? observers_file : nodes_file][declared.name + "." + name] =
+          tensor;
+    }
+  }
+  std::erase_if(files, [](const auto& file) { return file.second.empty(); });
+  return files;
+}
+
+}  // namespace
+
+TensorFiles take_snapshot(Session& session, const BuiltFlow& flow) {
+  TensorFiles files = live_tensors(session, flow);
+  for (auto& [file, tensors] : files) {
+    for (auto& [name, tensor] : tensors) {
+      tensor =
+          tensor.detach().to(at::kCPU, tensor.scalar_type(), /*non_blocking=*/false, /*copy=*/true);
+    }
+  }
+  return files;
+}
+
+std::map<std::string, Mismatch> restore_snapshot(Session& session, const BuiltFlow& flow,
+                                                 const TensorFiles& snapshot) {
+  const TensorMap nothing;
+  const auto stored = [&](const std::string& file) -> const TensorMap& {
+    const auto found = snapshot.find(file);
+    return found == snapshot.end() ? nothing : found->second;
+  };
+  for (const auto& optimizer : session.optimizers()) {
+    optimizer->expect(stored(optimizer_file(*optimizer)));
+  }
+  TensorFiles live = live_tensors(session, flow);
+  for (const auto& [file, tensors] : snapshot) live.try_emplace(file);
+
+  std::map<std::string, Mismatch> mismatches;
+  for (const auto& [file, tensors] : live) {
+    Mismatch mismatch = copy_matching(stored(file), tensors);
+    if (mismatch.any() && file != observers_file) mismatches.emplace(file, std::move(mismatch));
+  }
+  return mismatches;
+}
+
+}  // namespace flowrun

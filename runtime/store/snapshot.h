@@ -1,0 +1,22 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "runtime/store/checkpoint.h"
+#include "runtime/store/tensor_match.h"
+
+namespace flowrun {
+
+class BuiltFlow;
+class Session;
+
+/// A copy, in main memory, of all that outlives a step of the flow.
+TensorFiles take_snapshot(Session& session, const BuiltFlow& flow);
+
+/// Puts it back, and returns what did not fit, by file. The state of nodes that only observe the
+/// run may come and go.
+std::map<std::string, Mismatch> restore_snapshot(Session& session, const BuiltFlow& flow,
+                                                 const TensorFiles& snapshot);
+
+}  // namespace flowrun

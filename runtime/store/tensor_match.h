@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runtime/value.h"
+
+namespace flowrun {
+
+/// How stored tensors differ from the live ones that they are meant for.
+struct Mismatch {
+  std::vector<std::string> missing;
+  std::vector<std::string> unused;
+  std::vector<std::string> misshapen;  ///< With both shapes.
+  std::size_t matched = 0;
+
+  [[nodiscard]] bool any() const { return missing.size() + unused.size() + misshapen.size() > 0; }
+  /// Every one of them, each after a line break.
+  [[nodiscard]] std::string str() const;
+};
+
+/// Copies, in place, every stored tensor that fits a live one, and says what did not.
+Mismatch copy_matching(const TensorMap& stored, const TensorMap& live);
+
+}  // namespace flowrun

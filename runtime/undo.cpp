@@ -1,0 +1,35 @@
+#include "runtime/undo.h"
+
+#include <ATen/ATen.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace flowrun {
+
+void UndoLog::remember(const Tensor& tensor, int node, bool lasting) {
+  changes_.push_back({tensor, tensor.detach().clone(), node, lasting});
+}
+
+void UndoLog::keep(const std::vector<int>& nodes) {
+  std::erase_if(changes_, [&](const Change& change) {
+    return std::ranges::find(nodes, change.node) != nodes.end();
+  });
+}
+
+void UndoLog::undo() {
+  const at::NoGradGuard no_grad;
+  for (; !changes_.empty(); changes_.pop_back()) {
+    const Change& change = changes_.back();
+    change.live.copy_(change.lasting
+                          ? at::where(change.live.isfinite().all(), change.live, change.before)
+                          : change.before);
+  }
+}
+
+void UndoLog::settle() {
+  for (Change& change : changes_) change.lasting = true;
+  undo();
+}
+
+}  // namespace flowrun
