@@ -1,0 +1,129 @@
+"""Measures flowrun and its Python peers side by side, on the same cores."""
+
+import argparse
+import json
+import os
+import re
+import sys
+import tempfile
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from measure import Contender, Result, alternate, describe_hardware, run, table
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+WARM_UP_STEPS = 2
+
+
+def flowrun(arguments: argparse.Namespace, *more: object) -> tuple[str, float]:
+    graph = ROOT / "graphs" / "encodec.toml"
+    common = ["--preset", "bench", "--device", "cpu", "--threads", arguments.threads]
+    return run([arguments.flowrun, graph, *common, *more])
+
+
+def flowrun_step(arguments: argparse.Namespace) -> Result:
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder) / "run"
+        _, peak = flowrun(arguments, f"steps={WARM_UP_STEPS + arguments.steps}", "--out", out)
+        rows = [json.loads(line) for line in (out / "metrics.jsonl").read_text().splitlines()]
+    seconds = [row["time/step_s"] for row in rows if "time/step_s" in row]
+    if len(seconds) < WARM_UP_STEPS + arguments.steps:
+        sys.exit("bench: flowrun's bench preset must log time/step_s at every step")
+    return Result(seconds[WARM_UP_STEPS:], peak)
+
+
+def peer_step(arguments: argparse.Namespace, style: str) -> Result:
+    steps = WARM_UP_STEPS + arguments.steps
+    output, peak = run([sys.executable, HERE / "step_peer.py", style, steps, arguments.threads])
+    return Result(
+        [json.loads(line)["seconds"] for line in output.splitlines()][WARM_UP_STEPS:], peak
+    )
+
+
+def compare_step(arguments: argparse.Namespace) -> None:
+    contenders: dict[str, Contender] = {"flowrun": partial(flowrun_step, arguments)}
+    for style in ["plain", "tuned"] + (["compiled"] if arguments.compile else []):
+        contenders[f"{style} PyTorch"] = partial(peer_step, arguments, style)
+    results = alternate(contenders, arguments.rounds)
+    print("\nTraining step: EnCodec at full size, 4 x 1 s at 24 kHz, 6 kbps, float32\n")
+    print(table(results, "s per step", higher_is_faster=False), flush=True)
+
+
+def flowrun_loader(arguments: argparse.Namespace, folder: Path) -> Result:
+    output, peak = flowrun(arguments, f"data={folder}", "--benchmark", "data")
+    rate = re.search(r"(\d[\d,.]*) items per core-second", output)
+    if rate is None:
+        sys.exit(f"{output}bench: flowrun printed no items per core-second")
+    return Result([float(rate[1].replace(",", ""))], peak)
+
+
+def peer_loader(arguments: argparse.Namespace, folder: Path, style: str) -> Result:
+    output, peak = run([sys.executable, HERE / "loader_peer.py", style, folder, arguments.seconds])
+    return Result([float(output)], peak)
+
+
+def compare_loader(arguments: argparse.Namespace, folder: Path) -> None:
+    contenders: dict[str, Contender] = {
+        "flowrun": partial(flowrun_loader, arguments, folder),
+        "librosa, whole files": partial(peer_loader, arguments, folder, "librosa"),
+        "DataLoader, seek and soxr": partial(peer_loader, arguments, folder, "seek"),
+    }
+    results = alternate(contenders, arguments.rounds)
+    print(f"\nLoader: 1 s crops at 24 kHz mono from {folder}\n")
+    print(table(results, "crops per core-second", higher_is_faster=True), flush=True)
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be 1 or more, not {text}")
+    return int(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    cores = len(os.sched_getaffinity(0))
+    parser = argparse.ArgumentParser(
+        "tools/bench/run",
+        description=__doc__,
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    add = parser.add_argument
+    add("what", nargs="?", choices=["all", "step", "loader"], default="all", help="what to compare")
+    add("folders", nargs="*", type=Path, default=[], help="audio for the loaders, a table each")
+    add("--rounds", type=positive, default=3, help="turns that each contender takes")
+    add("--steps", type=positive, default=3, help="timed steps a turn, after the warm-up")
+    add("--seconds", type=positive, default=5, help="core-seconds a turn for the peer loaders")
+    add("--threads", type=positive, default=cores, help="cores to run on")
+    add("--compile", action="store_true", help="add the tuned peer under torch.compile")
+    add("--flowrun", type=Path, default=ROOT / "build/bin/flowrun", help="the program to measure")
+    arguments = parser.parse_intermixed_args()
+
+    if arguments.threads > cores:
+        parser.error(f"--threads {arguments.threads} is more than the {cores} cores at hand")
+    if not arguments.flowrun.is_file():
+        parser.error(f"{arguments.flowrun} does not exist; run make first")
+    if arguments.what == "loader" and not arguments.folders:
+        parser.error("name at least one folder of audio")
+    for folder in arguments.folders:
+        if not folder.is_dir():
+            parser.error(f"{folder} is not a folder")
+    return arguments
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.threads])
+    print(describe_hardware())
+    print(", ".join(f"{it} {version(it)}" for it in ("torch", "encodec", "librosa")), flush=True)
+    if arguments.what != "loader":
+        compare_step(arguments)
+    if arguments.what != "step":
+        for folder in arguments.folders:
+            compare_loader(arguments, folder)
+        if not arguments.folders:
+            print("\nTo compare the loaders too: tools/bench/run loader FOLDER...")
+
+
+if __name__ == "__main__":
+    main()
