@@ -15,3 +15,10 @@ target_link_libraries(engine_tests PRIVATE PkgConfig::sndfile)
 flowrun_precompile_torch(engine_tests <gmock/gmock.h> <nlohmann/json.hpp>)
 
 add_custom_target(tests DEPENDS core_tests engine_tests)
+foreach(tool flowrun graphdot)
+  if(TARGET ${tool})
+    add_dependencies(tests ${tool})
+  endif()
+endforeach()
+
+add_test(NAME setup_tests COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/tools/setup_test.py)

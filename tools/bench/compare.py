@@ -15,6 +15,7 @@ from measure import Contender, Result, alternate, describe_hardware, run, table
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 WARM_UP_STEPS = 2
+SAMPLE_DATA = [ROOT.parent / "shared/data" / name for name in ("speech", "music")]
 
 
 def flowrun(arguments: argparse.Namespace, *more: object) -> tuple[str, float]:
@@ -88,9 +89,10 @@ def parse_arguments() -> argparse.Namespace:
         description=__doc__,
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
+    samples = [folder for folder in SAMPLE_DATA if folder.is_dir()]
     add = parser.add_argument
     add("what", nargs="?", choices=["all", "step", "loader"], default="all", help="what to compare")
-    add("folders", nargs="*", type=Path, default=[], help="audio for the loaders, a table each")
+    add("folders", nargs="*", type=Path, default=samples, help="audio for the loaders")
     add("--rounds", type=positive, default=3, help="turns that each contender takes")
     add("--steps", type=positive, default=3, help="timed steps a turn, after the warm-up")
     add("--seconds", type=positive, default=5, help="core-seconds a turn for the peer loaders")

@@ -26,3 +26,21 @@ add_library(flowrun::torch INTERFACE IMPORTED)
 target_include_directories(flowrun::torch INTERFACE "${torch_headers}")
 target_link_libraries(flowrun::torch INTERFACE
   "${FLOWRUN_TORCH}/lib/libtorch_cpu.so" "${FLOWRUN_TORCH}/lib/libc10.so")
+
+# A conda LibTorch brings a newer C++ library, which it needs, and a second TBB, which would hide
+# the one we compile against. A link to ours beside the engine is found before it.
+if(EXISTS "${FLOWRUN_TORCH}/lib/libstdc++.so.6")
+  target_link_libraries(flowrun::torch INTERFACE "${FLOWRUN_TORCH}/lib/libstdc++.so.6")
+endif()
+set(tbb_link "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libtbb.so.12")
+if(EXISTS "${FLOWRUN_TORCH}/lib/libtbb.so.12")
+  get_target_property(tbb TBB::tbb LOCATION)
+  get_target_property(tbb_configurations TBB::tbb IMPORTED_CONFIGURATIONS)
+  file(MAKE_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
+  file(CREATE_LINK "${tbb}" "${tbb_link}" SYMBOLIC)
+  foreach(configuration IN LISTS tbb_configurations)
+    set_target_properties(TBB::tbb PROPERTIES IMPORTED_LOCATION_${configuration} "${tbb_link}")
+  endforeach()
+else()
+  file(REMOVE "${tbb_link}")
+endif()
