@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "nodes/spectral/mel.h"
+#include "runtime/value.h"
+
+// Each metric compares [batch, channels, samples] and gives float32 [batch]. It leaves out what
+// lies past `AudioInfo::lengths`.
+namespace flowrun {
+
+/// The scale-invariant signal-to-noise ratio in dB, of each channel without its mean, averaged over
+/// the channels. It lies within 80 dB of zero: a silent `fake` gets -80, and a silent `real`, for
+/// which the ratio has no meaning, gets 0.
+Tensor si_snr(const Tensor& real, const Tensor& fake, const AudioInfo& audio);
+
+/// The mean absolute difference in log10 mel power, averaged over the scales. Zeros fill up an item
+/// that is too short for the longest window.
+Tensor mel_distance(const Tensor& real, const Tensor& fake, const AudioInfo& audio,
+                    const std::vector<MelScale>& scales);
+
+}  // namespace flowrun

@@ -1,0 +1,117 @@
+#include "nodes/layers/codebook.h"
+
+#include <ATen/ATen.h>
+
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "nodes/layers/full_precision.h"
+
+namespace flowrun {
+namespace {
+
+Tensor nearest_center(const Tensor& rows, const Tensor& centers) {
+  const FullPrecision full_precision;
+  // The squared distance, less the row's own square, which is the same for every centre.
+  const Tensor distances =
+      at::addmm(centers.square().sum(1), rows, centers.t(), /*beta=*/1, /*alpha=*/-2);
+  return std::get<1>(distances.min(1));
+}
+
+struct Clusters {
+  Tensor counts;
+  Tensor sums;
+};
+
+Clusters gather_clusters(const Tensor& rows, const Tensor& codes, std::int64_t size) {
+  return {.counts = rows.new_zeros({size}).index_add_(0, codes, rows.new_ones({rows.size(0)})),
+          .sums = rows.new_zeros({size, rows.size(1)}).index_add_(0, codes, rows)};
+}
+
+/// Sends the places 0..count-1 to distinct random indices below `count`, with no copy to the
+/// device.
+Tensor scatter_places(const Tensor& places, std::int64_t count, Random& random) {
+  std::int64_t stride = 1 + random.below(count);
+  while (std::gcd(stride, count) != 1) ++stride;
+  return (places * stride + random.below(count)).remainder(count);
+}
+
+}  // namespace
+
+Codebook::Codebook(const Scope& scope, const CodebookSettings& settings)
+    : settings_(settings),
+      started_(scope.buffer("inited", at::zeros({1}))),
+      usage_(scope.buffer("cluster_size", at::zeros({settings.size}))),
+      entries_(scope.buffer("embed", at::zeros({settings.size, settings.width}))),
+      sums_(scope.buffer("embed_avg", at::zeros({settings.size, settings.width}))) {}
+
+Tensor Codebook::nearest(const Tensor& rows) const { return nearest_center(rows, entries_); }
+
+Tensor Codebook::entries(const Tensor& codes) const { return entries_.index_select(0, codes); }
+
+bool Codebook::started() {
+  if (version_seen_started_ == started_._version()) return true;
+  if (started_.item<float>() == 0) return false;
+  version_seen_started_ = started_._version();
+  return true;
+}
+
+void Codebook::start(const Tensor& rows, const Tensor& first_centers) {
+  const at::NoGradGuard no_grad;
+  Tensor centers = rows.index_select(0, first_centers.to(rows.device()));
+  for (std::int64_t iteration = 0; iteration < settings_.kmeans_iterations; ++iteration) {
+    const Clusters clusters = gather_clusters(rows, nearest_center(rows, centers), settings_.size);
+    usage_.copy_(clusters.counts);
+    const Tensor counts = clusters.counts.unsqueeze(1);
+    const Tensor before =
+        std::exchange(centers, at::where(counts > 0, clusters.sums / counts, centers));
+    if (centers.equal(before)) break;
+  }
+  entries_.copy_(centers);
+  sums_.copy_(settings_.weigh_start ? centers * smoothed_usage() : centers);
+  started_.fill_(1);
+}
+
+void Codebook::start(const Tensor& rows, Random& random) {
+  const Random order(random.bits());
+  const std::int64_t count = rows.size(0);
+  std::vector<std::int64_t> first_centers;
+  first_centers.reserve(settings_.size);
+  for (std::int64_t entry = 0; entry < settings_.size; ++entry) {
+    first_centers.push_back(order.shuffled(entry % count, count));
+  }
+  start(rows, at::tensor(first_centers));
+}
+
+void Codebook::learn(const Tensor& rows, const Tensor& codes) {
+  const at::NoGradGuard no_grad;
+  const Clusters clusters = gather_clusters(rows, codes, settings_.size);
+  usage_.lerp_(clusters.counts, 1 - settings_.decay);
+  sums_.lerp_(clusters.sums, 1 - settings_.decay);
+  at::div_out(entries_, sums_, smoothed_usage());
+}
+
+void Codebook::revive(const Tensor& rows, Random& random) {
+  if (settings_.revive_below == 0) return;
+  const at::NoGradGuard no_grad;
+  const Tensor mean_usage = usage_.mean();
+  const Tensor dead = usage_ < settings_.revive_below * mean_usage;
+  // Of two entries on one row the second would never be picked, so it waits for the next batch.
+  const Tensor place = dead.cumsum(0) - 1;
+  const Tensor revived = dead & (place < rows.size(0));
+  const Tensor drawn = rows.index_select(0, scatter_places(place, rows.size(0), random));
+  // The mean usage gives the entry time to prove itself before it counts as dead again.
+  at::where_out(usage_, revived, mean_usage, usage_);
+  at::where_out(entries_, revived.unsqueeze(1), drawn, entries_);
+  at::where_out(sums_, revived.unsqueeze(1), drawn * mean_usage, sums_);
+}
+
+Tensor Codebook::smoothed_usage() const {
+  constexpr double epsilon = 1e-5;
+  const Tensor total = usage_.sum();
+  return ((usage_ + epsilon) / (total + static_cast<double>(settings_.size) * epsilon) * total)
+      .unsqueeze(1);
+}
+
+}  // namespace flowrun

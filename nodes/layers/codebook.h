@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "runtime/model.h"
+
+namespace flowrun {
+
+struct CodebookSettings {
+  std::int64_t size = 0;
+  std::int64_t width = 0;
+  double decay = 0;  ///< Of the moving averages.
+  std::int64_t kmeans_iterations = 0;
+  /// Starts the moving sums at centre x count, as their meaning demands, and not at the centres.
+  bool weigh_start = true;
+  /// An entry is dead when its usage falls below this share of the mean usage; 0 revives none. A
+  /// share, unlike a count, means the same for any number of rows in a batch.
+  double revive_below = 0;
+};
+
+/// Vectors that follow the rows assigned to them by moving averages, without gradients. Rows are
+/// float32 [count, width].
+class Codebook {
+ public:
+  Codebook(const Scope& scope, const CodebookSettings& settings);
+
+  /// The index of each row's nearest entry; the lowest on a tie.
+  [[nodiscard]] Tensor nearest(const Tensor& rows) const;
+  [[nodiscard]] Tensor entries(const Tensor& codes) const;
+
+  /// Waits for the device only if the tensor that records it was written since the last call.
+  [[nodiscard]] bool started();
+  /// Fills the codebook by k-means, from the rows with the indices `first_centers`.
+  void start(const Tensor& rows, const Tensor& first_centers);
+  /// The same from random rows, which are distinct as far as there are enough.
+  void start(const Tensor& rows, Random& random);
+
+  /// Moves each entry towards the rows that were given its code.
+  void learn(const Tensor& rows, const Tensor& codes);
+  /// Moves dead entries onto random rows, at most one onto each.
+  void revive(const Tensor& rows, Random& random);
+
+ private:
+  /// The usage, kept away from zero so that it can divide; [size, 1].
+  [[nodiscard]] Tensor smoothed_usage() const;
+
+  CodebookSettings settings_;
+  Tensor started_;
+  Tensor usage_;  ///< The moving average of how many rows each entry gets.
+  Tensor entries_;
+  Tensor sums_;  ///< The moving average of the sum of those rows.
+  std::optional<std::int64_t> version_seen_started_;
+};
+
+}  // namespace flowrun

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "runtime/model.h"
+
+namespace flowrun {
+
+/// A one-way LSTM whose input and state have one width. Its tensors have PyTorch's names.
+class Lstm {
+ public:
+  Lstm(const Scope& scope, std::int64_t width, std::int64_t layers, bool zero_biases);
+
+  /// [time, batch, width] to the same, from a zero state.
+  Tensor operator()(const Tensor& input) const;
+
+ private:
+  std::int64_t layers_;
+  std::vector<Tensor> weights_;
+};
+
+}  // namespace flowrun

@@ -1,0 +1,103 @@
+#include "nodes/loss/balancer.h"
+
+#include <ATen/ATen.h>
+#include <fmt/format.h>
+#include <torch/csrc/autograd/autograd.h>
+
+#include <algorithm>
+
+#include "core/diagnostic.h"
+#include "core/text.h"
+
+namespace flowrun {
+namespace {
+
+/// Undefined when the loss has no value this time.
+Tensor find_loss(const std::vector<NamedValue>& losses, const std::string& name) {
+  const auto found = std::ranges::find(losses, name, &NamedValue::name);
+  if (found == losses.end() || found->value.absent()) return {};
+  if (found->value.is_list() || found->value.tensor().numel() != 1) {
+    throw InputError(fmt::format("the term '{}' is {}, not one number; take its mean",
+                                 printable(name), found->value.describe()));
+  }
+  return found->value.tensor().reshape({});
+}
+
+Tensor mean_item_norm(const Tensor& gradient) {
+  // In float64, where the squares of a tiny gradient do not vanish.
+  const Tensor items = at::atleast_1d(gradient).to(at::kDouble);
+  return items.reshape({items.size(0), -1}).square().sum(1).sqrt().mean();
+}
+
+}  // namespace
+
+Balancer::Balancer(const std::vector<Weight>& weights, double decay, at::Device device)
+    : decay_(decay) {
+  const auto options = at::TensorOptions(device).dtype(at::kDouble);
+  for (const Weight& weight : weights) {
+    terms_.push_back(
+        {.weight = weight, .norm_sum = at::zeros({}, options), .count = at::zeros({}, options)});
+  }
+}
+
+Tensor Balancer::balance(const Tensor& target, const std::vector<NamedValue>& losses,
+                         bool retain_tape) {
+  Tensor sum = at::zeros({}, target.options().dtype(at::kFloat));
+  std::vector<Share> shares;
+  for (const Term& term : terms_) {
+    const Tensor loss = find_loss(losses, term.weight.name);
+    if (!loss.defined() || term.weight.value == 0) continue;
+    sum = sum + loss.detach() * term.weight.value;
+    if (loss.requires_grad()) shares.push_back({.term = &term, .loss = loss});
+  }
+  if (!target.requires_grad() || !at::GradMode::is_enabled()) return sum;
+  const Tensor gradient = balanced_gradient(target, shares, retain_tape);
+  return sum + ((target - target.detach()) * gradient).sum();
+}
+
+Tensor Balancer::balanced_gradient(const Tensor& target, const std::vector<Share>& shares,
+                                   bool retain_tape) const {
+  constexpr double epsilon = 1e-12;
+  double total_weight = 0;
+  for (const Share& share : shares) total_weight += share.term->weight.value;
+
+  Tensor balanced = at::zeros_like(target, at::kFloat);
+  for (const Share& share : shares) {
+    const Term& term = *share.term;
+    // Losses may have a part of their tape in common, so only the last may free it.
+    const bool retain = retain_tape || &share != &shares.back();
+    const Tensor gradient = torch::autograd::grad({share.loss}, {target}, {}, retain,
+                                                  /*create_graph=*/false, /*allow_unused=*/true)
+                                .front();
+    if (!gradient.defined()) {
+      throw InputError(fmt::format(
+          "the term '{}' is not computed from 'at'; add it to the balancer's output instead",
+          printable(term.weight.name)));
+    }
+    term.norm_sum.mul_(decay_).add_(mean_item_norm(gradient));
+    term.count.mul_(decay_).add_(1);
+    const Tensor factor = (term.weight.value / total_weight) / (term.average_norm() + epsilon);
+    balanced += gradient.to(at::kFloat) * factor;
+  }
+  return balanced;
+}
+
+Tensor Balancer::Term::average_norm() const { return norm_sum / count.clamp_min(1); }
+
+Tensor Balancer::norms() const {
+  std::vector<Tensor> norms;
+  norms.reserve(terms_.size());
+  for (const Term& term : terms_) norms.push_back(term.average_norm());
+  return at::stack(norms);
+}
+
+TensorMap Balancer::state() const {
+  TensorMap state;
+  for (const Term& term : terms_) {
+    state.emplace(term.weight.name + ".norm_sum", term.norm_sum);
+    state.emplace(term.weight.name + ".count", term.count);
+  }
+  return state;
+}
+
+}  // namespace flowrun

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runtime/ports.h"
+
+namespace flowrun {
+
+/// Combines losses so that each one's share of the gradient at a tensor is set by its weight,
+/// whatever the loss's own scale: each gradient is divided by the moving average of its norm.
+class Balancer {
+ public:
+  struct Weight {
+    std::string name;
+    double value = 0;
+  };
+
+  Balancer(const std::vector<Weight>& weights, double decay, at::Device device);
+
+  /// A number whose value is the weighted sum of `losses`, and whose gradient at `target`, which is
+  /// [batch, ...], is the balanced one. A loss that is absent or constant has no share, and its
+  /// average stays. Unless `retain_tape`, the tape between the losses and `target` is spent.
+  Tensor balance(const Tensor& target, const std::vector<NamedValue>& losses, bool retain_tape);
+
+  /// The average norms in the order of the weights; 0 for a loss that has had no gradient yet.
+  [[nodiscard]] Tensor norms() const;
+  /// The float64 tensors that `balance` changes in place.
+  [[nodiscard]] TensorMap state() const;
+
+ private:
+  struct Term {
+    Weight weight;
+    Tensor norm_sum;  ///< Decays, as does `count`.
+    Tensor count;
+
+    [[nodiscard]] Tensor average_norm() const;
+  };
+  struct Share {
+    const Term* term;
+    Tensor loss;
+  };
+
+  Tensor balanced_gradient(const Tensor& target, const std::vector<Share>& shares,
+                           bool retain_tape) const;
+
+  std::vector<Term> terms_;
+  double decay_;
+};
+
+}  // namespace flowrun

@@ -1,0 +1,31 @@
+#include "nodes/models/audio_input.h"
+
+#include <fmt/format.h>
+
+#include "core/diagnostic.h"
+
+namespace flowrun {
+
+Tensor audio_input(const Value& value, std::int64_t channels, std::optional<std::int64_t> rate) {
+  if (!value.is_tensor() || value.tensor().dim() != 3 || value.tensor().numel() == 0) {
+    throw InputError(fmt::format(
+        "the model takes audio [batch, channels, samples], but got {}; wire it to the audio of a "
+        "'batch' node",
+        value.describe()));
+  }
+  if (value.tensor().size(1) != channels) {
+    throw InputError(fmt::format(
+        "the model has channels = {0}, but got {1}; mix the audio to {0}, or set the model's "
+        "'channels' to {2}",
+        channels, value.describe(), value.tensor().size(1)));
+  }
+  if (rate && value.is_audio() && value.audio().rate != *rate) {
+    throw InputError(fmt::format(
+        "the model works at {0} Hz, but got {1}; resample the audio to {0} Hz, or change the "
+        "model's 'sample_rate'",
+        *rate, value.describe()));
+  }
+  return value.tensor();
+}
+
+}  // namespace flowrun

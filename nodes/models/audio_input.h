@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "runtime/value.h"
+
+namespace flowrun {
+
+/// The tensor [batch, channels, samples] of a model's audio input. Throws InputError unless it has
+/// that shape and, where both the model and the value have a rate, the model's rate.
+Tensor audio_input(const Value& value, std::int64_t channels, std::optional<std::int64_t> rate);
+
+}  // namespace flowrun

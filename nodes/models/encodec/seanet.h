@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "nodes/layers/padding.h"
+#include "runtime/model.h"
+
+// SEANet, the convolutional encoder and decoder of EnCodec.
+namespace flowrun {
+
+struct SeanetSettings {
+  enum class Norm { none, weight, time_group };
+
+  std::int64_t channels = 0;
+  std::int64_t filters = 0;
+  std::int64_t latent = 0;
+  std::vector<std::int64_t> ratios;  ///< In the decoder's order.
+  std::int64_t residual_layers = 0;
+  std::int64_t lstm_layers = 0;
+  std::int64_t kernel_size = 0;
+  std::int64_t last_kernel_size = 0;
+  std::int64_t residual_kernel_size = 0;
+  std::int64_t dilation_growth = 0;
+  std::int64_t compress = 0;
+  bool conv_shortcut = false;
+  bool causal = false;
+  Norm norm = Norm::none;
+  Padding::Mode padding = Padding::Mode::zeros;
+  bool unit_gain = false;  ///< Starts with zero biases and weights that keep the signal's level.
+};
+
+/// A layer's place in the list is its number in the tensors' names.
+using SeanetLayers = std::vector<std::function<Tensor(const Tensor&)>>;
+
+/// [batch, channels, samples] to [batch, latent, ceil(samples / hop)].
+SeanetLayers seanet_encoder(const Scope& scope, const SeanetSettings& settings);
+/// [batch, latent, frames] to [batch, channels, frames * hop].
+SeanetLayers seanet_decoder(const Scope& scope, const SeanetSettings& settings);
+
+Tensor run_layers(const SeanetLayers& layers, Tensor signal);
+
+}  // namespace flowrun

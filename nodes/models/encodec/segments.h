@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "runtime/value.h"
+
+namespace flowrun {
+
+/// How audio is cut into overlapping pieces that are coded one by one; in samples.
+struct Segments {
+  std::int64_t length = 0;
+  std::int64_t stride = 0;
+
+  /// One piece for each multiple of `stride` in the audio. The last ones may be short.
+  [[nodiscard]] std::vector<Tensor> split(const Tensor& audio) const;
+  /// Cross-fades the pieces into one signal, which reaches as far as any of them. No piece may be
+  /// longer than the first.
+  [[nodiscard]] Tensor join(const std::vector<Tensor>& pieces) const;
+};
+
+}  // namespace flowrun

@@ -1,0 +1,198 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "nodes/models/encodec/settings.h"
+
+namespace flowrun {
+namespace {
+
+/// The first choice is the default.
+OptionSpec encodec_choice(std::string name, std::string help, std::vector<std::string> choices) {
+  return {.name = std::move(name),
+          .kind = OptionKind::text,
+          .help = std::move(help),
+          .fallback = choices.front(),
+          .choices = std::move(choices)};
+}
+
+std::vector<OptionSpec> encodec_options() {
+  using enum OptionKind;
+  return {
+      {"sample_rate", integer, "Of the audio, in Hz", 24000, between(1, 768000)},
+      {"channels", integer, "Of the audio", 1, between(1, 64)},
+      {"normalize", flag, "Codes the audio at unit loudness, and restores its level after", true},
+      {.name = "segment",
+       .kind = number,
+       .help = "Codes pieces of this many seconds one by one; the whole audio when left out",
+       .range = {.min = 0, .max = 3600, .above_min = true},
+       .optional = true},
+      {"overlap", number, "The share of a segment that the next one repeats", 0.01,
+       between(0, 0.9)},
+
+      {"filters", integer, "The outermost layers' width; each ratio doubles it", 32,
+       between(1, 1024)},
+      {"latent", integer, "The width of the latent and of the codebooks", 128, between(1, 4096)},
+      {"ratios", integers, "The decoder's strides; their product is the samples in a frame",
+       Literal::List{8, 5, 4, 2}, between(1, 64)},
+      {"residual_layers", integer, "Residual units for each ratio", 1, between(0, 8)},
+      {"lstm_layers", integer, "LSTM layers on each side of the latent", 2, between(0, 8)},
+      {"kernel_size", integer, "Of the first convolution of encoder and decoder", 7,
+       between(1, 255)},
+      {"last_kernel_size", integer, "Of their last convolution", 7, between(1, 255)},
+      {"residual_kernel_size", integer, "Of a residual unit's first convolution", 3,
+       between(1, 255)},
+      {"dilation_growth", integer, "Multiplies the dilation from one residual unit to the next", 2,
+       between(1, 4)},
+      {"compress", integer, "Divides the width inside a residual unit", 2, between(1, 64)},
+      {"conv_shortcut", flag, "A residual unit's shortcut is a convolution, not the identity",
+       true},
+      {"causal", flag, "Convolutions pad on the left only", true},
+      encodec_choice("norm", "How convolutions are normalized",
+                     {"weight_norm", "time_group_norm", "none"}),
+      encodec_choice("padding", "What convolutions pad with", {"reflect", "zeros"}),
+      encodec_choice("init",
+                     "PyTorch's starting weights, or zero biases and gains that keep the level",
+                     {"default", "unit_gain"}),
+
+      {"quantize", flag, "False gives a plain autoencoder, without codebooks", true},
+      {"codebook_size", integer, "Entries in each codebook", 1024, between(2, 65536)},
+      {"bandwidths", numbers, "In kbps, rising; the last sets the number of codebooks",
+       Literal::List{1.5, 3.0, 6.0, 12.0, 24.0}, above(0)},
+      {"codebook_decay", number, "Of the moving averages that the codebooks learn by", 0.99,
+       between(0, 1)},
+      {"kmeans_iterations", integer, "The most rounds of the k-means that starts a codebook", 50,
+       between(1, 1000)},
+      encodec_choice(
+          "kmeans_start",
+          "Whether the moving sums start at centre x count or, as upstream, at the centre",
+          {"counts", "upstream"}),
+      {"revive_below", number,
+       "Replaces entries used less than this share of the mean usage; 0 replaces none", 0.2,
+       between(0, 0.9)},
+      encodec_choice(
+          "straight_through",
+          "Whether the latent gets the decoder's gradient once, or once for each codebook",
+          {"once", "per_stage"}),
+      encodec_choice("commitment_gradient",
+                     "The codebooks whose commitment loss reaches the encoder",
+                     {"every_stage", "first_stage"})};
+}
+
+std::vector<MethodSpec> encodec_methods() {
+  const PortSpec audio{"audio", "[batch, channels, samples]"};
+  const PortSpec bandwidth{.name = "bandwidth",
+                           .help = "In kbps; all codebooks when left out",
+                           .optional = true,
+                           .gradient = Gradient::stops};
+  const PortSpec codes{.name = "codes",
+                       .help = "[batch, codebooks, frames], or a list with one for each segment",
+                       .optional = true,
+                       .gradient = Gradient::stops};
+  const PortSpec scale{.name = "scale",
+                       .help = "With `normalize`: the level [batch, 1], or a list of them",
+                       .optional = true};
+  const PortSpec length{.name = "length",
+                        .help = "The samples in the audio",
+                        .optional = true,
+                        .gradient = Gradient::stops};
+  const PortSpec latent{.name = "latent",
+                        .help = "[batch, latent, frames] before quantizing, or a list of them",
+                        .optional = true};
+  return {{.name = "forward",
+           .help = "Encodes and decodes; in training the codebooks learn",
+           .inputs = {audio, bandwidth},
+           .outputs = {{"audio", "The reconstruction"},
+                       {"commitment", "The loss that draws the latent towards its codes"},
+                       codes,
+                       {"usage", "The share of the codebooks' entries that this batch picked"},
+                       {"perplexity", "Of this batch's codes, averaged over the codebooks"}}},
+          {.name = "encode",
+           .help = "Audio to codes; the codebooks never learn",
+           .inputs = {audio, bandwidth},
+           .outputs = {codes, scale, length, latent}},
+          {.name = "decode",
+           .help = "Codes, or else a latent, to audio",
+           .inputs = {codes, scale, length, latent},
+           .outputs = {audio}}};
+}
+
+/// False when the sizes are too wrong to derive others from.
+bool check_seanet_size(const Options& options, const Complain& complain) {
+  constexpr std::size_t max_ratios = 8;
+  constexpr double max_width = 8192;
+  const std::size_t ratios = options.integers("ratios").size();
+  if (ratios == 0 || ratios > max_ratios) {
+    complain("ratios", fmt::format("'ratios' has {} entries", ratios),
+             fmt::format("list 1 to {} strides, such as [8, 5, 4, 2]", max_ratios));
+    return false;
+  }
+  const double width = options.number("filters") * std::exp2(ratios);
+  if (width > max_width) {
+    complain(
+        "filters",
+        fmt::format("the widest layer would have {} channels; the limit is {}", width, max_width),
+        "lower 'filters', or list fewer ratios");
+  }
+  if (options.integer("compress") > options.integer("filters")) {
+    complain("filters",
+             fmt::format("filters = {} leaves no channel after compress = {}",
+                         options.integer("filters"), options.integer("compress")),
+             "raise 'filters', or lower 'compress'");
+  }
+  return true;
+}
+
+void check_bandwidths(const Options& options, const EncodecSettings& settings,
+                      const Complain& complain) {
+  constexpr std::int64_t max_codebooks = 1024;
+  const std::vector<double> kbps = options.numbers("bandwidths");
+  if (kbps.empty() || !std::ranges::is_sorted(kbps)) {
+    complain("bandwidths",
+             fmt::format("bandwidths = {} is no rising list", options.literal("bandwidths").str()),
+             "list them from the lowest to the highest, such as [1.5, 3, 6]");
+  } else if (settings.codebooks_within(kbps.front()) == 0) {
+    complain("bandwidths",
+             fmt::format("{:g} kbps is less than the {:g} kbps that one codebook takes",
+                         kbps.front(), settings.kbps_per_codebook()),
+             "raise the bandwidth or the ratios, or lower 'codebook_size'");
+  } else if (settings.quantizer.codebooks > max_codebooks) {
+    complain("bandwidths",
+             fmt::format("{:g} kbps takes {} codebooks; the limit is {}", kbps.back(),
+                         settings.quantizer.codebooks, max_codebooks),
+             "give bandwidths in kbps, such as 6 for 6000 bits a second");
+  }
+}
+
+void check_encodec(const Options& options, const std::vector<std::string>& /*wires*/,
+                   const Complain& complain) {
+  if (options.flag("causal") && options.text("norm") == "time_group_norm") {
+    complain("norm", "time_group_norm looks at the whole audio, so the model cannot be causal",
+             "set causal = false, or choose another norm");
+  }
+  if (!check_seanet_size(options, complain)) return;
+  const EncodecSettings settings(options);
+  if (settings.segments && settings.segments->length < settings.hop()) {
+    complain("segment",
+             fmt::format("segment = {:g} is shorter than one frame of {} samples",
+                         options.number("segment"), settings.hop()),
+             "give the segment in seconds, such as 1.0");
+  }
+  if (options.flag("quantize")) check_bandwidths(options, settings, complain);
+}
+
+}  // namespace
+
+ModelSpec encodec_spec() {
+  return {.type = "encodec",
+          .help = "The EnCodec audio codec: encoder, residual vector quantizer and decoder",
+          .options = encodec_options(),
+          .methods = encodec_methods(),
+          .check = check_encodec};
+}
+
+}  // namespace flowrun

@@ -1,0 +1,71 @@
+#include "nodes/spectral/mel.h"
+
+#include <ATen/ATen.h>
+
+#include <cmath>
+#include <tuple>
+
+#include "nodes/layers/full_precision.h"
+#include "nodes/spectral/constant_cache.h"
+
+namespace flowrun {
+namespace {
+
+// Slaney's scale is linear up to the knee, and then multiplies the frequency by 6.4 in 27 mels.
+constexpr double knee_hz = 1000;
+constexpr double knee_mel = 15;
+
+double log_hz_per_mel() { return std::log(6.4) / 27; }
+
+double hz_to_mel(double hz) {
+  return hz < knee_hz ? hz * knee_mel / knee_hz
+                      : knee_mel + (std::log(hz / knee_hz) / log_hz_per_mel());
+}
+
+Tensor mel_to_hz(const Tensor& mel) {
+  return at::where(mel < knee_mel, mel * (knee_hz / knee_mel),
+                   knee_hz * ((mel - knee_mel) * log_hz_per_mel()).exp());
+}
+
+Tensor make_mel_filters(const MelSettings& settings) {
+  const Tensor edges =
+      mel_to_hz(at::linspace(hz_to_mel(settings.min_hz), hz_to_mel(settings.max_hz),
+                             settings.mels + 2, at::kDouble))
+          .unsqueeze(1);
+  const Tensor low = edges.narrow(0, 0, settings.mels);
+  const Tensor peak = edges.narrow(0, 1, settings.mels);
+  const Tensor high = edges.narrow(0, 2, settings.mels);
+  const Tensor hz =
+      at::arange((settings.n_fft / 2) + 1, at::kDouble) * settings.rate / settings.n_fft;
+  const Tensor triangles = at::minimum((hz - low) / (peak - low), (high - hz) / (high - peak));
+  return (triangles.clamp_min(0) * 2 / (high - low)).to(at::kFloat);
+}
+
+}  // namespace
+
+Tensor mel_filters(const MelSettings& settings, at::Device device) {
+  static ConstantCache<std::tuple<std::int64_t, std::int64_t, std::int64_t, double, double>> cache;
+  return cache.get({settings.rate, settings.n_fft, settings.mels, settings.min_hz, settings.max_hz},
+                   device, [&] { return make_mel_filters(settings); });
+}
+
+Tensor to_mel(const Tensor& spectrogram, const MelSettings& settings) {
+  const FullPrecision full_precision;
+  return at::matmul(spectrogram, mel_filters(settings, spectrogram.device()).t());
+}
+
+StftSettings MelScale::stft() const {
+  const std::int64_t hop = window / 4;
+  return {.n_fft = window, .hop = hop, .window = window, .padding = (window - hop) / 2};
+}
+
+Tensor log_mel_power(const Tensor& audio, std::int64_t rate, const MelScale& scale) {
+  const MelSettings filters{.rate = rate,
+                            .n_fft = scale.window,
+                            .mels = scale.mels,
+                            .max_hz = static_cast<double>(rate) / 2};
+  const Tensor power = spectral_power(short_time_spectrum(audio, scale.stft()));
+  return to_mel(power, filters).clamp_min(scale.floor).log10();
+}
+
+}  // namespace flowrun

@@ -1,0 +1,54 @@
+#include "nodes/spectral/stft.h"
+
+#include <ATen/ATen.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <tuple>
+#include <vector>
+
+#include "nodes/layers/padding.h"
+#include "nodes/spectral/constant_cache.h"
+
+namespace flowrun {
+namespace {
+
+Tensor stft_window(const StftSettings& settings, at::Device device) {
+  static ConstantCache<std::tuple<std::int64_t, std::int64_t, bool>> cache;
+  return cache.get({settings.n_fft, settings.window, settings.normalized}, device, [&] {
+    Tensor window = at::hann_window(settings.window, /*periodic=*/true, at::kDouble);
+    if (settings.normalized) window /= window.norm();
+    const std::int64_t spare = settings.n_fft - settings.window;
+    return at::constant_pad_nd(window, {spare / 2, spare - (spare / 2)}).to(at::kFloat);
+  });
+}
+
+}  // namespace
+
+std::int64_t StftSettings::min_samples() const {
+  return std::max(n_fft - (2 * padding), padding + 1);
+}
+
+AudioTooShort::AudioTooShort(std::int64_t samples, std::int64_t min_samples)
+    : InputError(fmt::format("the audio has {} samples, but the spectrogram needs at least {}; use "
+                             "longer audio or shorter windows",
+                             samples, min_samples)) {}
+
+Tensor short_time_spectrum(const Tensor& audio, const StftSettings& settings) {
+  const std::int64_t samples = audio.size(-1);
+  if (samples < settings.min_samples()) throw AudioTooShort(samples, settings.min_samples());
+  const Tensor padded = pad_ends(
+      audio.to(at::kFloat).reshape({-1, samples}),
+      {.left = settings.padding, .right = settings.padding, .mode = Padding::Mode::reflect});
+  std::vector<std::int64_t> shape = audio.sizes().vec();
+  shape.back() = padded.size(-1);
+  const Tensor frames = padded.reshape(shape).unfold(-1, settings.n_fft, settings.hop);
+  return at::fft_rfft(frames * stft_window(settings, audio.device()));
+}
+
+Tensor spectral_power(const Tensor& spectrum) {
+  const std::vector<Tensor> squares = at::view_as_real(spectrum).square().unbind(-1);
+  return squares[0] + squares[1];
+}
+
+}  // namespace flowrun
