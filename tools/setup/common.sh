@@ -14,7 +14,7 @@ die() {
 
 have() { command -v "$1" >/dev/null; }
 
-# As many jobs as there are cores and memory for: a file that includes LibTorch takes up to 3 GiB.
+# As many jobs as cores and memory permit, allowing 3 GiB for a file that includes LibTorch.
 job_count() {
   local kib limit jobs
   kib=$(awk '/^MemAvailable:/ { print $2 }' /proc/meminfo)
