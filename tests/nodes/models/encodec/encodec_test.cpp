@@ -1,0 +1,288 @@
+#include <ATen/ATen.h>
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+
+#include "nodes/models/encodec/settings.h"
+#include "tests/support/direct_calls.h"
+#include "tests/support/vectors.h"
+
+namespace flowrun::test {
+namespace {
+
+using List = Literal::List;
+using testing::HasSubstr;
+
+Literal::Table plus(Literal::Table options, const Literal::Table& more) {
+  options.insert(options.end(), more.begin(), more.end());
+  return options;
+}
+
+Literal::Table small_mono() {
+  return {{"filters", 4},
+          {"latent", 8},
+          {"ratios", List{5, 3}},
+          {"codebook_size", 32},
+          {"bandwidths", List{8, 32}},
+          {"revive_below", 0},
+          {"straight_through", "per_stage"}};
+}
+
+Literal::Table stereo_48k() {
+  return {{"sample_rate", 48000},      {"channels", 2},  {"causal", false},
+          {"norm", "time_group_norm"}, {"segment", 1.0}, {"bandwidths", List{3, 6, 12, 24}}};
+}
+
+Literal::Table small_stereo() {
+  return plus(stereo_48k(), {{"filters", 4},
+                             {"latent", 6},
+                             {"residual_layers", 2},
+                             {"ratios", List{4, 3}},
+                             {"codebook_size", 32},
+                             {"bandwidths", List{20, 60}},
+                             {"segment", 0.005},
+                             {"overlap", 0.1},
+                             {"revive_below", 0}});
+}
+
+struct EncodecCase {
+  std::string name;
+  Literal::Table options;
+  int bandwidth = 0;
+};
+
+void PrintTo(const EncodecCase& tested, std::ostream* out) { *out << tested.name; }
+
+class EncodecReference : public testing::TestWithParam<EncodecCase> {
+ protected:
+  EncodecReference() { vectors.load("w.", codec.model()); }
+
+  PortValues call(const std::string& method, bool training = false) {
+    return codec.call(method, {{"audio", vectors["in.x"]}, {"bandwidth", GetParam().bandwidth}},
+                      training);
+  }
+
+  Vectors vectors{"encodec/generator_" + GetParam().name};
+  DirectModel codec{"encodec", GetParam().options};
+};
+
+TensorMap numbered(const std::vector<Tensor>& tensors) {
+  TensorMap by_number;
+  for (const Tensor& tensor : tensors) by_number.emplace(std::to_string(by_number.size()), tensor);
+  return by_number;
+}
+
+/// The output of each layer, under the name of its tensors.
+void trace_layers(const SeanetLayers& layers, const std::string& name, Tensor signal,
+                  TensorMap& trace) {
+  for (std::size_t index = 0; index < layers.size(); ++index) {
+    signal = layers[index](signal);
+    trace.emplace(fmt::format("{}.model.{}", name, index), signal);
+  }
+}
+
+TEST_P(EncodecReference, Layers) {
+  const EncodecSettings settings(options_with(encodec_spec().options, GetParam().options));
+  LayerHost host;
+  const SeanetLayers encoder = seanet_encoder(host.scope() / "encoder", settings.seanet);
+  const ResidualQuantizer quantizer(host.scope() / "quantizer" / "vq", settings.quantizer);
+  const SeanetLayers decoder = seanet_decoder(host.scope() / "decoder", settings.seanet);
+  vectors.load("w.", host);
+
+  const Tensor audio = vectors["in.x"];
+  const Tensor first = settings.segments ? settings.segments->split(audio).front() : audio;
+  TensorMap trace;
+  trace_layers(encoder, "encoder", first / vectors["eval.scale.0"].unsqueeze(-1), trace);
+  trace_layers(decoder, "decoder", quantizer.decode(vectors["eval.codes.0"]), trace);
+  EXPECT_MATCHES(trace, vectors.under("mid."), 1e-5);
+}
+
+TEST_P(EncodecReference, EncodeAndDecode) {
+  PortValues coded = call("encode", /*training=*/true);
+  EXPECT_MATCHES(numbered(coded["latent"].tensors()), vectors.under("eval.latent."), 1e-5);
+  EXPECT_MATCHES(numbered(coded["codes"].tensors()), vectors.under("eval.codes."), 0);
+  EXPECT_MATCHES(numbered(coded["scale"].tensors()), vectors.under("eval.scale."), 1e-5);
+  PortValues decoded = codec.call(
+      "decode",
+      {{"codes", coded["codes"]}, {"scale", coded["scale"]}, {"length", coded["length"]}});
+  EXPECT_MATCHES(decoded["audio"].tensor(), vectors["eval.y"], 1e-5);
+  EXPECT_MATCHES(codec.model().state(), vectors.under("w."), 0);
+}
+
+TEST_P(EncodecReference, Evaluation) {
+  EXPECT_MATCHES(call("forward")["audio"].tensor(), vectors["eval.y"], 1e-5);
+  EXPECT_MATCHES(codec.model().state(), vectors.under("w."), 0);
+}
+
+TEST_P(EncodecReference, Training) {
+  PortValues result = call("forward", /*training=*/true);
+  EXPECT_MATCHES(result["audio"].tensor(), vectors["train.y"], 1e-5);
+  EXPECT_MATCHES(result["commitment"].tensor(), vectors["train.l_w"], 1e-5);
+  EXPECT_MATCHES(codec.model().state(), vectors.under("after."), 1e-5);
+}
+
+INSTANTIATE_TEST_SUITE_P(Encodec, EncodecReference,
+                         testing::Values(EncodecCase{"causal_mono", small_mono(), 24},
+                                         EncodecCase{"stereo", small_stereo(), 40}),
+                         testing::PrintToStringParamName());
+
+TEST(Encodec, MatchesTheReferenceGradients) {
+  const Vectors vectors("encodec/generator_causal_mono");
+  DirectModel codec("encodec", small_mono());
+  vectors.load("w.", codec.model());
+  PortValues result = codec.call("forward", {{"audio", vectors["in.x"]}, {"bandwidth", 24}}, true);
+  const Tensor loss =
+      (result["audio"].tensor() * vectors["in.dy"]).sum() + result["commitment"].tensor();
+  EXPECT_MATCHES(codec.gradients(loss), vectors.under("grad."), 1e-4);
+}
+
+TEST(Encodec, HasThePublishedSizes) {
+  using enum ModelTensor::Role;
+  const DirectModel mono("encodec", {});
+  EXPECT_EQ(mono.count(parameter, "encoder"), 7'425'792);
+  EXPECT_EQ(mono.count(parameter), 14'851'810);
+  EXPECT_EQ(mono.count(buffer), 8'421'408);
+  const DirectModel stereo("encodec", stereo_48k());
+  EXPECT_EQ(stereo.count(parameter, "encoder"), 7'428'336);
+  EXPECT_EQ(stereo.count(parameter), 14'856'294);
+  EXPECT_EQ(stereo.count(buffer), 4'210'704);
+}
+
+TEST(Encodec, JoinsSegmentsWhenAnEarlierOneEndsAfterTheLast) {
+  DirectModel codec("encodec",
+                    plus(stereo_48k(), {{"filters", 2}, {"latent", 4}, {"quantize", false}}));
+  const Tensor output =
+      codec.call("forward", {{"audio", Random(1).normal({1, 2, 47681})}})["audio"].tensor();
+  EXPECT_EQ(output.size(-1), 47681);
+  EXPECT_TRUE(output.isfinite().all().item<bool>());
+
+  const Segments segments{.length = 10, .stride = 2};
+  const Tensor audio = Random(1).normal({2, 1, 15});
+  EXPECT_MATCHES(segments.join(segments.split(audio)), audio, 1e-6);
+}
+
+TEST(Encodec, TakesAudioOfAnyLength) {
+  for (const Literal::Table& options : {small_mono(), plus(small_stereo(), {{"channels", 1}})}) {
+    DirectModel codec("encodec", options);
+    for (const std::int64_t samples : {1, 2, 7, 16, 217}) {
+      const Tensor output =
+          codec.call("forward", {{"audio", Random(1).normal({1, 1, samples})}}, true)["audio"]
+              .tensor();
+      EXPECT_EQ(output.size(-1), samples);
+      EXPECT_TRUE(output.isfinite().all().item<bool>());
+    }
+  }
+}
+
+TEST(Encodec, IsFiniteOnSilence) {
+  DirectModel codec("encodec", plus(small_mono(), {{"init", "unit_gain"}, {"revive_below", 0.2}}));
+  const Tensor silence = at::zeros({2, 1, 300}).requires_grad_(true);
+  for (int step = 0; step < 2; ++step) {
+    PortValues result = codec.call("forward", {{"audio", silence}}, true);
+    const Tensor loss = result["audio"].tensor().sum() + result["commitment"].tensor();
+    EXPECT_TRUE(gradient_of(loss, silence).isfinite().all().item<bool>());
+    for (const TensorMap& tensors : {codec.gradients(loss), codec.model().state()}) {
+      for (const auto& [name, tensor] : tensors)
+        EXPECT_TRUE(tensor.isfinite().all().item<bool>()) << name;
+    }
+  }
+}
+
+TEST(Encodec, DependsOnlyOnItsSeed) {
+  const auto trained = [](std::uint64_t seed) {
+    DirectModel codec("encodec", plus(small_mono(), {{"revive_below", 0.2}}), seed);
+    Random data(1);
+    for (int step = 0; step < 3; ++step)
+      codec.call("forward", {{"audio", data.normal({2, 1, 150})}}, true);
+    return codec.model().state();
+  };
+  EXPECT_MATCHES(trained(1), trained(1), 0);
+  EXPECT_FALSE(matches(trained(1), trained(2), 0.1));
+}
+
+TEST(Encodec, KeepsTheRateAndLengthsOfTheAudio) {
+  DirectModel codec("encodec", small_mono());
+  const Value audio(Random(1).normal({2, 1, 100}), {.rate = 24000, .lengths = {100, 60}});
+  PortValues result = codec.call("forward", {{"audio", audio}}, true);
+  EXPECT_EQ(result["audio"].audio().rate, 24000);
+  EXPECT_THAT(result["audio"].audio().lengths, testing::ElementsAre(100, 60));
+  EXPECT_THAT(result["codes"].tensor().sizes().vec(), testing::ElementsAre(2, 4, 7));
+  EXPECT_GT(result["usage"].number(), 0);
+  EXPECT_GT(result["perplexity"].number(), 1);
+}
+
+TEST(Encodec, IsAPlainAutoencoderWithoutTheQuantizer) {
+  DirectModel codec("encodec", plus(small_mono(), {{"quantize", false},
+                                                   {"lstm_layers", 0},
+                                                   {"norm", "none"},
+                                                   {"padding", "zeros"},
+                                                   {"conv_shortcut", false}}));
+  EXPECT_EQ(codec.count(ModelTensor::Role::buffer), 0);
+  EXPECT_TRUE(codec.model().state().contains("encoder.model.9.conv.conv.weight"));
+  const Tensor audio = Random(1).normal({2, 1, 90});
+  PortValues coded = codec.call("encode", {{"audio", audio}});
+  EXPECT_TRUE(coded["codes"].absent());
+  EXPECT_MATCHES(
+      codec.call("decode", {{"latent", coded["latent"]}, {"scale", coded["scale"]}})["audio"]
+          .tensor(),
+      codec.call("forward", {{"audio", audio}})["audio"].tensor(), 0);
+  EXPECT_INPUT_ERROR(codec.call("forward", {{"audio", audio}, {"bandwidth", 8}}),
+                     "quantize = false");
+}
+
+TEST(Encodec, StartsWithUnitGainsOnRequest) {
+  const DirectModel codec("encodec", plus(small_mono(), {{"init", "unit_gain"}}));
+  for (const auto& [name, tensor] : codec.model().state()) {
+    const double gain = name.find(".block.") == std::string::npos ? 1 : 0.5;
+    if (name.ends_with("weight_g")) {
+      EXPECT_MATCHES(tensor, at::full_like(tensor, gain), 0) << name;
+    } else if (name.find("bias") != std::string::npos) {
+      EXPECT_MATCHES(tensor, at::zeros_like(tensor), 0) << name;
+    }
+  }
+}
+
+TEST(Encodec, StartsAsPyTorchDoesByDefault) {
+  const TensorMap state = DirectModel("encodec", small_mono()).model().state();
+  const Tensor direction = state.at("decoder.model.3.convtr.convtr.weight_v");  // [16, 8, 10]
+  EXPECT_NEAR(direction.abs().max().item<double>(), 1 / std::sqrt(80), 1e-3);
+  EXPECT_MATCHES(state.at("decoder.model.3.convtr.convtr.weight_g"),
+                 direction.square().sum({1, 2}, /*keepdim=*/true).sqrt(), 1e-6);
+}
+
+TEST(Encodec, RefusesInputThatDoesNotFit) {
+  DirectModel codec("encodec", small_mono());
+  const Tensor audio = at::ones({1, 1, 30});
+  const auto forward = [&](const Value& input, const Value& bandwidth = {}) {
+    return codec.call("forward", {{"audio", input}, {"bandwidth", bandwidth}});
+  };
+  EXPECT_INPUT_ERROR(forward(Value(audio, {.rate = 16000})), "resample the audio to 24000 Hz");
+  EXPECT_INPUT_ERROR(forward(at::ones({1, 2, 30})), "channels = 1");
+  EXPECT_INPUT_ERROR(forward(audio[0]), "[batch, channels, samples]");
+  EXPECT_INPUT_ERROR(forward(audio, 40), "8 to 32 kbps, not 40");
+  EXPECT_INPUT_ERROR(forward(audio, 1.5), "8 to 32 kbps, not 1.5");
+
+  const Tensor codes = at::zeros({1, 4, 2}, at::kLong);
+  EXPECT_INPUT_ERROR(codec.call("decode", {{"codes", codes + 32}}), "span 0 to 31");
+  EXPECT_INPUT_ERROR(codec.call("decode", {{"codes", codes.repeat({1, 2, 1})}}),
+                     "at most 4 codebooks");
+  EXPECT_INPUT_ERROR(codec.call("decode", {{"codes", codes}, {"length", 31}}), "1 to 30 samples");
+  EXPECT_INPUT_ERROR(codec.call("decode", {{"codes", std::vector{codes, codes}}}), "2 segments");
+  EXPECT_INPUT_ERROR(codec.call("decode", {}), "exactly one");
+}
+
+TEST(Encodec, ChecksItsOptionsAgainstEachOther) {
+  EXPECT_EQ(complaints("encodec", {}), "");
+  EXPECT_EQ(complaints("encodec", stereo_48k()), "");
+  EXPECT_THAT(complaints("encodec", {{"norm", "time_group_norm"}}), HasSubstr("cannot be causal"));
+  EXPECT_THAT(complaints("encodec", {{"ratios", List{}}}), HasSubstr("0 entries"));
+  EXPECT_THAT(complaints("encodec", {{"ratios", List{5, 4, 4}}}),
+              HasSubstr("3 kbps that one codebook"));
+  EXPECT_THAT(complaints("encodec", {{"bandwidths", List{6, 3}}}), HasSubstr("no rising list"));
+  EXPECT_THAT(complaints("encodec", {{"bandwidths", List{6, 6000}}}), HasSubstr("8000 codebooks"));
+  EXPECT_THAT(complaints("encodec", {{"filters", 1024}}), HasSubstr("16384 channels"));
+  EXPECT_THAT(complaints("encodec", {{"filters", 1}}), HasSubstr("leaves no channel"));
+  EXPECT_THAT(complaints("encodec", {{"segment", 0.001}}), HasSubstr("320 samples"));
+}
+
+}  // namespace
+}  // namespace flowrun::test
