@@ -6,6 +6,8 @@ function(flowrun_test_program name library)
   target_link_libraries(${name} PRIVATE ${library} GTest::gmock GTest::gtest_main)
   target_compile_definitions(${name} PRIVATE
     FLOWRUN_SOURCE_DIR="${PROJECT_SOURCE_DIR}" FLOWRUN_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+  # The work is done in the libraries; optimizing assertions would only triple the build time.
+  target_compile_options(${name} PRIVATE -O0)
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
 
