@@ -19,6 +19,8 @@ struct Location {
   int line = 0;
   int column = 0;
 
+  bool operator==(const Location&) const = default;
+
   /// "file:line:column", or less when less is known.
   [[nodiscard]] std::string str() const;
 };

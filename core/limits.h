@@ -11,7 +11,7 @@ constexpr std::size_t files = 256;
 constexpr std::size_t file_depth = 32;
 /// Parts of one dotted key, and levels of tables and lists inside each other.
 constexpr std::size_t key_depth = 32;
-constexpr std::size_t table_keys = 4096;
+constexpr std::size_t table_keys = 5000;
 constexpr std::size_t expression_bytes = 16 << 10;
 /// Brackets inside each other, and operators in a chain.
 constexpr std::size_t expression_depth = 200;
@@ -20,8 +20,10 @@ constexpr std::size_t param_depth = 32;
 /// One value after `${...}`.
 constexpr std::size_t value_bytes = 1 << 20;
 /// All values together, after `${...}` and subgraphs.
-constexpr std::size_t expanded_bytes = 16 << 20;
+constexpr std::size_t expanded_bytes = 4 << 20;
 constexpr std::size_t subgraph_depth = 16;
+/// Flows that evaluate each other in a chain.
+constexpr std::size_t eval_depth = 16;
 /// Over all flows, with subgraphs expanded.
 constexpr std::size_t nodes = 5000;
 /// Messages reported for one graph.

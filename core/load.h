@@ -17,6 +17,8 @@ struct LoadRequest {
   /// The flow to be run, if any. A param without a value is an error only if this flow, a flow
   /// that it evaluates, a model or an optimizer reads it; other flows that read one are left out.
   std::string flow = {};
+  /// The graph is only to be drawn: keys that read a param without a value are left out instead.
+  bool for_drawing = false;
 };
 
 struct LoadResult {

@@ -31,7 +31,7 @@ enum class OptionKind {
   model_map,      ///< Model names to model names.
   optimizer,
   flow,
-  any,  ///< Checked by the type's own `check`.
+  any,  ///< Checked by the type's own `check`. One named "path" holds paths, made absolute.
 };
 
 struct Range {

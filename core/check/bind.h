@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "core/check/context.h"
+
+namespace flowrun {
+
+/// What an expression may read; each takes in those before it.
+enum class Reads { epoch_length, lengths, run, nodes };
+
+/// Binds a name that is no clock or state. Reports a bad one and gives nothing.
+using BindNode = std::function<std::optional<Expr>(const std::string& name, const Location& where)>;
+
+/// Parses, binds and folds an expression, a number, a flag or `{ value = ... }`, whose `${...}`
+/// are already worked out. Each bound name has its place in `value.where`. Nothing after an error.
+std::optional<Expr> bind_expr(const Literal& written, Reads reads, const Place& place,
+                              const BindNode& bind_node = {});
+
+/// Reports a name that means nothing in an expression, and is perhaps one of `nodes` misspelt.
+void report_unknown_name(const std::string& name, const Location& where,
+                         std::vector<std::string> nodes, const Place& place);
+
+}  // namespace flowrun

@@ -1,0 +1,112 @@
+#include "core/load.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/check/declarations.h"
+#include "core/check/flows.h"
+#include "core/plan/plan.h"
+#include "core/plan/settings.h"
+#include "core/read/arguments.h"
+#include "core/read/document.h"
+#include "core/read/table.h"
+#include "core/read/toml.h"
+#include "core/text.h"
+
+namespace flowrun {
+namespace {
+
+void report_unset(const std::vector<UnsetParam>& params, Report& report) {
+  for (const UnsetParam& param : params) {
+    // A misspelt argument was meant to set it.
+    if (report.excused.contains(param.name)) continue;
+    report.error(param.where, fmt::format("the param {} has no value", in_quotes(param.name)),
+                 fmt::format("add {}=... to the command{}", param.name,
+                             param.help.empty() ? "" : " (" + param.help + ")"));
+  }
+}
+
+void warn_of_idle_models(const Graph& graph, std::set<std::string> changed, Report& report) {
+  for (const auto& model : graph.init.models) {
+    if (!graph.init.from.empty()) changed.insert(model.first);
+  }
+  if (!graph.init.from.empty() && graph.init.models.empty()) return;
+  for (const GraphModel& model : graph.models) {
+    if (changed.contains(model.name) || !model.weights.empty() || !model.copy_of.empty()) continue;
+    report.warning(model.where,
+                   fmt::format("nothing trains or loads the model '{}', so its weights stay random",
+                               model.name),
+                   "list it in an optimizer that is updated, or give it weights = \"...\"");
+  }
+}
+
+/// Fills in the graph's flows. Returns the models that any flow changes, even one that is left out.
+std::set<std::string> read_flows(const LoadRequest& request, LoadContext& load,
+                                 FlowChecker& flows) {
+  const std::vector<std::string> names = keys_of(load.document.find("flow"));
+  if (names.empty() && load.report.excused.empty()) {
+    load.report.error(load.document.where, "the graph has no flow",
+                      "declare [flow.train], and its nodes as [train.<name>]");
+  } else if (!names.empty() && !request.flow.empty() && !holds(names, request.flow)) {
+    load.report.unknown(load.document.where, "flow", request.flow, names);
+  }
+  std::set<std::string> changed;
+  for (const std::string& name : names) {
+    const FlowChecker::Checked& checked = *flows.check(name);
+    for (const GraphNode& node : checked.draft.flow.nodes) {
+      for (std::string& model : models_changed_by(node, load.graph))
+        changed.insert(std::move(model));
+    }
+    if (name == request.flow && !request.for_drawing) report_unset(checked.unset, load.report);
+    if (checked.unset.empty() || request.for_drawing)
+      load.graph.flows.push_back(checked.draft.flow);
+  }
+  return changed;
+}
+
+bool has_errors(const Diagnostics& diagnostics) {
+  return std::ranges::count(diagnostics, Diagnostic::Severity::error, &Diagnostic::severity) > 0;
+}
+
+void load_into(Graph& graph, const LoadRequest& request, const Catalog& catalog, Report& report) {
+  Literal document = read_document(request.file, report);
+  apply_arguments(request, document, graph, report);
+  check_sections(document, report);
+  Literal resolved = document;
+  Params params(report);
+  LoadContext load{catalog, report, document, params, graph, resolved};
+  FlowChecker flows(load);
+  load.flow = [&](const Literal& name) {
+    const FlowChecker::Checked* checked = flows.check(name);
+    return checked != nullptr && checked->outputs_known ? &checked->draft.flow : nullptr;
+  };
+  read_params(load);
+  read_declarations(load);
+  const std::vector<UnsetParam> unset = report.tally.unset;
+  if (!request.for_drawing) report_unset(unset, report);
+  std::set<std::string> changed = read_flows(request, load, flows);
+  if (has_errors(report.sorted()) || !unset.empty()) return;
+  warn_of_idle_models(graph, std::move(changed), report);
+  graph.settings = list_settings(graph);
+  graph.resolved_toml = write_toml(resolved);
+}
+
+}  // namespace
+
+bool LoadResult::ok() const { return !has_errors(diagnostics); }
+
+LoadResult load_graph(const LoadRequest& request, const Catalog& catalog) {
+  LoadResult result;
+  result.graph.name = request.file.stem();
+  Report report;
+  try {
+    load_into(result.graph, request, catalog, report);
+  } catch (const LoadStopped&) {
+    result.graph.flows.clear();
+  }
+  result.diagnostics = report.sorted();
+  return result;
+}
+
+}  // namespace flowrun

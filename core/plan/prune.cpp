@@ -1,0 +1,99 @@
+#include <algorithm>
+
+#include "core/check/conditions.h"
+#include "core/check/options.h"
+#include "core/plan/plan.h"
+#include "core/plan/reads.h"
+
+namespace flowrun {
+namespace {
+
+/// Tells which expressions are absent on every step, as the nodes above are found never to run.
+class Absences {
+ public:
+  [[nodiscard]] bool always_absent(const Expr& expr) const {
+    if (expr.kind == Expr::Kind::wire) return ports_.contains({expr.index, expr.port});
+    const auto absent = [&](const Expr& arg) { return always_absent(arg); };
+    if (expr.args.empty()) return false;
+    // These may never look at their later arguments.
+    if (expr.name == "and" || expr.name == "or") return absent(expr.args[0]);
+    if (expr.name == "where")
+      return absent(expr.args[0]) || (absent(expr.args[1]) && absent(expr.args[2]));
+    return std::ranges::any_of(expr.args, absent);
+  }
+
+  void add_skipped(const GraphNode& node, int index) {
+    for (int port = 0; port < std::ssize(node.outputs); ++port) {
+      const std::optional<Expr>* otherwise =
+          port < std::ssize(node.otherwise) ? &node.otherwise[port] : nullptr;
+      if (otherwise == nullptr || !*otherwise || always_absent(**otherwise))
+        ports_.insert({index, port});
+    }
+  }
+
+ private:
+  std::set<std::pair<int, int>> ports_;
+};
+
+void prune_never_running(GraphFlow& flow) {
+  Absences absences;
+  const auto lacks = [&](const Wire& wire) {
+    return !wire.optional && absences.always_absent(wire.expr);
+  };
+  const auto is_pruned = [&](int index) { return flow.nodes[index].pruned; };
+  for (int i = 0; i < std::ssize(flow.nodes); ++i) {
+    GraphNode& node = flow.nodes[i];
+    node.pruned = is_switched_off(node) || (node.when && absences.always_absent(*node.when)) ||
+                  std::ranges::any_of(node.wires, lacks) ||
+                  std::ranges::any_of(node.needs, is_pruned);
+    if (node.pruned) absences.add_skipped(node, i);
+  }
+}
+
+bool has_effect(const GraphNode& node) {
+  const NodeSpec& spec = *node.spec;
+  return spec.mutates || spec.writes || spec.observes || spec.steps_optimizer || spec.sets_state ||
+         spec.placement == Placement::source || spec.placement == Placement::batch ||
+         spec.outputs_from == Outputs::of_flow ||
+         !options_of_kind(node, OptionKind::optimizer).empty() ||
+         !options_of_kind(node, OptionKind::written_model).empty();
+}
+
+}  // namespace
+
+void prune(GraphFlow& flow, const std::set<int>& mentioned, Report& report) {
+  prune_never_running(flow);
+  if (flow.batch >= 0 && flow.nodes[flow.batch].pruned) {
+    const GraphNode& batch = flow.nodes[flow.batch];
+    about(batch, flow, report)
+        .error(batch.where, "a field of the batch reads a node that never runs",
+               "give that node an otherwise, or remove the field");
+  }
+  std::vector<bool> used(flow.nodes.size());
+  const auto use = [&](const Expr& expr) {
+    for_each_read(expr, [&](const Expr& read) { used[read.index] = true; });
+  };
+  for (const FlowOutput& output : flow.outputs) use(output.expr);
+  for (auto i = static_cast<int>(flow.nodes.size()) - 1; i >= 0; --i) {
+    GraphNode& node = flow.nodes[i];
+    if (!node.pruned && !used[i] && !has_effect(node)) {
+      node.pruned = true;
+      if (!mentioned.contains(i) && node.name.find('/') == std::string::npos) {
+        about(node, flow, report)
+            .warning(node.where, "nothing reads this node, so it does not run",
+                     "wire it into another node, or remove it");
+      }
+    }
+    if (!node.pruned) {
+      for (const Expr* expr : expressions_of(node)) use(*expr);
+      for (const int need : node.needs) used[need] = true;
+      continue;
+    }
+    if (!used[i]) node.otherwise.clear();
+    for (const std::optional<Expr>& otherwise : node.otherwise) {
+      if (otherwise) use(*otherwise);
+    }
+  }
+}
+
+}  // namespace flowrun

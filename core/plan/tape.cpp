@@ -1,0 +1,214 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "core/check/options.h"
+#include "core/expr/fold.h"
+#include "core/expr/functions.h"
+#include "core/plan/plan.h"
+#include "core/plan/reads.h"
+
+namespace flowrun {
+namespace {
+
+using NodeSet = std::set<int>;
+using NodeMask = std::vector<bool>;
+
+/// Adds the nodes that a gradient at the expression flows into.
+void add_gradient_sources(const Expr& expr, NodeSet& sources) {
+  if (expr.kind == Expr::Kind::wire) sources.insert(expr.index);
+  if (expr.kind == Expr::Kind::call && find_function(expr.name)->stops_gradient) return;
+  const bool has_condition = expr.kind == Expr::Kind::call && expr.name == "where";
+  for (std::size_t i = has_condition ? 1 : 0; i < expr.args.size(); ++i)
+    add_gradient_sources(expr.args[i], sources);
+}
+
+NodeSet sources_at(const GraphNode& node, Gradient gradient) {
+  NodeSet sources;
+  for (const Wire& wire : node.wires) {
+    if (wire.gradient == gradient) add_gradient_sources(wire.expr, sources);
+  }
+  return sources;
+}
+
+/// A call of a model whose `grad` is always false records nothing.
+bool never_records(const GraphNode& node) {
+  const auto is_off = [](const Wire& wire) {
+    return wire.port == "grad" && constant_truth(wire.expr) == false;
+  };
+  return node.pruned ||
+         (node.spec->outputs_from == Outputs::of_method && std::ranges::any_of(node.wires, is_off));
+}
+
+/// The nodes that a gradient at the node's outputs flows into.
+NodeSet passed_into(const GraphNode& node) {
+  NodeSet sources;
+  for (const std::optional<Expr>& otherwise : node.otherwise) {
+    if (otherwise) add_gradient_sources(*otherwise, sources);
+  }
+  if (never_records(node) || node.spec->starts_tape) return sources;
+  sources.merge(sources_at(node, Gradient::passes));
+  sources.merge(sources_at(node, Gradient::target));
+  // A plain gradient is a function of its root, and may be differentiated again.
+  if (!node.spec->keeps_state && node.optimizer < 0)
+    sources.merge(sources_at(node, Gradient::root));
+  return sources;
+}
+
+class TapePlanner {
+ public:
+  TapePlanner(GraphFlow& flow, const Graph& graph, Report& report)
+      : flow_(flow), graph_(graph), report_(report) {
+    for (const GraphNode& node : flow.nodes) {
+      if (!node.pruned) {
+        for (const std::string& model : models_changed_by(node, graph))
+          changes_[model].insert(static_cast<int>(into_.size()));
+      }
+      const NodeSet sources = passed_into(node);
+      into_.emplace_back(sources.begin(), sources.end());
+      const auto methods = options_of_kind(node, OptionKind::method);
+      const bool calls =
+          node.spec->outputs_from == Outputs::of_method && !methods.empty() && !never_records(node);
+      called_.push_back(calls ? model_of(methods[0]) : "");
+    }
+  }
+
+  void plan() {
+    std::map<int, NodeSet> by_optimizer;
+    for (int i = 0; i < std::ssize(flow_.nodes); ++i) {
+      GraphNode& node = flow_.nodes[i];
+      if (node.pruned) continue;
+      NodeSet& for_optimizer = by_optimizer[node.optimizer];
+      if (differentiates(node)) {
+        about(node, flow_, report_);
+        node.tape_nodes = node.optimizer >= 0 ? tape_to_weights(node) : tape_to_target(node);
+        for (const int index : node.tape_nodes) flow_.nodes[index].keeps_tape = true;
+        check_weights_unchanged(i);
+        for_optimizer.insert(node.tape_nodes.begin(), node.tape_nodes.end());
+      } else if (node.spec->steps_optimizer) {
+        node.tape_nodes.assign(for_optimizer.begin(), for_optimizer.end());
+      }
+    }
+    mark_retaining();
+  }
+
+ private:
+  /// The nodes that a gradient reaches from `from`, without going on past any of `ends`.
+  [[nodiscard]] NodeMask reached(const NodeSet& from, const NodeMask& ends) const {
+    NodeMask mask(into_.size());
+    for (const int index : from) mask[index] = true;
+    for (std::size_t i = mask.size(); i-- > 0;) {
+      if (!mask[i] || ends[i]) continue;
+      for (const int source : into_[i]) mask[source] = true;
+    }
+    return mask;
+  }
+
+  /// The nodes of `reach` that are one of `starts`, or lead to one.
+  [[nodiscard]] std::vector<int> leading_to(NodeMask starts, const NodeMask& reach) const {
+    std::vector<int> path;
+    for (int i = 0; i < std::ssize(into_); ++i) {
+      starts[i] = reach[i] && (starts[i] || std::ranges::any_of(into_[i], [&](int source) -> bool {
+                                 return starts[source];
+                               }));
+      if (starts[i]) path.push_back(i);
+    }
+    return path;
+  }
+
+  template <class Predicate>
+  [[nodiscard]] NodeMask mask_of(const Predicate& predicate) const {
+    NodeMask mask(into_.size());
+    for (int i = 0; i < std::ssize(into_); ++i) mask[i] = predicate(i);
+    return mask;
+  }
+
+  std::vector<int> tape_to_weights(const GraphNode& node) {
+    const GraphOptimizer& optimizer = graph_.optimizers[node.optimizer];
+    const std::vector<std::string> models = models_of(optimizer);
+    const NodeMask reach = reached(sources_at(node, Gradient::root), NodeMask(into_.size()));
+    std::vector<int> tape =
+        leading_to(mask_of([&](int i) { return holds(models, called_[i]); }), reach);
+    if (tape.empty() && !models.empty()) {
+      report_.error(
+          std::ranges::find(node.wires, Gradient::root, &Wire::gradient)->where,
+          fmt::format("no gradient flows from this loss to the models of the optimizer '{}' ({})",
+                      optimizer.name, listed(models)),
+          "check the optimizer's name, and that the loss reads one of those models without "
+          "detach()");
+    }
+    return tape;
+  }
+
+  std::vector<int> tape_to_target(const GraphNode& node) {
+    const auto wire = std::ranges::find(node.wires, Gradient::target, &Wire::gradient);
+    if (wire == node.wires.end()) return {};
+    const NodeSet targets = sources_at(node, Gradient::target);
+    const NodeMask origins =
+        mask_of([&](int i) { return !called_[i].empty() || flow_.nodes[i].spec->starts_tape; });
+    const std::vector<int> before = leading_to(origins, reached(targets, origins));
+    for (const int index : before) flow_.nodes[index].keeps_tape = true;
+    const NodeMask ends = mask_of([&](int i) { return targets.contains(i); });
+    std::vector<int> tape = leading_to(ends, reached(sources_at(node, Gradient::root), ends));
+    if (before.empty()) {
+      report_.error(
+          wire->where,
+          fmt::format("'{}' has no tape, so nothing can be differentiated by it", wire->expr.str()),
+          "pass it through a node with type = \"watch\" first, and read that node everywhere "
+          "below");
+    } else if (tape.empty()) {
+      report_.error(
+          wire->where,
+          fmt::format("what this node differentiates does not depend on '{}'", wire->expr.str()),
+          "name the value that it was computed from");
+    }
+    std::erase_if(tape, [&](int index) { return targets.contains(index); });
+    return tape;
+  }
+
+  void check_weights_unchanged(int index) {
+    const GraphNode& node = flow_.nodes[index];
+    for (const int forward : node.tape_nodes) {
+      const auto changes = changes_.find(called_[forward]);
+      if (changes == changes_.end()) continue;
+      const auto change = changes->second.upper_bound(forward);
+      if (change == changes->second.end() || *change >= index) continue;
+      const std::string& changer = flow_.nodes[*change].name;
+      report_.error(
+          node.where,
+          fmt::format("the gradient passes through '{}', but '{}' has changed the model '{}' since",
+                      flow_.nodes[forward].name, changer, called_[forward]),
+          fmt::format("move '{}' below this node, or run the model again after it", changer));
+      return;
+    }
+  }
+
+  void mark_retaining() {
+    NodeMask used_later(into_.size());
+    for (std::size_t i = into_.size(); i-- > 0;) {
+      GraphNode& node = flow_.nodes[i];
+      if (!differentiates(node)) continue;
+      const bool differentiated_again = used_later[i] && !node.spec->keeps_state;
+      node.retains_tape = differentiated_again ||
+                          std::ranges::any_of(node.tape_nodes,
+                                              [&](int index) -> bool { return used_later[index]; });
+      for (const int index : node.tape_nodes) used_later[index] = true;
+    }
+  }
+
+  GraphFlow& flow_;
+  const Graph& graph_;
+  Report& report_;
+  std::vector<std::vector<int>> into_;  ///< By node: `passed_into`.
+  std::vector<std::string> called_;     ///< By node: the model that it records a pass of, if any.
+  std::map<std::string, NodeSet> changes_;  ///< By model: the nodes that change its weights.
+};
+
+}  // namespace
+
+void plan_tapes(GraphFlow& flow, const Graph& graph, Report& report) {
+  TapePlanner(flow, graph, report).plan();
+}
+
+}  // namespace flowrun

@@ -1,0 +1,133 @@
+#include "core/read/merge.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "core/read/table.h"
+#include "core/read/words.h"
+
+namespace flowrun {
+namespace {
+
+/// Carries out the entry's `remove = true`, if it has one.
+bool removed(Literal& base, const Literal::Entry& entry, Report& report) {
+  const Literal* remove = entry.value.find("remove");
+  if (remove == nullptr) return false;
+  if (!remove->is<bool>()) {
+    report.error(remove->where, "remove must be true or false, not " + remove->brief(),
+                 "to switch a node off by a param, write when = \"${param}\"");
+  }
+  if (!remove->is<bool>() || !remove->as<bool>()) return false;
+  if (base.find(entry.key) == nullptr) {
+    report.unknown(entry.key_where, "earlier entry to remove named", entry.key, keys_of(&base));
+  }
+  erase_key(base, entry.key);
+  return true;
+}
+
+/// A preset is applied later, so the `remove` keys in it must survive.
+void merge_verbatim(Literal& base, const Literal& change) {
+  if (!base.is<Literal::Table>() || !change.is<Literal::Table>()) {
+    base = change;
+    return;
+  }
+  for (const Literal::Entry& entry : entries_of(&change)) {
+    merge_verbatim(slot(base, entry.key, entry.key_where), entry.value);
+  }
+}
+
+void merge_presets(Literal& presets, const Literal& change, Report& report) {
+  for (const Literal::Entry& entry : entries_of(&change)) {
+    if (removed(presets, entry, report)) continue;
+    merge_verbatim(slot(presets, entry.key, entry.key_where), entry.value);
+  }
+}
+
+void merge_params(Literal& params, const Literal& change, Report& report) {
+  for (const Literal::Entry& entry : entries_of(&change)) {
+    if (removed(params, entry, report)) continue;
+    Literal& param = slot(params, entry.key, entry.key_where);
+    const Literal declaration = as_declaration(entry.value);
+    // What the parent says about a missing value is untrue once the child gives one.
+    if (declaration.find("default") != nullptr) erase_key(param, "if_unset");
+    merge_value(param, declaration, report);
+  }
+}
+
+void move_after(Literal::Table& nodes, const std::string& name, const std::string& anchor) {
+  const auto node = std::ranges::find(nodes, name, &Literal::Entry::key);
+  const auto place = std::ranges::find(nodes, anchor, &Literal::Entry::key) + 1;
+  if (node < place) {
+    std::rotate(node, node + 1, place);
+  } else {
+    std::rotate(place, node, node + 1);
+  }
+}
+
+void place_nodes(Literal& nodes, const Literal& change, Report& report) {
+  // Nodes that name the same anchor keep the order they were written in.
+  std::map<std::string, std::string> last_after;
+  for (const Literal::Entry& entry : entries_of(&change)) {
+    const Literal* after = entry.value.find("after");
+    if (after == nullptr || nodes.find(entry.key) == nullptr) continue;
+    erase_key(slot(nodes, entry.key), "after");
+    const std::string anchor = after->is<std::string>() ? after->as<std::string>() : after->str();
+    if (anchor == entry.key || nodes.find(anchor) == nullptr) {
+      std::vector<std::string> others = keys_of(&nodes);
+      std::erase(others, entry.key);
+      report.unknown(after->where, "other node", anchor, others);
+      report.excused.insert(entry.key);
+      continue;
+    }
+    const std::string previous = last_after.try_emplace(anchor, anchor).first->second;
+    move_after(nodes.as<Literal::Table>(), entry.key, previous);
+    for (auto& last : last_after) {
+      if (last.second == previous) last.second = entry.key;
+    }
+  }
+}
+
+/// A flow or subgraph that is removed takes its nodes with it.
+void drop_removed_sections(Literal& document, const Literal& layer) {
+  for (const std::string kind : {"flow", "subgraph"}) {
+    for (const std::string& name : keys_of(layer.find(kind))) {
+      const bool gone = find_entry(document.find(kind), name) == nullptr;
+      if (gone && !holds(top_level_keys, name)) erase_key(document, name);
+    }
+  }
+}
+
+}  // namespace
+
+void merge_value(Literal& base, const Literal& change, Report& report) {
+  if (!change.is<Literal::Table>()) {
+    base = change;
+    return;
+  }
+  if (!base.is<Literal::Table>()) base = located(Literal::Table{}, change.where);
+  for (const Literal::Entry& entry : entries_of(&change)) {
+    if (entry.key == "remove" || removed(base, entry, report)) continue;
+    merge_value(slot(base, entry.key, entry.key_where), entry.value, report);
+  }
+}
+
+void merge_layer(Literal& document, const Literal& layer, Report& report) {
+  for (const Literal::Entry& entry : entries_of(&layer)) {
+    if (removed(document, entry, report)) continue;
+    Literal& section = slot(document, entry.key, entry.key_where);
+    const bool is_table = entry.value.is<Literal::Table>();
+    if (is_table && entry.key == "params") {
+      merge_params(section, entry.value, report);
+    } else if (is_table && entry.key == "preset") {
+      merge_presets(section, entry.value, report);
+    } else {
+      merge_value(section, entry.value, report);
+      if (!holds(top_level_keys, entry.key)) place_nodes(section, entry.value, report);
+    }
+  }
+  drop_removed_sections(document, layer);
+}
+
+}  // namespace flowrun

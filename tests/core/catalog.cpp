@@ -1,0 +1,125 @@
+#include "tests/core/catalog.h"
+
+namespace flowrun::test {
+namespace {
+
+using Kind = OptionKind;
+
+const PortSpec any_value{.name = "value"};
+const PortSpec any_seen{.name = "value", .optional = true, .gradient = Gradient::stops};
+
+std::vector<NodeSpec> data_nodes() {
+  return {
+      {.type = "files",
+       .outputs = {{"path"}},
+       .outputs_from = Outputs::on_demand,
+       .options = {{"path", Kind::any, "Where the files are."}, {"shuffle", Kind::flag, "", false}},
+       .placement = Placement::source},
+      {.type = "load",
+       .inputs = {{"path"}},
+       .outputs = {{"audio"}},
+       .options = {{"seconds", Kind::number, "Length of a crop.", 1.0, above(0)},
+                   {"short", Kind::text, "", "pad", {}, {"pad", "wrap"}},
+                   {.name = "cache", .kind = Kind::path, .optional = true, .harmless = true}},
+       .placement = Placement::data},
+      {.type = "batch",
+       .any_inputs = any_value,
+       .outputs = {{"size"}},
+       .outputs_from = Outputs::of_inputs,
+       .options = {{"size", Kind::integer, "Items in a batch.", {}, at_least(1)}},
+       .placement = Placement::batch},
+  };
+}
+
+void check_balancer(const Options& options, const std::vector<std::string>& wires,
+                    const Complain& complain) {
+  if (options.literal("weights").as<Literal::Table>().size() + 1 == wires.size()) return;
+  complain("weights", "each term needs one weight", "match weights to in.terms");
+}
+
+std::vector<NodeSpec> gradient_nodes() {
+  return {
+      {.type = "forward",
+       .inputs = {{.name = "grad", .optional = true}},
+       .outputs_from = Outputs::of_method,
+       .options = {{"model", Kind::method}},
+       .placement = Placement::step},
+      {.type = "watch", .inputs = {{"value"}}, .outputs = {{"value"}}, .starts_tape = true},
+      {.type = "gradient",
+       .inputs = {{.name = "of", .gradient = Gradient::root},
+                  {.name = "wrt", .gradient = Gradient::target}},
+       .outputs = {{"value"}}},
+      {.type = "balancer",
+       .inputs = {{.name = "at", .gradient = Gradient::target},
+                  {.name = "terms", .group = true, .gradient = Gradient::root}},
+       .outputs = {{"loss"}},
+       .options = {{"weights", Kind::number_table, "", {}, at_least(0)}},
+       .keeps_state = true,
+       .check = check_balancer},
+      {.type = "backward",
+       .inputs = {{.name = "loss", .gradient = Gradient::root}},
+       .outputs = {{"loss"}},
+       .options = {{"optimizer", Kind::optimizer}},
+       .placement = Placement::step,
+       .mutates = true},
+      {.type = "update",
+       .inputs = {{.name = "gradients", .gradient = Gradient::stops}},
+       .outputs = {{"norm"}},
+       .placement = Placement::step,
+       .mutates = true,
+       .steps_optimizer = true},
+      {.type = "ema",
+       .options = {{"from", Kind::model}, {"to", Kind::written_model}},
+       .mutates = true},
+  };
+}
+
+std::vector<NodeSpec> other_nodes() {
+  return {
+      {.type = "expr", .any_inputs = any_value, .outputs_from = Outputs::of_inputs},
+      {.type = "set", .any_inputs = any_value, .mutates = true, .sets_state = true},
+      {.type = "mean",
+       .inputs = {{.name = "weight", .optional = true}},
+       .any_inputs = any_seen,
+       .outputs_from = Outputs::of_inputs,
+       .reduces = true},
+      {.type = "log", .any_inputs = any_seen, .writes = true, .observes = true},
+      {.type = "eval",
+       .outputs_from = Outputs::of_flow,
+       .options = {{"flow", Kind::flow}, {"models", Kind::model_map, "", Literal::Table{}}},
+       .placement = Placement::step,
+       .observes = true},
+  };
+}
+
+Catalog make_small_catalog() {
+  Catalog catalog;
+  for (const auto& group : {data_nodes(), gradient_nodes(), other_nodes()}) {
+    for (const NodeSpec& spec : group) catalog.nodes[spec.type] = spec;
+  }
+  catalog.models["codec"] = {
+      .type = "codec",
+      .options = {{"filters", Kind::integer, "Channels.", 32, between(1, 512)},
+                  {"ratios", Kind::integers, "", Literal::List{2, 4}, at_least(1)}},
+      .methods = {{"forward",
+                   "",
+                   {{"audio"}, {.name = "bandwidth", .optional = true}},
+                   {{"audio"}, {"commitment"}}},
+                  {"encode", "", {{"audio"}}, {{"codes"}}}}};
+  catalog.models["critic"] = {
+      .type = "critic", .methods = {{"forward", "", {{"audio"}}, {{"logits"}, {"features"}}}}};
+  catalog.optimizers["adam"] = {
+      .type = "adam",
+      .options = {{"models", Kind::models},
+                  {"lr", Kind::schedule, "Learning rate.", 1e-3, at_least(0)}}};
+  return catalog;
+}
+
+}  // namespace
+
+const Catalog& small_catalog() {
+  static const Catalog catalog = make_small_catalog();
+  return catalog;
+}
+
+}  // namespace flowrun::test
