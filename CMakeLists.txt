@@ -32,7 +32,7 @@ flowrun_sources(flowrun_engine runtime nodes EXCEPT "/runtime/cuda/[^/]+$")
 target_link_libraries(flowrun_engine
   PUBLIC flowrun_core flowrun::torch nlohmann_json::nlohmann_json
   PRIVATE TBB::tbb PkgConfig::xxhash PkgConfig::sndfile PkgConfig::samplerate PkgConfig::soxr
-          ${CMAKE_DL_LIBS})
+          PkgConfig::codecs PkgConfig::zlib ${CMAKE_DL_LIBS})
 flowrun_precompile_torch(flowrun_engine)
 
 include(tools/cmake/cuda.cmake)

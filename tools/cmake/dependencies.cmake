@@ -8,5 +8,7 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(sndfile REQUIRED IMPORTED_TARGET sndfile)
 pkg_check_modules(samplerate REQUIRED IMPORTED_TARGET samplerate)
 pkg_check_modules(soxr REQUIRED IMPORTED_TARGET soxr)
+pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libmpg123 vorbisfile ogg)
+pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 
 include(${CMAKE_CURRENT_LIST_DIR}/torch.cmake)

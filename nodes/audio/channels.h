@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "runtime/value.h"
+
+namespace flowrun {
+
+struct ChannelMix {
+  Tensor samples;
+  std::string warning;  ///< Empty unless the usual mix could not be used.
+};
+
+/// [channels, samples] with another number of channels. More channels repeat the given ones in
+/// turn, and fewer average them. 5.1 and 7.1, in WAV order, fold down as ITU-R BS.775 has it.
+/// Where the channels would cancel each other, the loudest one stands for them all.
+ChannelMix mix_channels(const Tensor& samples, std::int64_t channels);
+
+}  // namespace flowrun

@@ -1,0 +1,136 @@
+#include "nodes/audio/decode/containers.h"
+
+#include <ogg/ogg.h>
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <string_view>
+
+namespace flowrun {
+namespace {
+
+std::int64_t little_endian(std::string_view bytes) {
+  std::int64_t number = 0;
+  for (auto byte = bytes.rbegin(); byte != bytes.rend(); ++byte) {
+    number = (number * 256) + static_cast<unsigned char>(*byte);
+  }
+  return number;
+}
+
+/// Where the content starts, after any ID3v2 tags and the zeros that may follow them.
+std::int64_t skip_id3_tags(FileCursor& file) {
+  constexpr std::int64_t header_size = 10;
+  std::int64_t offset = 0;
+  for (std::string header = file.bytes_at(0, header_size);
+       header.size() == header_size && header.starts_with("ID3");
+       header = file.bytes_at(offset, header_size)) {
+    std::int64_t size = 0;
+    for (const unsigned char seven_bits : header.substr(6))
+      size = (size * 128) + (seven_bits % 128);
+    const bool has_footer = (static_cast<unsigned char>(header[5]) & 0x10U) != 0;
+    offset += header_size + size + (has_footer ? header_size : 0);
+  }
+  const std::size_t zeros = file.bytes_at(offset, 4096).find_first_not_of('\0');
+  return zeros == std::string::npos ? offset : offset + static_cast<std::int64_t>(zeros);
+}
+
+bool starts_mpeg_frame(std::string_view bytes) {
+  if (bytes.size() < 2 || bytes[0] != '\xFF') return false;
+  const auto second = static_cast<unsigned char>(bytes[1]);
+  // Layer 0 is AAC, and FF FE starts UTF-16 text far more often than a frame of layer I.
+  return (second & 0xE0U) == 0xE0U && (second & 0x06U) != 0 && second != 0xFEU;
+}
+
+bool starts_chunk_or_tag(FileCursor& file, std::int64_t offset) {
+  const std::string header = file.bytes_at(offset, 8);
+  if (header.starts_with("ID3") || header.starts_with("TAG") || header.starts_with("APETAGEX")) {
+    return true;
+  }
+  const auto is_letter = [](char byte) { return byte >= ' ' && byte <= '~'; };
+  return header.size() == 8 && std::ranges::all_of(header.substr(0, 4), is_letter) &&
+         !header.starts_with("RIFF") && offset + little_endian(header.substr(4)) <= file.size();
+}
+
+}  // namespace
+
+Codec identify_codec(FileCursor& file) {
+  const std::string head = file.bytes_at(skip_id3_tags(file), 64);
+  if (starts_mpeg_frame(head)) return Codec::mpeg;
+  if (head.starts_with("OggS") && head.find("\x01vorbis") != std::string::npos) {
+    return Codec::vorbis;
+  }
+  const std::optional<WavData> wav = find_wav_data(file);
+  return wav && wav->holds_mpeg ? Codec::mpeg : Codec::other;
+}
+
+std::optional<WavData> find_wav_data(FileCursor& file) {
+  constexpr int max_chunks = 256;
+  const std::string head = file.bytes_at(0, 12);
+  if (!head.starts_with("RIFF") || !head.ends_with("WAVE")) return std::nullopt;
+  WavData data;
+  std::int64_t offset = 12;
+  for (int chunk = 0; chunk < max_chunks && offset + 8 <= file.size(); ++chunk) {
+    const std::string header = file.bytes_at(offset, 8);
+    const std::int64_t size = little_endian(header.substr(4));
+    const std::int64_t end = offset + 8 + size;
+    if (header.starts_with("fmt ")) {
+      const std::int64_t tag = little_endian(file.bytes_at(offset + 8, 2));
+      data.holds_mpeg = tag == 0x50 || tag == 0x55;
+    } else if (header.starts_with("data")) {
+      data.start = offset + 8;
+      data.declared = size;
+      data.present = file.size() - data.start;
+      // Not every writer pads a chunk to an even size.
+      if (!starts_chunk_or_tag(file, end) && !starts_chunk_or_tag(file, end + (size % 2))) {
+        data.unowned = std::max<std::int64_t>(0, file.size() - end);
+      }
+      return data;
+    }
+    offset = end + (size % 2);
+  }
+  return std::nullopt;
+}
+
+OggEnding find_ogg_ending(FileCursor& file) {
+  constexpr std::int64_t two_pages = std::int64_t{2} * 65'307;
+  const auto first_serial = static_cast<std::uint32_t>(little_endian(file.bytes_at(14, 4)));
+  const std::string tail =
+      file.bytes_at(std::max<std::int64_t>(0, file.size() - two_pages), two_pages);
+
+  ogg_sync_state sync;
+  ogg_sync_init(&sync);
+  const std::unique_ptr<ogg_sync_state, decltype(&ogg_sync_clear)> owner(&sync, ogg_sync_clear);
+  char* const buffer = ogg_sync_buffer(&sync, std::ssize(tail));
+  if (buffer == nullptr) throw std::bad_alloc();
+  std::ranges::copy(tail, buffer);
+  ogg_sync_wrote(&sync, std::ssize(tail));
+
+  OggEnding ending;
+  ogg_page page;
+  while (const auto advance = ogg_sync_pageseek(&sync, &page)) {
+    if (advance < 0) continue;
+    ending = {.complete = ogg_page_eos(&page) != 0,
+              .other_stream = static_cast<std::uint32_t>(ogg_page_serialno(&page)) != first_serial};
+  }
+  return ending;
+}
+
+void ogg_to_wav_order(std::span<float> frames, std::int64_t channels) {
+  // For 3 to 8 channels: where Ogg keeps each of WAV's.
+  constexpr std::array<std::array<int, 8>, 6> places = {{{0, 2, 1},
+                                                         {0, 1, 2, 3},
+                                                         {0, 2, 1, 3, 4},
+                                                         {0, 2, 1, 5, 3, 4},
+                                                         {0, 2, 1, 6, 5, 3, 4},
+                                                         {0, 2, 1, 7, 5, 6, 3, 4}}};
+  if (channels < 3 || channels > 8) return;
+  const auto& place = places.at(channels - 3);
+  std::array<float, 8> stored{};
+  for (auto frame = frames.begin(); frame != frames.end(); frame += channels) {
+    std::copy_n(frame, channels, stored.begin());
+    for (std::int64_t i = 0; i < channels; ++i) frame[i] = stored[place[i]];
+  }
+}
+
+}  // namespace flowrun

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+namespace flowrun {
+
+struct AudioFormat {
+  std::int64_t rate = 0;
+  std::int64_t channels = 0;
+  std::int64_t frames = 0;  ///< What can really be read, whatever the header claims.
+  std::string flaw = {};    ///< For a warning: what is wrong with a file that is still usable.
+};
+
+/// One open recording, for one thread. Everything here throws BadItem for what is wrong with the
+/// file, and IoError for what is wrong with reading it.
+class Decoder {
+ public:
+  Decoder() = default;
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+  virtual ~Decoder() = default;
+
+  [[nodiscard]] virtual AudioFormat format() const = 0;
+
+  /// Fills `frames`, with channels interleaved in WAV order, from the frame `start` on. The span
+  /// must lie inside the recording, and equals the same slice of a full decode.
+  virtual void read(std::int64_t start, std::span<float> frames) = 0;
+};
+
+/// Opens a file by its content, whatever its name, or a built-in clip. The result holds some
+/// audio, and its rate and channels are within the limits.
+std::unique_ptr<Decoder> open_audio(const std::string& path);
+
+}  // namespace flowrun

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "nodes/audio/decode/decoder.h"
+
+// Clips that are computed instead of read, so that a graph runs without any data.
+namespace flowrun {
+
+constexpr std::string_view builtin_prefix = "builtin:";
+
+/// The clips of "audio", "speech" or "music", such as "speech/007"; none for any other set.
+std::vector<std::string> generated_clip_names(std::string_view set);
+
+/// Throws BadItem for a name that is not one of those.
+std::unique_ptr<Decoder> open_generated_clip(std::string_view name);
+
+}  // namespace flowrun

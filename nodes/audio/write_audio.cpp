@@ -1,0 +1,217 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "nodes/audio/encode.h"
+#include "nodes/audio/items.h"
+#include "nodes/data/output_folder.h"
+#include "runtime/files.h"
+#include "runtime/frame.h"
+#include "runtime/registry.h"
+#include "runtime/session.h"
+
+namespace flowrun {
+namespace {
+
+/// One wire's items, without their padding.
+struct AudioToWrite {
+  std::string wire;
+  std::int64_t rate;
+  std::vector<Tensor> items;
+};
+
+std::vector<AudioToWrite> gather_audio(const Call& call) {
+  std::vector<AudioToWrite> wires;
+  for (const auto& [wire, value] : call.inputs()) {
+    if (wire == "name" || value.absent()) continue;
+    const Value detached = value.with(value.tensor().detach());
+    wires.push_back({wire, value.audio().rate, valid_items(detached)});
+  }
+  return wires;
+}
+
+/// Keeps the first step folder, which shows where training began, and the newest ones.
+void prune_step_folders(const std::filesystem::path& newest, std::int64_t keep) {
+  std::vector<std::filesystem::path> folders;
+  for (const auto& entry : std::filesystem::directory_iterator(newest.parent_path())) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with("step-") && name.size() == newest.filename().string().size() &&
+        entry.path() <= newest) {
+      folders.push_back(entry.path());
+    }
+  }
+  std::ranges::sort(folders);
+  for (std::int64_t i = 1; i < std::ssize(folders) - keep; ++i) remove_all(folders[i]);
+}
+
+/// Writes the first few items of each step of the run into the run folder.
+class SampleWriter {
+ public:
+  SampleWriter(const Options& options, AudioEncoding encoding)
+      : encoding_(std::move(encoding)),
+        items_(options.integer("items")),
+        keep_(options.integer("keep")) {}
+
+  void write(const std::filesystem::path& folder, const std::vector<AudioToWrite>& wires) {
+    // An evaluation sends several batches to one folder.
+    if (folder != folder_) written_ = 0;
+    folder_ = folder;
+    const std::int64_t first = written_;
+    if (first >= items_) return;
+    create_directories(folder);
+    for (const auto& [wire, rate, items] : wires) {
+      const std::int64_t count = std::min(std::ssize(items), items_ - first);
+      for (std::int64_t i = 0; i < count; ++i) {
+        replace_file(folder / fmt::format("{}-{}.{}", first + i, wire, encoding_.format),
+                     encode_audio(items[i], rate, encoding_));
+      }
+      written_ = std::max(written_, first + count);
+    }
+    prune_step_folders(folder, keep_);
+  }
+
+ private:
+  AudioEncoding encoding_;
+  std::int64_t items_;
+  std::int64_t keep_;
+  std::filesystem::path folder_;
+  std::int64_t written_ = 0;
+};
+
+class WriteAudioNode : public Node {
+ public:
+  static NodeSpec spec() {
+    return {
+        .type = "write_audio",
+        .help = "Writes a few items into the run folder, or every item into a folder of your own.",
+        .inputs = {{.name = "name",
+                    .help = "With `folder`: each item's relative file name; the extension is "
+                            "replaced",
+                    .optional = true}},
+        .any_inputs =
+            PortSpec{.name = "audio", .help = "One item or a batch", .gradient = Gradient::stops},
+        .options = {{.name = "folder",
+                     .kind = OptionKind::path,
+                     .help = "Writes every item here, instead of a few into audio/step-<step>/",
+                     .optional = true},
+                    {.name = "items",
+                     .kind = OptionKind::integer,
+                     .help = "Without `folder`: how many items to write for each step of the run",
+                     .fallback = 4,
+                     .range = at_least(1)},
+                    {.name = "keep",
+                     .kind = OptionKind::integer,
+                     .help = "Without `folder`: how many step folders to keep besides the first",
+                     .fallback = 10,
+                     .range = at_least(1)},
+                    {.name = "format",
+                     .kind = OptionKind::text,
+                     .help = "The file format",
+                     .fallback = "wav",
+                     .choices = {"wav", "flac"}},
+                    {.name = "bits",
+                     .kind = OptionKind::integer,
+                     .help = "16 or 24, which clip at full scale, or 32 for floating-point WAV",
+                     .fallback = 16,
+                     .range = between(16, 32)}},
+        .writes = true,
+        .observes = true,
+        .check = check};
+  }
+
+  explicit WriteAudioNode(const NodeSetup& setup)
+      : session_(&setup.session),
+        encoding_{setup.options.text("format"), setup.options.integer("bits")},
+        samples_(std::make_shared<SampleWriter>(setup.options, encoding_)) {
+    if (setup.options.has("folder")) {
+      output_ = std::make_shared<OutputFolder>(setup.options.text("folder"), encoding_.format,
+                                               setup.flow);
+      session_->suggest_folder(output_->path());
+    } else if (setup.node.lane == Lane::data) {
+      throw InputError("above the batch it needs a `folder`; set one, or move it below the batch");
+    }
+  }
+
+  void start(Call& /*call*/) override { next_number_ = 0; }
+
+  void run(Call& call) override {
+    std::vector<AudioToWrite> wires = gather_audio(call);
+    if (wires.empty()) return;
+    if (output_) {
+      write_all(call, std::move(wires));
+      return;
+    }
+    const auto folder =
+        session_->folder() / "audio" / fmt::format("step-{:08}", session_->run_step());
+    session_->note_output(folder);
+    call.write([samples = samples_, folder, wires] { samples->write(folder, wires); });
+  }
+
+ private:
+  static void check(const Options& options, const std::vector<std::string>& wires,
+                    const Complain& complain) {
+    const auto names = std::ranges::count(wires, "name");
+    if (names == std::ssize(wires)) complain("", "it has no audio", R"(add in.audio = "<node>")");
+    if (names > 0 && !options.has("folder")) {
+      complain("", "the input `name` needs a folder to write into", R"(add folder = "<path>")");
+    }
+    if (options.has("folder") && options.text("folder").empty()) {
+      complain("folder", "the folder is empty text", "name a folder");
+    }
+    const std::int64_t bits = options.integer("bits");
+    if (bits != 16 && bits != 24 && (bits != 32 || options.text("format") != "wav")) {
+      complain("bits", fmt::format("cannot write {} bits as {}", bits, options.text("format")),
+               "take 16 or 24, or 32 with wav");
+    }
+  }
+
+  /// The wired names, or else a running number.
+  std::vector<std::string> item_names(const Call& call, std::int64_t count) {
+    std::vector<std::string> names;
+    if (const Value& wired = call.in("name"); !wired.absent()) {
+      for (const Value& name : wired.is_list() ? wired.list() : Value::List{wired}) {
+        names.push_back(name.text());
+      }
+      return names;
+    }
+    std::int64_t first = call.frame().item ? call.item().index : next_number_;
+    if (!call.frame().item) {
+      // After a resume, the steps before tell where to go on.
+      first = std::max(first, call.step() * count);
+      if (!session_->rehearsing()) next_number_ = first + count;
+    }
+    for (std::int64_t i = 0; i < count; ++i) names.push_back(fmt::format("{:08}", first + i));
+    return names;
+  }
+
+  void write_all(const Call& call, std::vector<AudioToWrite> wires) {
+    const std::vector<std::string> names = item_names(call, std::ssize(wires.front().items));
+    for (const AudioToWrite& audio : wires) {
+      if (audio.items.size() != names.size()) {
+        throw InputError(fmt::format("'{}' has {} items, but there are {} names", audio.wire,
+                                     audio.items.size(), names.size()));
+      }
+    }
+    session_->note_output(output_->path());
+    call.write([output = output_, encoding = encoding_, names, wires = std::move(wires)] {
+      for (const auto& [wire, rate, items] : wires) {
+        for (std::size_t i = 0; i < names.size(); ++i) {
+          output->write(names[i], wires.size() > 1 ? "-" + wire : "",
+                        encode_audio(items[i], rate, encoding));
+        }
+      }
+    });
+  }
+
+  Session* session_;
+  AudioEncoding encoding_;
+  std::shared_ptr<SampleWriter> samples_;
+  std::shared_ptr<OutputFolder> output_;
+  std::int64_t next_number_ = 0;
+};
+
+const Register<WriteAudioNode> write_audio_type;
+
+}  // namespace
+}  // namespace flowrun

@@ -1,0 +1,186 @@
+#include "nodes/data/files.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "nodes/data/names.h"
+#include "runtime/registry.h"
+
+namespace flowrun {
+namespace {
+
+std::optional<CollectionRequest::Part> read_data_part(const Literal& value) {
+  if (value.is<std::string>()) return CollectionRequest::Part{value.as<std::string>()};
+  const Literal* const path = value.find("path");
+  const Literal* const weight = value.find("weight");
+  if (path == nullptr || !path->is<std::string>() ||
+      value.as<Literal::Table>().size() != (weight == nullptr ? 1U : 2U)) {
+    return std::nullopt;
+  }
+  if (weight == nullptr) return CollectionRequest::Part{path->as<std::string>()};
+  if (!weight->is_number() || !std::isnormal(static_cast<float>(weight->number())) ||
+      weight->number() < 0) {
+    return std::nullopt;
+  }
+  return CollectionRequest::Part{path->as<std::string>(), weight->number()};
+}
+
+/// Empty if the option is malformed.
+std::vector<CollectionRequest::Part> read_data_parts(const Literal& option) {
+  std::vector<CollectionRequest::Part> parts;
+  for (const Literal& value :
+       option.is<Literal::List>() ? option.as<Literal::List>() : Literal::List{option}) {
+    const auto part = read_data_part(value);
+    if (!part || part->path.empty()) return {};
+    parts.push_back(*part);
+  }
+  return parts;
+}
+
+/// Nothing if the option is malformed.
+std::optional<std::vector<std::string>> read_extensions(const Literal& option) {
+  std::vector<std::string> extensions;
+  if (option.is<std::string>() && option.as<std::string>() == "audio") return audio_extensions();
+  if (option.is<std::string>() && option.as<std::string>() == "all") return extensions;
+  if (!option.is<Literal::List>() || option.as<Literal::List>().empty()) return std::nullopt;
+  for (const Literal& value : option.as<Literal::List>()) {
+    if (!value.is<std::string>()) return std::nullopt;
+    std::string extension = lower_case(value.as<std::string>());
+    extension.erase(0, extension.find_first_not_of("*."));
+    if (extension.empty()) return std::nullopt;
+    extensions.push_back(std::move(extension));
+  }
+  return extensions;
+}
+
+void check_files_options(const Options& options, const std::vector<std::string>& /*wires*/,
+                         const Complain& complain) {
+  const std::vector<CollectionRequest::Part> parts = read_data_parts(options.literal("path"));
+  if (parts.empty()) {
+    complain("path", fmt::format("{} does not name data", options.literal("path").str()),
+             R"(give a path, or a list such as ["speech", { path = "music", weight = 2 }] with )"
+             "weights above 0");
+  }
+  if (!read_extensions(options.literal("extensions"))) {
+    complain("extensions",
+             fmt::format("{} is no set of extensions", options.literal("extensions").str()),
+             R"(give "audio", "all", or a list such as ["wav", "flac"])");
+  }
+}
+
+class FilesNode : public Source {
+ public:
+  static NodeSpec spec() {
+    return {
+        .type = "files",
+        .help =
+            "Lists the data and yields one file for each item. Also yields `unique_name`, and "
+            "any column of the manifest or key of the file's JSON sidecar that the flow reads.",
+        .outputs = {{.name = "path", .help = "The file"},
+                    {.name = "name", .help = "Its path within the collection"}},
+        .outputs_from = Outputs::on_demand,
+        .options =
+            {{.name = "path",
+              .help = "A folder, file, glob, manifest or builtin:audio; or a list of these, each "
+                      "optionally as { path, weight }",
+              .harmless = true},
+             {.name = "shuffle",
+              .kind = OptionKind::flag,
+              .help = "A new order each epoch; otherwise by name, and without weights",
+              .fallback = true},
+             {.name = "split",
+              .kind = OptionKind::text,
+              .help = "All files, or one side of a split by name that no seed changes",
+              .fallback = "all",
+              .choices = {"all", "train", "valid"}},
+             {.name = "valid_share",
+              .kind = OptionKind::number,
+              .help = "The share of files that the split holds out, up to 500 files",
+              .fallback = 0.05,
+              .range = {.min = 0, .max = 1, .above_min = true}},
+             {.name = "limit",
+              .kind = OptionKind::integer,
+              .help = "Takes only the first so many files, by name",
+              .range = at_least(1),
+              .optional = true},
+             {.name = "extensions",
+              .help = R"(What to take from a folder: "audio", "all", or a list of extensions)",
+              .fallback = "audio"},
+             {.name = "max_bad_share",
+              .kind = OptionKind::number,
+              .help = "The share of unusable files past which the run stops",
+              .fallback = 0.25,
+              .range = between(0, 1),
+              .harmless = true}},
+        .placement = Placement::source,
+        .draws = true,
+        .check = check_files_options};
+  }
+
+  explicit FilesNode(const NodeSetup& setup)
+      : request_(files_request(setup.node)),
+        files_(request_),
+        order_(setup.random.at("order")),
+        shuffle_(setup.options.flag("shuffle")),
+        max_bad_share_(setup.options.number("max_bad_share")) {}
+
+  [[nodiscard]] std::int64_t size() const override { return files_.size(); }
+  [[nodiscard]] double bad_share_limit() const override { return max_bad_share_; }
+
+  void list(const std::function<void(std::string_view, std::string_view)>& visit) const override {
+    for (std::int64_t file = 0; file < files_.size(); ++file) {
+      visit(files_.name(file), files_.stamp(file));
+    }
+  }
+
+  void run(Call& call) override {
+    Item& item = call.item();
+    const bool draws = item.attempt > 0 || item.slot >= size();
+    const std::int64_t slot = draws ? call.random().below(size()) : item.slot;
+    const std::int64_t file = shuffle_ ? files_.shuffled(order_, item.epoch, slot) : slot;
+    item.source = files_.path(file);
+    if (request_.split == CollectionRequest::Split::valid && files_.is_in_both_splits(file)) {
+      call.warn("it is the only file, so it serves for both training and validation");
+    }
+    files_.check_exists(file);
+    call.out("path", item.source);
+    call.out("name", files_.name(file));
+    if (request_.unique_names) call.out("unique_name", files_.unique_name(file));
+    const std::vector<Literal> fields = files_.fields(file);
+    for (std::size_t i = 0; i < fields.size(); ++i) call.out(request_.fields[i], Value(fields[i]));
+  }
+
+ private:
+  CollectionRequest request_;
+  Collection files_;
+  Random order_;
+  bool shuffle_;
+  double max_bad_share_;
+};
+
+const Register<FilesNode> files_type;
+
+}  // namespace
+
+CollectionRequest files_request(const GraphNode& node) {
+  const Options& options = node.options;
+  CollectionRequest request{
+      .parts = read_data_parts(options.literal("path")),
+      .extensions = read_extensions(options.literal("extensions")).value_or(audio_extensions()),
+      .valid_share = options.number("valid_share")};
+  if (options.text("split") == "train") request.split = CollectionRequest::Split::train;
+  if (options.text("split") == "valid") request.split = CollectionRequest::Split::valid;
+  if (options.has("limit")) request.limit = options.integer("limit");
+  for (const std::string& output : node.outputs) {
+    if (output == "unique_name") {
+      request.unique_names = true;
+    } else if (output != "path" && output != "name") {
+      request.fields.push_back(output);
+    }
+  }
+  return request;
+}
+
+}  // namespace flowrun

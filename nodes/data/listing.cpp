@@ -1,0 +1,134 @@
+#include "nodes/data/listing.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <filesystem>
+#include <map>
+#include <mutex>
+#include <tuple>
+
+#include "core/diagnostic.h"
+#include "core/text.h"
+#include "nodes/audio/generated.h"
+#include "nodes/data/manifest_file.h"
+#include "nodes/data/names.h"
+#include "nodes/data/walk.h"
+
+namespace flowrun {
+namespace {
+
+constexpr std::string_view wildcard_characters = "*?[";
+
+Listing list_builtin(const std::string& path) {
+  Listing listing{.root = std::string(builtin_prefix)};
+  for (const std::string& name : generated_clip_names(path.substr(builtin_prefix.size()))) {
+    listing.files.add(name, 0);
+  }
+  if (listing.files.size() == 0) {
+    throw InputError(fmt::format(
+        "there is no built-in data {}; choose builtin:audio, builtin:speech or builtin:music",
+        in_quotes(path)));
+  }
+  return listing;
+}
+
+Listing list_matches(const std::string& root, const std::vector<std::string>& pattern,
+                     const ListingRequest& request) {
+  // A pattern such as *.xyz says itself what it wants.
+  const bool takes_all = request.extensions.empty() || !extension_of(pattern.back()).empty();
+  Listing listing{.root = root};
+  std::string other;
+  walk_files(root.empty() ? "." : root, pattern,
+             [&](const std::string& name, const struct stat* status) {
+               if (takes_all || has_extension(name, request.extensions)) {
+                 listing.files.add(name, status != nullptr ? status->st_size : FileTable::unseen);
+               } else if (other.empty() || is_manifest_name(name)) {
+                 other = root + name;
+               }
+             });
+  if (listing.files.size() > 0) return listing;
+  if (other.empty()) {
+    throw InputError(
+        fmt::format("found no files in '{}', apart from any hidden ones", printable(request.path)));
+  }
+  throw InputError(fmt::format(
+      "found no files in '{}' that end in .{}\nIt holds others, such as '{}'. To read a manifest, "
+      "name the manifest itself; to take other kinds of file, set the option `extensions`.",
+      printable(request.path), fmt::join(request.extensions, " ."), printable(other)));
+}
+
+Listing list_glob(const ListingRequest& request) {
+  // Folders that exist as they are written, such as "Album [2020]", are no wildcards.
+  std::filesystem::path root;
+  std::vector<std::string> pattern;
+  for (const std::filesystem::path& part : std::filesystem::path(request.path)) {
+    std::error_code ignored;
+    if (pattern.empty() && std::filesystem::is_directory(root / part, ignored)) {
+      root /= part;
+    } else {
+      pattern.push_back(part.empty() ? "**" : part.string());
+    }
+  }
+  return list_matches(root.empty() ? "" : (root / "").string(), pattern, request);
+}
+
+[[noreturn]] void throw_no_such_data(const std::filesystem::path& path, std::error_code error) {
+  std::vector<std::string> beside;
+  std::error_code ignored;
+  const auto folder = path.has_parent_path() ? path.parent_path() : ".";
+  for (std::filesystem::directory_iterator entry(folder, ignored), end;
+       entry != end && beside.size() < 1000; entry.increment(ignored)) {
+    beside.push_back(entry->path().filename());
+  }
+  const std::string likely = closest(path.filename().string(), beside);
+  throw InputError(
+      fmt::format("cannot find the data '{}': {}; {}", printable(path.string()), error.message(),
+                  likely.empty() ? "give a folder, a file, a glob or a manifest"
+                                 : fmt::format("did you mean {}?", in_quotes(likely))));
+}
+
+Listing list_unsorted(const ListingRequest& request) {
+  if (request.path.starts_with(builtin_prefix)) return list_builtin(request.path);
+  const std::filesystem::path path = request.path;
+  std::error_code error;
+  const std::filesystem::file_status status = std::filesystem::status(path, error);
+  if (error && request.path.find_first_of(wildcard_characters) != std::string::npos) {
+    return list_glob(request);
+  }
+  if (error) throw_no_such_data(path, error);
+  if (is_directory(status)) return list_matches(path / "", {"**"}, request);
+  if (!is_regular_file(status)) {
+    throw InputError(fmt::format("the data '{}' is a pipe or a device; save it to a file first",
+                                 printable(request.path)));
+  }
+  if (is_manifest_name(request.path) && !has_extension(request.path, request.extensions)) {
+    return list_manifest(request);
+  }
+  Listing listing{.root = std::filesystem::path(path).remove_filename()};
+  listing.files.add(path.filename().string(), static_cast<std::int64_t>(file_size(path)));
+  return listing;
+}
+
+}  // namespace
+
+std::shared_ptr<const Listing> list_files(const ListingRequest& request) {
+  using Key = std::tuple<std::string, std::vector<std::string>, std::vector<std::string>>;
+  static std::mutex mutex;
+  static std::map<Key, std::weak_ptr<const Listing>> alive;
+  const std::scoped_lock lock(mutex);
+  std::erase_if(alive, [](const auto& entry) { return entry.second.expired(); });
+
+  // Fields make no difference to a folder, so flows that read different ones share its listing.
+  Key key(request.path, request.extensions, {});
+  if (is_manifest_name(request.path)) std::get<2>(key) = request.fields;
+  std::shared_ptr<const Listing> shared = alive[key].lock();
+  if (!shared) {
+    Listing listing = list_unsorted(request);
+    listing.files.sort();
+    alive[key] = shared = std::make_shared<const Listing>(std::move(listing));
+  }
+  return shared;
+}
+
+}  // namespace flowrun

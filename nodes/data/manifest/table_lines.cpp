@@ -1,0 +1,130 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/text.h"
+#include "nodes/data/manifest/layout.h"
+#include "nodes/data/names.h"
+
+namespace flowrun {
+namespace {
+
+class TableReader {
+ public:
+  TableReader(ManifestLines& lines, const ManifestRequest& request)
+      : lines_(&lines), request_(&request), layout_(find_layout(lines, request)) {
+    for (const std::string& field : request.fields) add_column(field);
+    for (std::size_t i = 0; i < layout_.lines_above; ++i) lines.take(row_);
+  }
+
+  FileTable read() {
+    std::vector<std::string> kept(sources_.size());
+    while (take_row()) {
+      if (!names_a_file()) continue;
+      for (std::size_t field = 0; field < kept.size(); ++field) kept[field] = keep_cell(field);
+      table_.add(cells_[layout_.path_column], FileTable::unseen, kept);
+    }
+    return std::move(table_);
+  }
+
+ private:
+  void add_column(const std::string& field) {
+    const std::string key = column_key(field);
+    const auto count = std::ranges::count(layout_.header, key);
+    if (count > 1) {
+      lines_->fail(lines_->number() + static_cast<std::int64_t>(layout_.lines_above),
+                   fmt::format("two columns are named {}; rename one", in_quotes(field)));
+    }
+    sources_.push_back(std::ranges::find(layout_.header, key) - layout_.header.begin());
+    table_.columns.push_back(count == 0 ? FileTable::Column::absent : FileTable::Column::number);
+  }
+
+  /// A row is one line, or several if a quoted cell has line breaks.
+  bool take_row() {
+    constexpr std::size_t max_lines = 256;
+    if (!lines_->take(row_)) return false;
+    line_ = lines_->number();
+    if (split_cells(row_, layout_.delimiter, cells_) || is_comment_line(row_)) return true;
+
+    std::string joined = row_;
+    std::vector<std::string> cells;
+    for (std::size_t ahead = 0; ahead < max_lines && joined.size() < ManifestLines::max_line_size;
+         ++ahead) {
+      const std::string* const next = lines_->peek(ahead);
+      if (next == nullptr || is_row_of_its_own(*next)) break;
+      joined.append("\n").append(*next);
+      if (next->find('"') == std::string::npos || !split_cells(joined, layout_.delimiter, cells)) {
+        continue;
+      }
+      for (std::size_t i = 0; i <= ahead; ++i) lines_->take(row_);
+      row_ = std::move(joined);
+      cells_ = std::move(cells);
+      return true;
+    }
+    // Files with tabs or bars are often written without any quoting.
+    if (layout_.delimiter != ',' && layout_.delimiter != ';') return true;
+    lines_->fail(line_, fmt::format("a quote in {} is never closed; close it, and write a quote "
+                                    "within a cell as two",
+                                    in_quotes(row_)));
+  }
+
+  [[nodiscard]] bool is_row_of_its_own(const std::string& line) const {
+    std::vector<std::string> cells;
+    split_cells(line, layout_.delimiter, cells);
+    return layout_.path_column < cells.size() && cells.size() >= cells_.size() &&
+           has_extension(cells[layout_.path_column], request_->extensions);
+  }
+
+  /// False for a blank row, a comment or the header again.
+  bool names_a_file() {
+    while (!cells_.empty() && cells_.back().empty()) cells_.pop_back();
+    if (cells_.empty() || is_comment_line(row_)) return false;
+    const std::vector<std::string>& header = layout_.header;
+    if (!header.empty() && cells_.size() > header.size()) {
+      lines_->fail(line_, fmt::format("{} has {} cells, but the header has {}; put quotes around a "
+                                      "cell that holds the delimiter",
+                                      in_quotes(row_), cells_.size(), header.size()));
+    }
+    const std::size_t column = layout_.path_column;
+    if (column >= cells_.size() || cells_[column].empty()) {
+      lines_->fail(line_, fmt::format("{} has no file in column {}; fill it in, or remove the row",
+                                      in_quotes(row_), column + 1));
+    }
+    return column >= header.size() || cells_[column].size() != header[column].size() ||
+           column_key(cells_[column]) != header[column];
+  }
+
+  /// One cell that is no number makes its whole column text, so that a batch is of one kind.
+  std::string keep_cell(std::size_t field) {
+    FileTable::Column& column = table_.columns[field];
+    if (column == FileTable::Column::absent || sources_[field] >= cells_.size()) return {};
+    const std::string& cell = cells_[sources_[field]];
+    if (column == FileTable::Column::number && !cell.empty() && !is_number(cell)) {
+      column = FileTable::Column::text;
+    }
+    return to_utf8(cell);
+  }
+
+  /// Spreadsheets that part cells with semicolons write decimal commas.
+  [[nodiscard]] bool is_number(std::string cell) const {
+    if (layout_.delimiter == ';') std::ranges::replace(cell, ',', '.');
+    return parse_cell_number(cell).is_number();
+  }
+
+  ManifestLines* lines_;
+  const ManifestRequest* request_;
+  TableLayout layout_;
+  std::vector<std::size_t> sources_;  // The column of each field.
+  FileTable table_;
+  std::int64_t line_ = 0;
+  std::string row_;
+  std::vector<std::string> cells_;
+};
+
+}  // namespace
+
+FileTable parse_table_lines(ManifestLines& lines, const ManifestRequest& request) {
+  return TableReader(lines, request).read();
+}
+
+}  // namespace flowrun

@@ -1,0 +1,97 @@
+#include "nodes/data/names.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/text.h"
+
+namespace flowrun {
+
+std::string lower_case(std::string_view text) {
+  std::string result(text);
+  for (char& letter : result) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return result;
+}
+
+std::string_view trim_spaces(std::string_view text) {
+  constexpr std::string_view no_break_space = "\xC2\xA0";
+  for (std::size_t before = 0; before != text.size();) {
+    before = text.size();
+    if (text.starts_with(' ') || text.starts_with('\t')) text.remove_prefix(1);
+    if (text.ends_with(' ') || text.ends_with('\t')) text.remove_suffix(1);
+    if (text.starts_with(no_break_space)) text.remove_prefix(no_break_space.size());
+    if (text.ends_with(no_break_space)) text.remove_suffix(no_break_space.size());
+  }
+  return text;
+}
+
+std::string_view extension_of(std::string_view name) {
+  constexpr std::size_t longest = 5;
+  const std::size_t dot = name.rfind('.');
+  if (dot == std::string_view::npos || dot == 0 || name[dot - 1] == '/') return {};
+  const std::string_view extension = name.substr(dot + 1);
+  if (extension.size() > longest) return {};
+  bool has_letter = false;
+  for (const char letter : lower_case(extension)) {
+    if (letter >= 'a' && letter <= 'z') {
+      has_letter = true;
+    } else if (letter < '0' || letter > '9') {
+      return {};
+    }
+  }
+  return has_letter ? extension : std::string_view();
+}
+
+std::string_view without_extension(std::string_view name) {
+  const std::string_view extension = extension_of(name);
+  return extension.empty() ? name : name.substr(0, name.size() - extension.size() - 1);
+}
+
+bool has_extension(std::string_view name, const std::vector<std::string>& extensions) {
+  const std::string lower = lower_case(name);
+  return std::ranges::any_of(extensions, [&](const std::string& extension) {
+    return lower.size() > extension.size() && lower.ends_with(extension) &&
+           lower[lower.size() - extension.size() - 1] == '.';
+  });
+}
+
+const std::vector<std::string>& audio_extensions() {
+  static const std::vector<std::string> extensions = {
+      "wav",  "flac", "mp3", "ogg", "opus", "m4a", "aac",  "ac3",  "aif", "aifc",
+      "aiff", "amr",  "ape", "au",  "bwf",  "caf", "m4b",  "mka",  "mp2", "mp4",
+      "oga",  "rf64", "snd", "sph", "tta",  "w64", "wave", "webm", "wma", "wv"};
+  return extensions;
+}
+
+bool is_utf8(std::string_view text) {
+  int awaited = 0;
+  for (const char byte : text) {
+    if (starts_character(byte) != (awaited == 0)) return false;
+    const int length = std::countl_one(static_cast<unsigned char>(byte));
+    if (length > 4) return false;
+    awaited = length > 1 ? length - 1 : awaited - length;
+  }
+  return awaited == 0;
+}
+
+std::string to_utf8(std::string_view text) {
+  if (is_utf8(text)) return std::string(text);
+  // 0x80 to 0x9F; the code page agrees with Unicode everywhere else.
+  constexpr std::u16string_view specials = u"€?‚ƒ„…†‡ˆ‰Š‹Œ?Ž??‘’“”•–—˜™š›œ?žŸ";
+  std::string result;
+  for (const unsigned char byte : text) {
+    const unsigned code = byte >= 0x80 && byte < 0xA0 ? specials[byte - 0x80] : byte;
+    if (code >= 0x800) {
+      result += static_cast<char>(0xE0U | (code >> 12U));
+      result += static_cast<char>(0x80U | ((code >> 6U) & 0x3FU));
+    } else if (code >= 0x80) {
+      result += static_cast<char>(0xC0U | (code >> 6U));
+    }
+    result += static_cast<char>(code >= 0x80 ? 0x80U | (code & 0x3FU) : code);
+  }
+  return result;
+}
+
+}  // namespace flowrun

@@ -1,0 +1,62 @@
+#include "nodes/data/sidecar.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "core/text.h"
+#include "nodes/data/manifest/lines.h"
+#include "nodes/data/names.h"
+#include "runtime/files.h"
+#include "runtime/node.h"
+
+namespace flowrun {
+namespace {
+
+/// An empty object if there is no sidecar.
+nlohmann::json read_sidecar(const std::string& path) {
+  constexpr std::uintmax_t max_size = 16U << 20U;
+  for (const auto& name : {path + ".json", std::string(without_extension(path)) + ".json"}) {
+    std::error_code error;
+    const std::uintmax_t size = std::filesystem::file_size(name, error);
+    if (error == std::errc::io_error || error.value() == ESTALE) {
+      throw IoError("cannot read its sidecar: " + error.message());
+    }
+    if (error) continue;
+    if (size > max_size) throw BadItem("its JSON sidecar is larger than the limit of 16 MiB");
+    try {
+      nlohmann::json object = parse_shallow_json(to_utf8(decode_text(read_file(name))));
+      if (!object.is_object()) throw BadItem("its sidecar is not one valid JSON object");
+      return object;
+    } catch (const std::system_error& failure) {
+      if (failure.code() == std::errc::permission_denied) throw BadItem(failure.what());
+      throw IoError(failure.what());
+    }
+  }
+  return nlohmann::json::object();
+}
+
+bool is_unset(const Literal& value) { return value.is<Literal::None>(); }
+
+}  // namespace
+
+void fill_from_sidecar(const std::string& path, const std::vector<std::string>& fields,
+                       std::vector<Literal>& values) {
+  if (std::ranges::none_of(values, is_unset)) return;
+  const nlohmann::json sidecar = read_sidecar(path);
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    for (const auto& entry : sidecar.items()) {
+      if (is_unset(values[i]) && column_key(entry.key()) == column_key(fields[i])) {
+        values[i] = json_field(entry.value());
+      }
+    }
+    if (is_unset(values[i])) {
+      throw BadItem(fmt::format("neither a manifest column nor a JSON sidecar gives its field {}",
+                                in_quotes(fields[i])));
+    }
+  }
+}
+
+}  // namespace flowrun
