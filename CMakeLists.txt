@@ -28,13 +28,14 @@ target_link_libraries(flowrun_core PUBLIC fmt::fmt PRIVATE tomlplusplus::tomlplu
 
 # Shared, so that node types register themselves and exist once in a process.
 add_library(flowrun_engine SHARED)
-flowrun_sources(flowrun_engine runtime nodes EXCEPT "/runtime/cuda/[^/]+$")
+flowrun_sources(flowrun_engine runtime nodes EXCEPT "/runtime/cuda/[^/]+$|[.]simd[.]cpp$")
 target_link_libraries(flowrun_engine
   PUBLIC flowrun_core flowrun::torch nlohmann_json::nlohmann_json
   PRIVATE TBB::tbb PkgConfig::xxhash PkgConfig::sndfile PkgConfig::samplerate PkgConfig::soxr
           PkgConfig::codecs PkgConfig::zlib ${CMAKE_DL_LIBS})
 flowrun_precompile_torch(flowrun_engine)
 
+include(tools/cmake/kernels.cmake)
 include(tools/cmake/cuda.cmake)
 
 add_subdirectory(tools)

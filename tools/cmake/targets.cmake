@@ -5,6 +5,11 @@ if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
       CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
 endif()
 
+function(flowrun_warnings target)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
+                         $<$<BOOL:${FLOWRUN_WERROR}>:-Werror>)
+endfunction()
+
 # Adds every .cpp file below the given folders to a target, with the project's warnings.
 # `EXCEPT regex` leaves out the paths that match.
 function(flowrun_sources target)
@@ -23,8 +28,7 @@ function(flowrun_sources target)
     endforeach()
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${FLOWRUN_UNITY} UNITY_BUILD_MODE GROUP)
-  target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
-                         $<$<BOOL:${FLOWRUN_WERROR}>:-Werror>)
+  flowrun_warnings(${target})
 endfunction()
 
 # ATen only: torch/torch.h would double the cost of every file.
