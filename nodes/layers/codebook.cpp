@@ -1,6 +1,7 @@
 #include "nodes/layers/codebook.h"
 
 #include <ATen/ATen.h>
+#include <ATen/core/grad_mode.h>
 
 #include <numeric>
 #include <utility>
