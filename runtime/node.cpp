@@ -1,6 +1,7 @@
 #include "runtime/node.h"
 
 #include "core/text.h"
+#include "runtime/exec/node_error.h"
 #include "runtime/frame.h"
 #include "runtime/session.h"
 
@@ -24,12 +25,21 @@ void Call::warn(const std::string& message) const {
 }
 
 void Call::write(std::function<void()> write) const {
-  if (frame_->session().rehearsing()) return;
+  if (frame_->session().mode() != Session::Mode::real) return;
   if (frame_->item) {
     write();
-  } else {
-    frame_->session().background().post(std::move(write));
+    return;
   }
+  const GraphFlow& flow = *frame_->pass().flow;
+  const GraphNode& node = flow.nodes[frame_->node];
+  frame_->session().in_background(flow.name, node.name, [&flow, &node, write = std::move(write)] {
+    try {
+      write();
+    } catch (const std::exception& error) {
+      throw NodeError(describe_node(flow, node) + " failed to write: " + plain_message(error),
+                      exit_status_of(error) == 2);
+    }
+  });
 }
 
 void Call::will_change(const Tensor& tensor) const {

@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "core/text.h"
+#include "runtime/exec/node_error.h"
 #include "runtime/session.h"
 
 namespace flowrun {
@@ -17,10 +18,6 @@ bool all_finite(const Value& value) {
   if (value.is_list()) return std::ranges::all_of(value.list(), all_finite);
   if (value.is_tensor()) return value.tensor().isfinite().all().item<bool>();
   return !value.is_scalar() || std::isfinite(value.number());
-}
-
-std::string describe_node(const GraphFlow& flow, const GraphNode& node) {
-  return fmt::format("node '{}.{}' ({})", flow.name, node.name, node.where.str());
 }
 
 std::string first_cause(const Optimizer& optimizer, const std::vector<Tensor>& gradients,

@@ -64,7 +64,7 @@ BuiltFlow& Session::flow(const std::string& name) {
 }
 
 void Session::note_output(const std::filesystem::path& path) {
-  if (rehearsing_) return;
+  if (rehearsing()) return;
   const std::scoped_lock lock(outputs_mutex_);
   outputs_[path.parent_path()] = path;
 }
@@ -77,7 +77,7 @@ std::vector<std::filesystem::path> Session::outputs() const {
 }
 
 void Session::log(const std::string& name, double value) {
-  if (rehearsing_ || !std::isfinite(value)) return;
+  if (rehearsing() || !std::isfinite(value)) return;
   const auto logged = std::ranges::find(metrics_, name, &Metrics::value_type::first);
   if (logged == metrics_.end()) {
     metrics_.emplace_back(name, value);
@@ -86,8 +86,19 @@ void Session::log(const std::string& name, double value) {
   }
 }
 
+std::int64_t Session::in_background(const std::string& flow, const std::string& node,
+                                    std::function<void()> job) {
+  Account* account = &profile_.account(flow, node, Lane::background);
+  return background_.post(
+      [this, account, job = std::move(job), posted = now(), step = run_step_ - 1] {
+        profile_.add_queueing(*account, posted);
+        const Working working(profile_, *account, step);
+        job();
+      });
+}
+
 void Session::warn(const std::string& message) {
-  if (!rehearsing_ && warned_.insert(message).second) console_.warn(message);
+  if (!rehearsing() && warned_.insert(message).second) console_.warn(message);
 }
 
 }  // namespace flowrun

@@ -15,6 +15,7 @@
 #include "runtime/exec/threads.h"
 #include "runtime/model.h"
 #include "runtime/optimizer.h"
+#include "runtime/profile.h"
 #include "runtime/settings.h"
 #include "runtime/state_values.h"
 #include "runtime/store/metrics_file.h"
@@ -35,6 +36,13 @@ struct CheckpointWish {
 /// A graph brought to life: what its flows share, and their way to the run around them.
 class Session {
  public:
+  /// Only a real run writes anything.
+  enum class Mode {
+    real,
+    rehearsal,  ///< Conditions count as true, and all state will be put back.
+    benchmark,  ///< The flow never ends, and nodes that only observe are skipped.
+  };
+
   Session(const Graph& graph, RunSettings settings, at::Device device);
   ~Session();
 
@@ -55,9 +63,9 @@ class Session {
     return flows_;
   }
 
-  /// Conditions count as true, nothing is written, and all state will be put back.
-  [[nodiscard]] bool rehearsing() const { return rehearsing_; }
-  void set_rehearsing(bool rehearsing) { rehearsing_ = rehearsing; }
+  [[nodiscard]] Mode mode() const { return mode_; }
+  void set_mode(Mode mode) { mode_ = mode; }
+  [[nodiscard]] bool rehearsing() const { return mode_ == Mode::rehearsal; }
   /// Steps of the outermost flow that are done once the current one is; 0 before the first.
   [[nodiscard]] std::int64_t run_step() const { return run_step_; }
   void set_run_step(std::int64_t step) { run_step_ = step; }
@@ -80,7 +88,11 @@ class Session {
   [[nodiscard]] CheckpointWish& checkpoint_wish() { return checkpoint_wish_; }
   [[nodiscard]] SkippedFile& skipped() { return skipped_; }
   [[nodiscard]] Console& console() { return console_; }
+  [[nodiscard]] Profile& profile() { return profile_; }
   [[nodiscard]] Threads& threads() { return threads_; }
+  /// Posts a job to the background lane, and books its time to a node.
+  std::int64_t in_background(const std::string& flow, const std::string& node,
+                             std::function<void()> job);
   [[nodiscard]] BackgroundLane& background() { return background_; }
 
  private:
@@ -92,6 +104,7 @@ class Session {
   at::Device device_;
   Threads threads_;
   Console console_;
+  Profile profile_;
 
   std::map<std::string, std::unique_ptr<Model>> models_;
   std::vector<std::unique_ptr<Optimizer>> optimizers_;
@@ -99,7 +112,7 @@ class Session {
   UndoLog undo_;
   std::map<std::string, std::unique_ptr<BuiltFlow>> flows_;
 
-  bool rehearsing_ = false;
+  Mode mode_ = Mode::real;
   std::int64_t run_step_ = 0;
   std::filesystem::path folder_;
   std::filesystem::path suggested_folder_;

@@ -7,6 +7,8 @@
 
 namespace flowrun {
 
+enum class BenchmarkPart { none, data, step, both, all };
+
 /// How to run a graph. Only `device` and `threads` can change the numbers.
 struct RunSettings {
   std::string flow;           ///< Empty: `train`, or the graph's only flow.
@@ -17,6 +19,9 @@ struct RunSettings {
   bool serial = false;
   bool accept_changes = false;
   std::optional<std::int64_t> stop_at;
+  std::filesystem::path trace;  ///< Where to write a trace; empty for none.
+  BenchmarkPart benchmark = BenchmarkPart::none;
+  double benchmark_seconds = 4;  ///< For each part.
 };
 
 }  // namespace flowrun

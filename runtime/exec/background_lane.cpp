@@ -48,7 +48,7 @@ BackgroundLane::BackgroundLane(bool serial) : serial_(serial), queue_(std::make_
 
 BackgroundLane::~BackgroundLane() { queue_->graph->wait_for_all(); }
 
-std::int64_t BackgroundLane::post(std::function<void()> job) {
+std::int64_t BackgroundLane::post(const std::function<void()>& job) {
   constexpr std::int64_t most_pending = 256;
   wait_for(posted_ - most_pending);
   if (serial_) {

@@ -14,7 +14,7 @@ class BackgroundLane {
   ~BackgroundLane();
 
   /// Returns the job's number. Waits first if many jobs are pending, which bounds their memory.
-  std::int64_t post(std::function<void()> job);
+  std::int64_t post(const std::function<void()>& job);
   /// Waits until that job is done, then throws the first failure, if there was one.
   void wait_for(std::int64_t job);
   void wait_for_all() { wait_for(posted_); }

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "core/text.h"
+#include "runtime/exec/node_error.h"
 #include "runtime/exec/threads.h"
 #include "runtime/session.h"
 
@@ -33,7 +34,9 @@ ItemWork::ItemWork(BatchWork& batch, const Item& item)
 
 void ItemWork::run_node(int node) {
   const BuiltNode& built = batch_->flow_->nodes()[node];
+  frame_.session().profile().add_queueing(built.account(), ready_since_);
   retrying_io(built, [&] { built.take_turn(frame_); });
+  ready_since_ = now();
 }
 
 void ItemWork::retrying_io(const BuiltNode& node, const std::function<void()>& work) {
@@ -69,10 +72,10 @@ void ItemWork::read_fields() {
   for (int index = 0; index < flow.batch; ++index) {
     const GraphNode& node = flow.nodes[index];
     if (frame_.ran(index) || !node.otherwise.empty() || !(node.when || node.every)) continue;
-    throw InputError(fmt::format(
-        "{}: node '{}.{}' was skipped for {}, which leaves the batch without '{}'; give the node "
-        "an `otherwise`",
-        node.where.str(), flow.name, node.name, printable(frame_.item->source), missing->name));
+    throw InputError(
+        fmt::format("{} was skipped for {}, which leaves the batch without '{}'; give the node "
+                    "an `otherwise`",
+                    describe_node(flow, node), printable(frame_.item->source), missing->name));
   }
   throw BadItem(fmt::format("it has no value for '{}'", missing->name));
 }
@@ -132,6 +135,7 @@ Batch BatchWork::join() {
 
   try {
     const SoloTensorWork solo;
+    const Working working(pass_->session->profile(), flow_->nodes()[batcher].account(), step_);
     std::vector<NamedValue> inputs;
     for (std::size_t i = 0; i < columns.size(); ++i) {
       inputs.push_back({wires[i].port, std::move(columns[i])});
@@ -151,6 +155,7 @@ Batch BatchWork::join() {
 
 Batch BatchWork::run_serially() {
   for (ItemWork& item : items_) {
+    item.ready_since_ = now();
     do {
       for (int node = 0; node < flow_->declared().batch; ++node) item.run_node(node);
     } while (item.needs_another_round());

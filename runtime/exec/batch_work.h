@@ -48,6 +48,7 @@ class ItemWork {
 
   BatchWork* batch_;
   Frame frame_;
+  Instant ready_since_ = now();
   bool bad_ = false;
   std::vector<BadItemRecord> bad_items_;
   std::exception_ptr error_;

@@ -19,6 +19,8 @@ BuiltNode::BuiltNode(const GraphFlow& flow, int index, Session& session)
       index_(index),
       declared_(&flow.nodes[index]),
       random_(Random(session.graph().seed).at("flow").at(flow.name).at(declared_->name)),
+      account_(&session.profile().account(flow.name, declared_->name,
+                                          index <= flow.batch ? Lane::data : Lane::step)),
       records_tape_(declared_->keeps_tape ||
                     std::ranges::count(declared_->wires, Gradient::root, &Wire::gradient) > 0) {
   if (declared_->pruned) return;
@@ -28,8 +30,7 @@ BuiltNode::BuiltNode(const GraphFlow& flow, int index, Session& session)
   } catch (const NodeError&) {
     throw;
   } catch (const std::exception& error) {
-    throw NodeError(fmt::format("{}: node '{}.{}': {}", declared_->where.str(), flow.name,
-                                declared_->name, plain_message(error)),
+    throw NodeError(describe_node(flow, *declared_) + ": " + plain_message(error),
                     /*bad_input=*/true);
   }
 }
@@ -49,8 +50,7 @@ void BuiltNode::rethrow_named(const Frame& frame, const std::vector<NamedValue>&
     bad_input = false;
   }
   std::string message =
-      fmt::format("{}: node '{}.{}' ({}) failed {}: {}", declared_->where.str(), flow_->name,
-                  declared_->name, declared_->spec->type,
+      fmt::format("{} failed {}: {}", describe_node(*flow_, *declared_),
                   frame.session().rehearsing() ? "in the rehearsal"
                                                : fmt::format("in step {}", frame.step() + 1),
                   cause);
@@ -87,6 +87,7 @@ void BuiltNode::take_turn(Frame& frame) const {
     return is_due || declared_->spec->paces_itself;
   });
   if (goes) {
+    const Working working(frame.session().profile(), *account_, frame.step());
     std::vector<NamedValue> inputs = read_wires(frame);
     const auto is_met = [](const Wire& wire, const NamedValue& input) {
       return wire.optional || !input.value.absent();
@@ -99,6 +100,7 @@ void BuiltNode::take_turn(Frame& frame) const {
 
 bool BuiltNode::allowed(const Frame& frame) const {
   if (declared_->pruned) return false;
+  if (declared_->spec->observes && frame.session().mode() == Session::Mode::benchmark) return false;
   const bool forced = frame.session().rehearsing();
   // A rehearsal goes on past an update that is still accumulating, but not past a pruned node.
   const auto is_met = [&](int need) {
@@ -162,6 +164,7 @@ void BuiltNode::yield_otherwise(Frame& frame) const {
 
 void BuiltNode::start(Frame& frame) const {
   if (declared_->pruned) return;
+  const Working working(frame.session().profile(), *account_, frame.step() - 1);
   Call call = make_call(frame, {}, /*due=*/true);
   naming_failures(frame, [&] { behaviour_->start(call); });
 }

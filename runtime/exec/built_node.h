@@ -6,6 +6,7 @@
 
 #include "runtime/frame.h"
 #include "runtime/node.h"
+#include "runtime/profile.h"
 
 namespace flowrun {
 
@@ -18,6 +19,8 @@ class BuiltNode {
   [[nodiscard]] const GraphNode& declared() const { return *declared_; }
   /// Null if the node is pruned.
   [[nodiscard]] Node* behaviour() const { return behaviour_.get(); }
+
+  [[nodiscard]] Account& account() const { return *account_; }
 
   /// Runs or skips the node, and puts what it yields into the frame.
   void take_turn(Frame& frame) const;
@@ -44,6 +47,7 @@ class BuiltNode {
   int index_;
   const GraphNode* declared_;
   Random random_;
+  Account* account_;
   bool records_tape_;
   std::unique_ptr<Node> behaviour_;
 };

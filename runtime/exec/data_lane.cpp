@@ -67,7 +67,8 @@ class DataLane::Workers {
   }
 
   void begin_batch() {
-    if (pass_->steps && next_to_begin_ >= *pass_->steps) return;
+    const bool endless = !pass_->steps || pass_->session->mode() == Session::Mode::benchmark;
+    if (!endless && next_to_begin_ >= *pass_->steps) return;
     BatchWork& work = under_way_.emplace_back(*flow_, *pass_, next_to_begin_++);
     for (ItemWork& item : work.items()) item_nodes_.front().try_put(&item);
   }

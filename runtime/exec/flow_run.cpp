@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <chrono>
 #include <cmath>
 
 #include "core/text.h"
@@ -65,14 +64,16 @@ double FlowRun::fetch() {
   if (!data_lane_) {
     data_lane_.emplace(*flow_, pass_, steps_done_, serial_ || pass_.session->rehearsing());
   }
-  const auto began = std::chrono::steady_clock::now();
+  const Instant began = now();
   batch_ = data_lane_->take();
-  const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - began;
+  const double waited = seconds_between(began, now());
+  pass_.session->profile().add_stall(flow_->nodes()[pass_.flow->batch].account(), began,
+                                     steps_done_);
   for (const std::string& warning : batch_.warnings) pass_.session->warn(warning);
   record_bad_items();
   if (batch_.error) std::rethrow_exception(batch_.error);
   check_enough_is_usable();
-  return waited.count();
+  return waited;
 }
 
 void FlowRun::check_enough_is_usable() const {
@@ -98,7 +99,8 @@ void FlowRun::record_bad_items() {
   for (const BadItemRecord& bad : batch_.bad_items) {
     if (!pass_.bad_items.insert(bad.source).second) continue;
     if (first_bad_items_.size() < bad_items_to_name) first_bad_items_.push_back(bad);
-    if (session.rehearsing() || !session.skipped().add(bad.source, bad.reason)) continue;
+    if (session.mode() != Session::Mode::real || !session.skipped().add(bad.source, bad.reason))
+      continue;
     if (pass_.bad_items.size() <= bad_items_to_name) {
       session.warn(fmt::format("skipped {}: {}", printable(bad.source), printable(bad.reason)));
     } else {
@@ -120,8 +122,8 @@ void FlowRun::step() {
   Frame& frame = frame_.emplace(pass_, steps_done_++);
   if (flow_->source() != nullptr) {
     if (batch_.sources.empty()) return;
-    frame.set(pass_.flow->batch, std::move(batch_.outputs), /*ran=*/true);
-    frame.sources = std::move(batch_.sources);
+    frame.set(pass_.flow->batch, batch_.outputs, /*ran=*/true);
+    frame.sources = batch_.sources;
   }
   for (const auto& optimizer : session.optimizers()) {
     frame.updates_before.push_back(optimizer->updates());

@@ -26,8 +26,11 @@ class FlowRun {
   /// Waits for the next batch, and returns for how many seconds. If this fails, all state is still
   /// that of the last step's end.
   double fetch();
-  /// Runs the step on the fetched batch.
+  [[nodiscard]] std::size_t fetched_items() const { return batch_.sources.size(); }
+  /// Runs the step on the batch that was fetched last.
   void step();
+  /// Counts the step as done without running it.
+  void pass_over() { ++steps_done_; }
   /// Lets the nodes close, and returns the flow's outputs.
   std::vector<NamedValue> finish();
 

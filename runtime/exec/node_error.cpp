@@ -1,10 +1,15 @@
 #include "runtime/exec/node_error.h"
 
 #include <c10/util/Exception.h>
+#include <fmt/format.h>
 
 #include "core/diagnostic.h"
 
 namespace flowrun {
+
+std::string describe_node(const GraphFlow& flow, const GraphNode& node) {
+  return fmt::format("node '{}.{}' ({})", flow.name, node.name, node.where.str());
+}
 
 std::string plain_message(const std::exception& error) {
   if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return "out of memory";

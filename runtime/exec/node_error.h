@@ -3,6 +3,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "core/graph.h"
+
 namespace flowrun {
 
 /// A failure whose message already names its node.
@@ -17,6 +19,9 @@ class NodeError : public std::runtime_error {
  private:
   bool bad_input_;
 };
+
+/// "node 'train.load' (graph.toml:12:1)"
+std::string describe_node(const GraphFlow& flow, const GraphNode& node);
 
 /// The message without the C++ backtrace that LibTorch appends.
 std::string plain_message(const std::exception& error);

@@ -38,22 +38,21 @@ Progress::Progress(Session& session, std::int64_t first_step, std::optional<std:
     : session_(&session),
       first_step_(first_step),
       steps_(steps),
-      began_(Clock::now()),
+      began_(now()),
       last_shown_(began_) {}
 
 void Progress::update(std::int64_t step, const Metrics& metrics) {
   Console& console = session_->console();
-  const Clock::time_point now = Clock::now();
   if (!metrics.empty()) {
     console.say(position(step) + format_metrics(metrics) +
                 (console.interactive() ? "" : pace(step)));
-  } else if (now - last_shown_ < (console.interactive() ? redraw_interval : longest_silence)) {
+  } else if (now() - last_shown_ < (console.interactive() ? redraw_interval : longest_silence)) {
     return;
   } else if (!console.interactive()) {
     console.say(position(step) + losses() + pace(step));
   }
   console.status(bar(step) + position(step) + pace(step) + losses());
-  last_shown_ = now;
+  last_shown_ = now();
 }
 
 std::string Progress::position(std::int64_t step) const {
@@ -68,7 +67,7 @@ std::string Progress::bar(std::int64_t step) const {
 
 std::string Progress::pace(std::int64_t step) const {
   if (step <= first_step_) return "";
-  const double elapsed = std::chrono::duration<double>(Clock::now() - began_).count();
+  const double elapsed = seconds_between(began_, now());
   const double each = elapsed / static_cast<double>(step - first_step_);
   std::string text =
       each < 1 ? fmt::format("  {:.1f} steps/s", 1 / each) : fmt::format("  {:.2f} s/step", each);

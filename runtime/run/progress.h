@@ -1,10 +1,10 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
 
+#include "runtime/profile.h"
 #include "runtime/store/metrics_file.h"
 
 namespace flowrun {
@@ -23,8 +23,6 @@ class Progress {
   void update(std::int64_t step, const Metrics& metrics);
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   [[nodiscard]] std::string position(std::int64_t step) const;
   [[nodiscard]] std::string bar(std::int64_t step) const;
   [[nodiscard]] std::string pace(std::int64_t step) const;
@@ -33,8 +31,8 @@ class Progress {
   Session* session_;
   std::int64_t first_step_;
   std::optional<std::int64_t> steps_;
-  Clock::time_point began_;
-  Clock::time_point last_shown_;
+  Instant began_;
+  Instant last_shown_;
 };
 
 }  // namespace flowrun

@@ -6,6 +6,8 @@
 #include "core/text.h"
 #include "runtime/device.h"
 #include "runtime/exec/flow_run.h"
+#include "runtime/run/benchmark.h"
+#include "runtime/run/signals.h"
 #include "runtime/run/step_loop.h"
 #include "runtime/session.h"
 #include "runtime/store/initial_weights.h"
@@ -42,13 +44,23 @@ void introduce(Session& session, const Device& device) {
   }
 }
 
+/// The trace is written last, and a mistake in its name should not come to light only then.
+void check_trace_path(const std::filesystem::path& trace, const std::filesystem::path& run) {
+  const std::filesystem::path folder = weakly_canonical(absolute(trace)).parent_path();
+  const bool has_folder =
+      is_directory(folder) || folder / "" == weakly_canonical(absolute(run)) / "";
+  if (has_folder && !is_directory(trace)) return;
+  throw InputError(fmt::format("--trace {} must name a file in a folder that exists",
+                               printable(trace.string())));
+}
+
 /// One real step, which reaches every flow that the run will use, and then all state put back.
 void rehearse(Session& session, const BuiltFlow& flow, std::int64_t step) {
   const TensorFiles before = take_snapshot(session, flow);
   const CheckpointWish wish = session.checkpoint_wish();
-  session.set_rehearsing(true);
+  session.set_mode(Session::Mode::rehearsal);
   FlowRun(session, flow, step).run_through();
-  session.set_rehearsing(false);
+  session.set_mode(Session::Mode::real);
   session.checkpoint_wish() = wish;
   restore_snapshot(session, flow, before);
 }
@@ -113,12 +125,20 @@ int run_graph(const Graph& graph, const RunSettings& settings) {
   const Device device = select_device(settings.device);
   const std::filesystem::path run = run_folder_of(graph, settings);
 
+  if (!settings.trace.empty()) check_trace_path(settings.trace, run);
+
   // Outlives the session, whose background lane may still be writing when a failure unwinds.
   std::optional<RunLock> lock;
   Session session(graph, settings, device.torch);
   const BuiltFlow& flow = session.flow(declared.name);
-  if (declared.trains) lock.emplace(run);
+  const bool benchmark = settings.benchmark != BenchmarkPart::none;
+  if (declared.trains && !benchmark) lock.emplace(run);
   introduce(session, device);
+  if (benchmark) {
+    load_initial_weights(session);
+    run_benchmark(session, flow);
+    return stop_signal() == 0 ? 0 : 128 + stop_signal();
+  }
   if (!declared.trains) return apply(session, flow, run);
 
   if (!lock->held())

@@ -3,20 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <chrono>
 
 #include "core/text.h"
+#include "runtime/files.h"
 #include "runtime/run/signals.h"
+#include "runtime/run/time_report.h"
 #include "runtime/session.h"
 
 namespace flowrun {
-namespace {
-
-double seconds_now() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
-}  // namespace
 
 StepLoop::StepLoop(Session& session, const BuiltFlow& flow, RunStore* store,
                    std::optional<std::int64_t> resumed)
@@ -27,18 +21,21 @@ StepLoop::StepLoop(Session& session, const BuiltFlow& flow, RunStore* store,
       progress_(session, flow_.steps_done(), flow_.pass().steps) {}
 
 int StepLoop::run() {
-  const double began = seconds_now();
+  const std::int64_t first_step = flow_.steps_done();
+  session_->profile().begin(/*trace=*/!session_->settings().trace.empty());
   session_->set_run_step(flow_.steps_done());
   if (!resumed_) flow_.start();
   // A resumed run has closed its last step already.
   for (bool last = resumed_ ? must_stop() : close_step(); !last; last = close_step()) take_step();
+  const double seconds = seconds_between(session_->profile().began(), now());
   session_->background().wait_for_all();
-  conclude(seconds_now() - began);
+  report_time(flow_.steps_done() - first_step, seconds);
+  conclude(seconds);
   return signal_ == 0 ? 0 : 128 + signal_;
 }
 
 void StepLoop::take_step() {
-  const double began = seconds_now();
+  const Instant began = now();
   try {
     wait_seconds_ += flow_.fetch();
   } catch (...) {
@@ -51,7 +48,7 @@ void StepLoop::take_step() {
   }
   session_->set_run_step(flow_.steps_done() + 1);
   flow_.step();
-  step_seconds_ += seconds_now() - began;
+  step_seconds_ += seconds_between(began, now());
   ++timed_steps_;
 }
 
@@ -92,10 +89,28 @@ void StepLoop::write_metrics() {
   }
   timed_steps_ = 0;
   step_seconds_ = wait_seconds_ = 0;
-  session_->background().post([folder = session_->folder(), step, metrics = std::move(metrics)] {
-    std::filesystem::create_directories(folder);
-    append_metrics(folder / metrics_file_name, step, metrics);
-  });
+  session_->in_background(flow_.pass().flow->name, "(metrics)",
+                          [folder = session_->folder(), step, metrics = std::move(metrics)] {
+                            std::filesystem::create_directories(folder);
+                            append_metrics(folder / metrics_file_name, step, metrics);
+                          });
+}
+
+void StepLoop::report_time(std::int64_t steps, double seconds) {
+  const Profile& profile = session_->profile();
+  const RunSettings& settings = session_->settings();
+  if (!settings.trace.empty()) {
+    replace_file(settings.trace, trace_json(profile));
+    session_->note_output(settings.trace);
+    if (profile.dropped_events())
+      session_->warn("the trace holds only the run's first million events");
+  }
+  if (steps == 0) return;
+  const TimedRun run{flow_.pass().flow, steps, seconds,
+                     settings.serial ? 0 : session_->threads().data()};
+  if (store_ != nullptr)
+    replace_file(session_->folder() / "timings.json", timings_json(profile, run));
+  session_->console().say("\n" + time_table(profile, run) + "\n");
 }
 
 void StepLoop::conclude(double seconds) {

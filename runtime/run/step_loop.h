@@ -26,6 +26,7 @@ class StepLoop {
   bool close_step();
   void write_metrics();
   [[nodiscard]] bool must_stop();
+  void report_time(std::int64_t steps, double seconds);
   void conclude(double seconds);
 
   Session* session_;

@@ -108,16 +108,19 @@ void RunStore::save(std::int64_t step) {
   if (std::exchange(wish.best, false)) newest_.best_step = step;
 
   // At most one snapshot waits in memory.
-  BackgroundLane& background = session_->background();
-  background.wait_for(writing_job_);
+  Profile& profile = session_->profile();
+  const Working working(profile, profile.account(newest_.flow, "(saving)", Lane::step), step - 1);
+  session_->background().wait_for(writing_job_);
   const auto checkpoint = std::make_shared<Checkpoint>(newest_);
   checkpoint->files = take_snapshot(*session_, *flow_);
-  writing_job_ = background.post([checkpoint, checkpoints = checkpoints_, keep = wish.keep,
-                                  metrics = session_->folder() / metrics_file_name] {
-    // A checkpoint must never be ahead of the metrics on the disk.
-    sync_path(metrics);
-    checkpoints.add(*checkpoint, keep);
-  });
+  writing_job_ = session_->in_background(newest_.flow, "(saving)",
+                                         [checkpoint, checkpoints = checkpoints_, keep = wish.keep,
+                                          metrics = session_->folder() / metrics_file_name] {
+                                           // A checkpoint must never be ahead of the metrics on the
+                                           // disk.
+                                           sync_path(metrics);
+                                           checkpoints.add(*checkpoint, keep);
+                                         });
 }
 
 std::filesystem::path RunStore::newest_path() const { return checkpoints_.path_of(newest_.step); }

@@ -53,7 +53,7 @@ def compare_step(arguments: argparse.Namespace) -> None:
 
 
 def flowrun_loader(arguments: argparse.Namespace, folder: Path) -> Result:
-    output, peak = flowrun(arguments, f"data={folder}", "--benchmark", "data")
+    output, peak = flowrun(arguments, f"data={folder}", "--benchmark=data")
     rate = re.search(r"(\d[\d,.]*) items per core-second", output)
     if rate is None:
         sys.exit(f"{output}bench: flowrun printed no items per core-second")
