@@ -37,6 +37,7 @@ flowrun_precompile_torch(flowrun_engine)
 
 include(tools/cmake/kernels.cmake)
 include(tools/cmake/cuda.cmake)
+include(tools/cmake/fuzz.cmake)
 
 add_subdirectory(tools)
 

@@ -1,0 +1,18 @@
+# The fuzzer of tools/fuzz. It links only with FLOWRUN_FUZZ, but is always defined, for the linter.
+add_executable(fuzz EXCLUDE_FROM_ALL)
+flowrun_sources(fuzz tools/fuzz)
+target_link_libraries(fuzz PRIVATE flowrun_engine)
+
+if(FLOWRUN_FUZZ)
+  set(sanitize -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -O1
+               -gline-tables-only)
+  target_compile_options(flowrun_core PRIVATE ${sanitize})
+  target_compile_options(fuzz PRIVATE ${sanitize})
+  target_link_options(fuzz PRIVATE -fsanitize=fuzzer,address,undefined)
+
+  # Of the engine, only the parsers are instrumented.
+  file(GLOB parsers nodes/data/manifest/*.cpp nodes/data/file_table.cpp nodes/data/names.cpp
+                    runtime/safetensors.cpp)
+  set_source_files_properties(${parsers} PROPERTIES
+    COMPILE_OPTIONS "${sanitize}" SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
+endif()
