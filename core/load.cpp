@@ -77,9 +77,14 @@ void load_into(Graph& graph, const LoadRequest& request, const Catalog& catalog,
   Params params(report);
   LoadContext load{catalog, report, document, params, graph, resolved};
   FlowChecker flows(load);
-  load.flow = [&](const Literal& name) {
+  load.flow = [&](const Literal& name) -> const GraphFlow* {
     const FlowChecker::Checked* checked = flows.check(name);
-    return checked != nullptr && checked->outputs_known ? &checked->draft.flow : nullptr;
+    if (checked == nullptr) return nullptr;
+    if (checked->outputs_known) return &checked->draft.flow;
+    // The evaluating node is left out, so a missing value behind that must count for its flow.
+    report.tally.unset.insert(report.tally.unset.end(), checked->unset.begin(),
+                              checked->unset.end());
+    return nullptr;
   };
   read_params(load);
   read_declarations(load);

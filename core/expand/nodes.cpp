@@ -12,6 +12,14 @@
 #include "core/text.h"
 
 namespace flowrun {
+namespace {
+
+[[noreturn]] void refuse_node_count(const Location& where, Report& report) {
+  report.fatal(where, fmt::format("the graph expands to more than {} nodes", limits::nodes),
+               "look for subgraphs that use each other many times");
+}
+
+}  // namespace
 
 std::vector<std::string> NodeExpander::node_names(const Literal& document,
                                                   const std::string& section) {
@@ -24,11 +32,7 @@ void NodeExpander::expand(const Site& site) {
   for (const Literal::Entry& entry : entries_of(load_.document.find(site.section))) {
     // In a flow, a name with a slash changes a node inside a subgraph.
     if (site.prefix.empty() && entry.key.find('/') != std::string::npos) continue;
-    if (++tables_ > limits::nodes) {
-      load_.report.fatal(entry.key_where,
-                         fmt::format("the graph expands to more than {} nodes", limits::nodes),
-                         "look for subgraphs that use each other many times");
-    }
+    if (++tables_ > limits::nodes) refuse_node_count(entry.key_where, load_.report);
     const std::string outer =
         std::exchange(load_.report.node, draft_.flow.name + "." + site.prefix + entry.key);
     Symbol symbol = expand_table(entry, site);
@@ -78,6 +82,7 @@ Symbol NodeExpander::expand_table(const Literal::Entry& entry, const Site& site)
 }
 
 int NodeExpander::append(GraphNode node, int gate) {
+  if (draft_.flow.nodes.size() >= limits::nodes) refuse_node_count(node.where, load_.report);
   if (gate >= 0) node.needs.push_back(gate);
   draft_.flow.nodes.push_back(std::move(node));
   return static_cast<int>(draft_.flow.nodes.size()) - 1;

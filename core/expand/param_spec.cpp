@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/check/values.h"
 #include "core/expr/host.h"
@@ -16,7 +17,8 @@ OptionKind kind_of_param(const ParamSpec& param, const Literal& value) {
   if (param.type == "flag") return OptionKind::flag;
   if (param.type == "integer") return OptionKind::integer;
   if (param.type == "text") return OptionKind::text;
-  const bool is_float = param.type == "any" && value.is<double>();
+  const bool ranged = !std::isinf(param.range.min) || !std::isinf(param.range.max);
+  const bool is_float = param.type == "any" && ranged && !value.is<std::int64_t>();
   if (param.type == "number" || is_float) return OptionKind::number;
   return param.type == "any" && value.is<std::int64_t>() ? OptionKind::integer : OptionKind::any;
 }
@@ -52,7 +54,8 @@ std::optional<Literal> ParamSpec::check(const Literal& value, Report& report) co
 
 ParamSpec read_param_spec(const Literal::Entry& param, Report& report) {
   const Literal declaration = as_declaration(param.value);
-  check_keys(declaration, param_keys, "key of a param named", report);
+  if (!check_keys(declaration, param_keys, "key of a param named", report).empty())
+    report.excused.insert(param.key);
   const auto read = [&](const OptionSpec& key) {
     const Literal* value = declaration.find(key.name);
     return value == nullptr ? key.fallback

@@ -2,15 +2,17 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "core/read/table.h"
 #include "core/text.h"
 
 namespace flowrun {
 
-Expr wire_to(const GraphFlow& flow, int node, int port, const Location& where) {
+Expr wire_to(const GraphFlow& flow, int node, int port) {
   const GraphNode& source = flow.nodes[node];
   return {.kind = Expr::Kind::wire,
-          .value = located({}, where),
+
           .name = source.name + "." + source.outputs[port],
           .index = node,
           .port = port};
@@ -54,13 +56,20 @@ std::optional<Expr> Scope::bind(const Literal& written, const Place& place) {
                    });
 }
 
+Expr Scope::read_port(const Symbol& symbol, int port, const Location& where) const {
+  Expr read = symbol.node < 0 ? symbol.ports[port].expr : wire_to(draft_.flow, symbol.node, port);
+  read.value.where = symbol.origin.source ? symbol.origin : where;
+  return read;
+}
+
+std::vector<std::string> Scope::port_names(const Symbol& symbol) const {
+  return symbol.node < 0 ? names_of(symbol.ports) : draft_.flow.nodes[symbol.node].outputs;
+}
+
 std::vector<FlowOutput> Scope::ports_of(const Symbol& symbol, const Location& where) const {
-  std::vector<FlowOutput> ports = symbol.ports;
-  for (FlowOutput& port : ports) port.expr.value.where = where;
-  if (symbol.node < 0) return ports;
-  for (const std::string& name : draft_.flow.nodes[symbol.node].outputs) {
-    ports.push_back(
-        {name, wire_to(draft_.flow, symbol.node, static_cast<int>(ports.size()), where)});
+  std::vector<FlowOutput> ports;
+  for (const std::string& name : port_names(symbol)) {
+    ports.push_back({name, read_port(symbol, static_cast<int>(ports.size()), where)});
   }
   return ports;
 }
@@ -89,20 +98,20 @@ std::optional<Expr> Scope::bind_name(const std::string& name, const Location& wh
   const Outputs from = node != nullptr ? node->spec->outputs_from : Outputs::declared;
   if (from == Outputs::on_demand && !port.empty() && !holds(node->outputs, port))
     node->outputs.push_back(port);
-  const std::vector<FlowOutput> ports = ports_of(*symbol, where);
-  const int index = port.empty() ? 0 : index_of(ports, port);
+  const std::vector<std::string> ports = port_names(*symbol);
+  const auto index =
+      port.empty() ? 0 : static_cast<int>(std::ranges::find(ports, port) - ports.begin());
   Report& report = place.load.report;
   if (ports.empty()) {
     report.error(where, in_quotes(head) + " has no outputs",
                  fmt::format("to run only when it ran, write needs = \"{}\"", head));
   } else if (port.empty() && from == Outputs::of_inputs && node->wires.size() > 1) {
-    report.error(
-        where, fmt::format("{} has several outputs: {}", in_quotes(head), listed(names_of(ports))),
-        fmt::format("name one, as in {}.{}", head, ports[0].name));
-  } else if (index < 0) {
-    report.unknown(where, fmt::format("output of {} named", head), port, names_of(ports));
+    report.error(where, fmt::format("{} has several outputs: {}", in_quotes(head), listed(ports)),
+                 fmt::format("name one, as in {}.{}", head, ports[0]));
+  } else if (index == std::ssize(ports)) {
+    report.unknown(where, fmt::format("output of {} named", head), port, ports);
   } else {
-    return ports[index].expr;
+    return read_port(*symbol, index, where);
   }
   return std::nullopt;
 }

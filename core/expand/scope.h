@@ -25,6 +25,8 @@ struct Symbol {
   std::vector<FlowOutput> ports = {};  ///< If it is no node.
   std::vector<int> needs = {};         ///< The nodes whose running means that it ran.
   bool broken = false;                 ///< Its mistake is reported; readers stay silent.
+  Location origin =
+      {};  ///< For a subgraph's input: the wire that feeds it, which is to blame for it.
 
   static Symbol of_node(int index) { return {.node = index, .needs = {index}}; }
   static Symbol of_mistake() { return {.broken = true}; }
@@ -54,6 +56,8 @@ class Scope {
   std::optional<std::vector<FlowOutput>> bind_outputs(const Literal& written, const Place& place);
 
  private:
+  [[nodiscard]] Expr read_port(const Symbol& symbol, int port, const Location& where) const;
+  [[nodiscard]] std::vector<std::string> port_names(const Symbol& symbol) const;
   std::optional<Expr> bind_name(const std::string& name, const Location& where, const Place& place);
 
   FlowDraft& draft_;
@@ -62,6 +66,6 @@ class Scope {
 };
 
 /// A bound read of one output of a node.
-Expr wire_to(const GraphFlow& flow, int node, int port, const Location& where);
+Expr wire_to(const GraphFlow& flow, int node, int port);
 
 }  // namespace flowrun

@@ -133,9 +133,11 @@ void NodeExpander::connect_inputs(const Literal& table, const Literal::Entry& su
         report.error(place.where, fmt::format("{} needs the input '{}'", subgraph.key, name),
                      fmt::format("add in.{} = \"...\"", name));
     } else if (const Symbol* whole = outer.scope.bare(*written)) {
-      inner.scope.define(name, *whole);
+      Symbol symbol = *whole;
+      if (!symbol.origin.source) symbol.origin = written->where;
+      inner.scope.define(name, std::move(symbol));
     } else if (std::optional<Expr> expr = outer.scope.bind(*written, place)) {
-      Symbol symbol{.ports = {{"value", *expr}}};
+      Symbol symbol{.ports = {{"value", *expr}}, .origin = written->where};
       symbol.needs = producers_of(symbol.ports, draft_.flow);
       if (!is_trivial(*expr))
         symbol = Symbol::of_node(
@@ -151,6 +153,7 @@ Symbol NodeExpander::connect_outputs(const Literal& table, const Literal::Entry&
   const auto written = inside.read(subgraph.value, "outputs", Splice::expression);
   auto ports = written ? inner.scope.bind_outputs(*written, inside) : std::nullopt;
   if (!ports) return Symbol::of_mistake();
+  for (const FlowOutput& port : *ports) load_.report.spend(port.expr.str().size(), place.where);
   const auto otherwise = read_otherwise(table, names_of(*ports), outer.scope, place);
   // An inner node's own `otherwise` must not show while the whole instance is skipped.
   const bool guarded = inner.gate != outer.gate || !otherwise.empty();
@@ -163,7 +166,7 @@ Symbol NodeExpander::connect_outputs(const Literal& table, const Literal::Entry&
     GraphNode node = carrier(inner.prefix + "out." + port.name, port.expr, written->where);
     if (!otherwise.empty() && otherwise[i]) node.otherwise = {otherwise[i]};
     const int index = append(std::move(node), inner.gate);
-    port.expr = wire_to(draft_.flow, index, 0, {});
+    port.expr = wire_to(draft_.flow, index, 0);
     symbol.needs.push_back(index);
   }
   if (!guarded) symbol.needs = producers_of(*ports, draft_.flow);

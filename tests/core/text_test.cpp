@@ -19,5 +19,15 @@ TEST(Closest, SuggestsOnlyNearMisses) {
   EXPECT_EQ(closest("forward", names), "");
 }
 
+TEST(DecodeText, ReadsUtf16WithOrWithoutAMark) {
+  using std::string_literals::operator""s;
+  EXPECT_EQ(decode_text("\xff\xfez\0\xe9\0\xf3\x97\x3c\xd8\xb5\xdf"s), "zé音🎵");
+  EXPECT_EQ(decode_text("\xfe\xff\0z\0\xe9"s), "zé");
+  EXPECT_EQ(decode_text("x\0y\0"s), "xy");
+  EXPECT_EQ(decode_text("\0x\0y"s), "xy");
+  EXPECT_EQ(decode_text("\xff\xfe\x3c\xd8z\0z"s), "\ufffdz\ufffd");
+  EXPECT_EQ(decode_text("\xef\xbb\xbfzé\r\n"), "zé\r\n");
+}
+
 }  // namespace
 }  // namespace flowrun::test
