@@ -9,15 +9,6 @@
 namespace flowrun {
 namespace {
 
-std::string_view line_of(std::string_view text, int line) {
-  for (int passed = 1; passed < line; ++passed) {
-    const std::size_t end = text.find('\n');
-    if (end == std::string_view::npos) return {};
-    text.remove_prefix(end + 1);
-  }
-  return text.substr(0, text.find_first_of("\r\n"));
-}
-
 /// The byte at which the character `count` of the text starts, or the text's size.
 std::size_t offset_of_character(std::string_view text, int count) {
   for (std::size_t i = 0; i < text.size(); ++i) {
@@ -29,7 +20,7 @@ std::size_t offset_of_character(std::string_view text, int count) {
 /// The source line, cut to the part around the column, with a caret below.
 std::string excerpt(const Location& where) {
   constexpr int reach = 80;
-  std::string line(line_of(where.source->text, where.line));
+  std::string line(where.line_text());
   if (line.empty()) return {};
   std::ranges::replace(line, '\t', ' ');
   const int column = std::max(where.column, 1) - 1;
@@ -46,6 +37,17 @@ std::string excerpt(const Location& where) {
 
 }  // namespace
 
+std::string_view Location::line_text() const {
+  if (!source || line < 1) return {};
+  std::string_view text = source->text;
+  for (int passed = 1; passed < line; ++passed) {
+    const std::size_t end = text.find('\n');
+    if (end == std::string_view::npos) return {};
+    text.remove_prefix(end + 1);
+  }
+  return text.substr(0, text.find_first_of("\r\n"));
+}
+
 std::string Location::str() const {
   if (!source) return {};
   std::string result = printable(source->name);
@@ -59,7 +61,7 @@ std::string Diagnostic::str() const {
   result += severity == Severity::error ? "error: " : "warning: ";
   if (!node.empty()) result += printable(node) + ": ";
   result += printable(message);
-  if (where.source && where.line > 0) result += excerpt(where);
+  result += excerpt(where);
   if (!fix.empty()) result += "\n  fix: " + printable(fix);
   return result;
 }

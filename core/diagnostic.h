@@ -3,6 +3,7 @@
 #include <memory>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace flowrun {
@@ -20,6 +21,9 @@ struct Location {
   int column = 0;
 
   bool operator==(const Location&) const = default;
+
+  /// The line without its ending; empty when it is unknown.
+  [[nodiscard]] std::string_view line_text() const;
 
   /// "file:line:column", or less when less is known.
   [[nodiscard]] std::string str() const;

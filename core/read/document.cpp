@@ -71,7 +71,8 @@ void check_format(const Literal& file, Report& report) {
                              format->str(), graph_format),
                  "update flowrun");
   } else if (!format->is<std::int64_t>() || format->as<std::int64_t>() != graph_format) {
-    report.error(format->where, "there is no format " + format->brief(), "write format = 1");
+    report.error(format->where, "format must be the integer 1, not " + format->brief(),
+                 "write format = 1");
   }
 }
 

@@ -112,7 +112,12 @@ struct TomlConverter {
   }
 };
 
-std::string syntax_advice(std::string_view description) {
+std::string syntax_advice(std::string_view description, const Location& where) {
+  const std::string& text = where.source->text;
+  if (text.find('\r') != std::string::npos && text.find('\n') == std::string::npos)
+    return "save the file with LF or CRLF line endings";
+  if (where.line_text().find("\u00a0") != std::string_view::npos)
+    return "replace the no-break space in this line with a plain one";
   const auto says = [&](std::string_view words) {
     return description.find(words) != std::string_view::npos;
   };
@@ -152,9 +157,9 @@ Literal parse_toml(const std::shared_ptr<const SourceText>& source, Report& repo
   try {
     return converter.convert(toml::parse(source->text), 0);
   } catch (const toml::parse_error& error) {
-    report.fatal(converter.place(error.source()),
-                 fmt::format("this is not valid TOML ({})", error.description()),
-                 syntax_advice(error.description()));
+    const Location where = converter.place(error.source());
+    report.fatal(where, fmt::format("this is not valid TOML ({})", error.description()),
+                 syntax_advice(error.description(), where));
   }
 }
 

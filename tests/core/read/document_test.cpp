@@ -22,6 +22,12 @@ TEST_F(Document, QuotesTheLineOfASyntaxError) {
       ElementsAre(says("graph.toml:3:8: error:", "\n    type = expr\n           ^\n  fix: ")));
 }
 
+TEST_F(Document, NamesCharactersThatCannotBeSeen) {
+  EXPECT_THAT(load("[params]\nrate\u00a0= 1"), ElementsAre(says("no-break space")));
+  EXPECT_THAT(load_request({folder_.write("a.toml", "format = 1\r[params]\r")}),
+              ElementsAre(says("line endings")));
+}
+
 TEST_F(Document, ReadsTheSameWhateverSavedIt) {
   const std::string text =
       "format = 1\r\n[flow.train]\r\n[train.b]\r\ntype = 'expr'\r\nin = 1\r\n[train.a]\r\ntype = "
