@@ -19,6 +19,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 CONFIG = ROOT / ".clang-tidy"
 PROJECT_INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
+SIMD_FLAGS = ["-DFLOWRUN_SIMD=avx2", "-Wno-psabi"]
 NEEDS_TOOLKIT = ROOT / "runtime" / "cuda"
 
 
@@ -26,8 +27,10 @@ def read_flags(build: Path) -> dict[Path, list[str]]:
     """The compiler flags of each folder that the build compiles."""
     flags = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        words = shlex.split(entry["command"])
-        flags[Path(entry["file"]).resolve().parent] = words[1 : words.index("-o")]
+        # Vectorized sources are checked with their neighbors' flags, which find LibTorch.
+        if not entry["file"].endswith(".simd.cpp"):
+            words = shlex.split(entry["command"])
+            flags[Path(entry["file"]).resolve().parent] = words[1 : words.index("-o")] + SIMD_FLAGS
     return flags
 
 

@@ -8,7 +8,8 @@
 #include "runtime/value.h"
 
 // Every convolution of every model goes through these functions, so a faster kernel put behind one
-// of them serves all models.
+// of them serves all models. On the CPU they are fastest on signals whose channels are last in
+// memory, and they return such signals. A bias may be undefined.
 namespace flowrun {
 
 struct Conv1dGeometry {
@@ -24,16 +25,28 @@ struct Conv2dGeometry {
   std::array<std::int64_t, 2> padding = {0, 0};
 };
 
+/// Work that costs less time and memory inside a convolution than next to it.
+struct ConvFusion {
+  bool elu_before = false;
+  Tensor addend = {};  ///< Added to the output if it is defined.
+};
+
+/// Samples to leave out at each end.
+struct Cut {
+  std::int64_t left = 0;
+  std::int64_t right = 0;
+};
+
 /// [batch, in, length] with a weight [out, in, kernel].
 Tensor convolve_1d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-                   const Conv1dGeometry& geometry);
+                   const Conv1dGeometry& geometry, const ConvFusion& fusion = {});
 
-/// [batch, in, length] with a weight [in, out, kernel]. Nothing is cut from the output.
+/// [batch, in, length] with a weight [in, out, kernel].
 Tensor convolve_transposed_1d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-                              std::int64_t stride);
+                              std::int64_t stride, Cut cut = {}, const ConvFusion& fusion = {});
 
 /// [batch, in, height, width] with a weight [out, in, height, width], then a leaky ReLU if there is
-/// a `leaky_slope`, which must not be negative. Fastest on a channels-last input.
+/// a `leaky_slope`, which must not be negative.
 Tensor convolve_2d(const Tensor& input, const Tensor& weight, const Tensor& bias,
                    const Conv2dGeometry& geometry, std::optional<double> leaky_slope = {});
 

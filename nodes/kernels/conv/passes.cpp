@@ -1,0 +1,261 @@
+#include "nodes/kernels/conv/passes.h"
+
+#include <ATen/ATen.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "nodes/kernels/conv/blocks.h"
+#include "nodes/kernels/conv/packing.h"
+#include "nodes/kernels/eligible.h"
+#include "nodes/kernels/parallel.h"
+
+namespace flowrun::kernels::conv {
+namespace {
+
+using at::Tensor;
+
+/// Of a signal or a weight.
+std::int64_t height_of(const Tensor& tensor) { return tensor.dim() == 4 ? tensor.size(2) : 1; }
+
+at::DimVector output_shape(const Layer& layer, const Operands& operands) {
+  const Tensor& input = operands.input;
+  const Tensor& weight = operands.weight;
+  const std::int64_t rows_lost = ((height_of(weight) - 1) * layer.row_dilation) - (2 * layer.top);
+  const std::int64_t lost = ((weight.size(-1) - 1) * layer.dilation) - layer.left - layer.right;
+  at::DimVector shape = {input.size(0), weight.size(layer.transposed ? 1 : 0)};
+  if (input.dim() == 4) shape.push_back(input.size(2) + (layer.transposed ? 1 : -1) * rows_lost);
+  shape.push_back(layer.transposed ? ((input.size(-1) - 1) * layer.stride) + 1 + lost
+                                   : (input.size(-1) - lost + layer.stride - 1) / layer.stride);
+  return shape;
+}
+
+Tensor empty_floats(at::IntArrayRef shape) { return at::empty(shape, at::kFloat); }
+
+Tensor empty_channels_last(at::IntArrayRef shape) {
+  if (shape.size() == 4) return at::empty(shape, at::kFloat, at::MemoryFormat::ChannelsLast);
+  return at::empty_strided(shape, {shape[1] * shape[2], 1, shape[1]}, at::kFloat);
+}
+
+Image image_of(const Tensor& signal) {
+  if (!signal.defined()) return {};
+  return {.data = signal.data_ptr<float>(),
+          .item_stride = signal.stride(0),
+          .row_stride = signal.dim() == 4 ? signal.stride(2) : 0,
+          .height = height_of(signal),
+          .row_length = signal.size(-1) * signal.size(1),
+          .channels = signal.size(1)};
+}
+
+Margins mirrored_margins(const Layer& layer) {
+  return layer.reflect ? Margins{layer.left, layer.right} : Margins{};
+}
+
+float slope_of(const Layer& layer) { return static_cast<float>(layer.leaky_slope.value_or(1)); }
+
+Reader input_reader(const Layer& layer, const Tensor& input) {
+  return {.image = image_of(input), .mirrored = mirrored_margins(layer), .elu = layer.elu_before};
+}
+
+Reader gradient_reader(const Layer& layer, const Tensor& gradient, const Tensor& output) {
+  return {.image = image_of(gradient), .leaky_output = image_of(output), .slope = slope_of(layer)};
+}
+
+/// From the layer's input to its output or, `backward`, the other way.
+Plan plan_for(InstructionSet set, const Layer& layer, const Tensor& weight, const Tensor& target,
+              bool backward) {
+  const bool scatter = layer.transposed != backward;
+  const Margins margins = backward ? mirrored_margins(layer) : Margins{};
+  return make_plan({.scatter = scatter,
+                    .source_channels = weight.size(scatter ? 0 : 1),
+                    .target_channels = target.size(1),
+                    .kernel_height = height_of(weight),
+                    .kernel_width = weight.size(-1),
+                    .stride = layer.stride,
+                    .row_dilation = layer.row_dilation,
+                    .dilation = layer.dilation,
+                    .top = layer.top,
+                    .left = layer.left,
+                    .items = target.size(0),
+                    .target_height = height_of(target),
+                    .target_begin = -margins.left,
+                    .target_end = target.size(-1) + margins.right},
+                   set, worker_count());
+}
+
+Tensor empty_plain_matrix(const Plan& plan) {
+  return empty_floats({plan.panels, plan.mapping.kernel_height, plan.depth, plan.panel_width});
+}
+
+Tensor matrix_of(const Plan& plan, const Tensor& weight) {
+  Tensor plain = empty_plain_matrix(plan);
+  pack_weight(plan, weight.contiguous().data_ptr<float>(), plain.data_ptr<float>());
+  if (plan.strip_rows == 1) return plain;
+  Tensor matrix = empty_floats({plan.panels, plan.planes, plan.plane_depth, plan.panel_width});
+  const auto transform = FLOWRUN_KERNEL(plan.set, transform_matrix);
+  transform(plan, plain.data_ptr<float>(), matrix.data_ptr<float>(), /*backward=*/false);
+  return matrix;
+}
+
+Tensor weight_gradient_of(const Plan& plan, const Tensor& matrix_gradient, const Tensor& weight) {
+  const Tensor plain = plan.strip_rows == 1 ? matrix_gradient : empty_plain_matrix(plan);
+  if (plan.strip_rows > 1) {
+    const auto transform = FLOWRUN_KERNEL(plan.set, transform_matrix);
+    transform(plan, matrix_gradient.data_ptr<float>(), plain.data_ptr<float>(), /*backward=*/true);
+  }
+  Tensor gradient = at::zeros(weight.sizes(), at::kFloat);
+  unpack_gradient(plan, plain.data_ptr<float>(), gradient.data_ptr<float>());
+  return gradient;
+}
+
+std::vector<float> repeated_bias(const Plan& plan, const Tensor& bias) {
+  std::vector<float> repeated(plan.run_tiles * plan.target_tile);
+  if (!bias.defined()) return repeated;
+  const Tensor values = bias.contiguous();
+  for (auto to = repeated.begin(); to != repeated.end();) {
+    to = std::copy_n(values.data_ptr<float>(), values.numel(), to);
+  }
+  return repeated;
+}
+
+void convolve_blocks(const Plan& plan, const Reader& source, const Tensor& weight,
+                     const Tensor& bias, Writer target) {
+  const Tensor matrix = matrix_of(plan, weight);
+  const std::vector<float> biases = repeated_bias(plan, bias);
+  target.bias = biases.data();
+  const Tensor scratch = empty_floats({worker_count(), plan.scratch});
+  const auto convolve = FLOWRUN_KERNEL(plan.set, convolve_block);
+  // Neighboring blocks read the same rows, so a task takes a stretch of them.
+  const std::int64_t pieces = plan.slices * plan.blocks;
+  const std::int64_t tasks = std::min<std::int64_t>(pieces, 16 * worker_count());
+  parallel_tasks(tasks, [&](std::int64_t task, int worker) {
+    for (std::int64_t at = pieces * task / tasks; at < pieces * (task + 1) / tasks; ++at) {
+      convolve(plan, {.block = at % plan.blocks, .slice = at / plan.blocks}, source,
+               matrix.data_ptr<float>(), target,
+               scratch.data_ptr<float>() + (worker * plan.scratch));
+    }
+  });
+}
+
+/// Adds the gradient of each mirrored pixel to that of the pixel it copies.
+void fold_margins(const Writer& writer, std::int64_t items) {
+  const Image& image = writer.image;
+  const auto [left, right] = writer.kept;
+  const std::int64_t width = image.row_length / image.channels;
+  for (std::int64_t item = 0; item < items; ++item) {
+    for (std::int64_t margin = 0; margin < left + right; ++margin) {
+      const std::int64_t pixel = margin < left ? left - margin : width - 2 - (margin - left);
+      const auto pixel_in = [&](const Image& signal, std::int64_t place) {
+        return signal.data + (item * signal.item_stride) + (place * signal.channels);
+      };
+      const float* from = pixel_in(writer.margins, margin);
+      const float* input = writer.elu_input.data ? pixel_in(writer.elu_input, pixel) : nullptr;
+      float* to = pixel_in(image, pixel);
+      for (std::int64_t channel = 0; channel < image.channels; ++channel) {
+        to[channel] += from[channel] * (input ? std::exp(std::min(input[channel], 0.0F)) : 1);
+      }
+    }
+  }
+}
+
+bool valid_geometry(const Layer& layer, const Tensor& input) {
+  if (std::min({layer.stride, layer.row_dilation, layer.dilation}) < 1 ||
+      std::min({layer.top, layer.left, layer.right}) < 0 || layer.row_stride != 1) {
+    return false;
+  }
+  return !layer.reflect ||
+         (!layer.planar && !layer.transposed && std::max(layer.left, layer.right) < input.size(-1));
+}
+
+}  // namespace
+
+bool supported(const Layer& layer, const Operands& operands) {
+  const auto& [input, weight, bias, addend] = operands;
+  if (!eligible({input, weight, bias, addend}) || input.dim() != (layer.planar ? 4 : 3) ||
+      weight.dim() != input.dim() || weight.size(layer.transposed ? 0 : 1) != input.size(1) ||
+      !valid_geometry(layer, input)) {
+    return false;
+  }
+  // The backward pass reads the leaky ReLU's branch from the sign of the output.
+  if (layer.leaky_slope && (*layer.leaky_slope < 0 || addend.defined())) return false;
+  const at::DimVector shape = output_shape(layer, operands);
+  return *std::min_element(shape.begin(), shape.end()) > 0 &&
+         (!bias.defined() || bias.sizes().equals({shape[1]})) &&
+         (!addend.defined() || addend.sizes().equals(shape));
+}
+
+Tensor with_channels_last(const Tensor& signal) {
+  if (!signal.defined() || ((signal.size(1) == 1 || signal.stride(1) == 1) &&
+                            (signal.size(-1) == 1 || signal.stride(-1) == signal.size(1)))) {
+    return signal;
+  }
+  return empty_channels_last(signal.sizes()).copy_(signal);
+}
+
+Tensor forward(InstructionSet set, const Layer& layer, const Operands& operands) {
+  const Tensor input = with_channels_last(operands.input);
+  const Tensor addend = with_channels_last(operands.addend);
+  Tensor output = empty_channels_last(output_shape(layer, operands));
+  convolve_blocks(
+      plan_for(set, layer, operands.weight, output, /*backward=*/false), input_reader(layer, input),
+      operands.weight, operands.bias,
+      {.image = image_of(output), .slope = slope_of(layer), .addend = image_of(addend)});
+  return output;
+}
+
+Tensor input_gradient(InstructionSet set, const Layer& layer, const Operands& operands,
+                      const OutputGradient& from) {
+  const Tensor gradient = with_channels_last(from.gradient);
+  const Tensor output = with_channels_last(from.output);
+  const Tensor elu_input = layer.elu_before ? with_channels_last(operands.input) : Tensor();
+  Tensor result = empty_channels_last(operands.input.sizes());
+  const Margins kept = mirrored_margins(layer);
+  const Tensor margins =
+      empty_channels_last({result.size(0), result.size(1), kept.left + kept.right});
+  const Writer writer{.image = image_of(result),
+                      .elu_input = image_of(elu_input),
+                      .kept = kept,
+                      .margins = image_of(margins)};
+  convolve_blocks(plan_for(set, layer, operands.weight, result, /*backward=*/true),
+                  gradient_reader(layer, gradient, output), operands.weight, /*bias=*/{}, writer);
+  fold_margins(writer, result.size(0));
+  return result;
+}
+
+ParameterGradients parameter_gradients(InstructionSet set, const Layer& layer,
+                                       const Operands& operands, const OutputGradient& from) {
+  const Tensor input = with_channels_last(operands.input);
+  const Tensor gradient = with_channels_last(from.gradient);
+  const Tensor output = with_channels_last(from.output);
+  const Reader source = input_reader(layer, input);
+  const Reader target = gradient_reader(layer, gradient, output);
+  const Plan plan = plan_for(set, layer, operands.weight, gradient, /*backward=*/false);
+
+  // Each share sums a fixed range of blocks on its own, so the order never depends on timing.
+  const std::int64_t shares =
+      std::min(plan.blocks, (worker_count() + plan.slices - 1) / plan.slices);
+  const std::int64_t columns = plan.panels * plan.panel_width;
+  const Tensor matrices = empty_floats({shares, columns * plan.planes * plan.plane_depth});
+  const Tensor biases = empty_floats({shares, columns});
+  const Tensor scratch = empty_floats({worker_count(), plan.scratch});
+  const auto sum_block = FLOWRUN_KERNEL(set, sum_block_gradient);
+  parallel_tasks(shares * plan.slices, [&](std::int64_t task, int worker) {
+    const std::int64_t share = task / plan.slices;
+    GradientSums sums{.matrix = matrices.data_ptr<float>() + (share * matrices.size(1)),
+                      .bias = biases.data_ptr<float>() + (share * columns)};
+    const std::int64_t end = plan.blocks * (share + 1) / shares;
+    for (std::int64_t block = plan.blocks * share / shares; block < end; ++block) {
+      sum_block(plan, {.block = block, .slice = task % plan.slices}, source, target, sums,
+                scratch.data_ptr<float>() + (worker * plan.scratch));
+      sums.started = true;
+    }
+  });
+  return {
+      .weight = weight_gradient_of(plan, shares == 1 ? matrices : matrices.sum(0), operands.weight),
+      .bias = biases
+                  .as_strided({shares, plan.tile_pixels, gradient.size(1)},
+                              {columns, gradient.size(1), 1})
+                  .sum({0, 1})};
+}
+
+}  // namespace flowrun::kernels::conv
