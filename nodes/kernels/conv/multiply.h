@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "nodes/kernels/conv/lookahead.h"
 #include "nodes/kernels/simd.h"
 
 // The matrix product in which convolutions spend their time.
@@ -21,6 +22,7 @@ struct Product {
   std::int64_t depth;
   std::int64_t width;  ///< In floats, rounded up to whole vectors. Only two vectors are done.
   bool add;            ///< Adds to c.
+  Lookahead* lookahead = nullptr;
 };
 
 /// Does `count` groups of `Rows` rows from `first` on, each group's sums in registers.
@@ -32,6 +34,7 @@ template <int Rows, int Vectors>
   const std::int64_t depth_stride = product.a_depth_stride;
   const std::int64_t b_stride = product.b_stride;
   for (; count > 0; --count, first += Rows) {
+    if (product.lookahead) product.lookahead->advance(product.depth * Rows * Vectors);
     simd::Vec sums[Rows][Vectors] = {};
     const float* a = product.a + (first * row_stride);
     const float* b = product.b;

@@ -250,12 +250,10 @@ ParameterGradients parameter_gradients(InstructionSet set, const Layer& layer,
       sums.started = true;
     }
   });
-  return {
-      .weight = weight_gradient_of(plan, shares == 1 ? matrices : matrices.sum(0), operands.weight),
-      .bias = biases
-                  .as_strided({shares, plan.tile_pixels, gradient.size(1)},
-                              {columns, gradient.size(1), 1})
-                  .sum({0, 1})};
+  const Tensor matrix = shares == 1 ? matrices : matrices.sum(0);
+  const Tensor tile_bias = biases.sum(0).narrow(0, 0, plan.target_tile);
+  return {.weight = weight_gradient_of(plan, matrix, operands.weight),
+          .bias = tile_bias.view({plan.tile_pixels, -1}).sum(0)};
 }
 
 }  // namespace flowrun::kernels::conv

@@ -6,8 +6,6 @@
 namespace flowrun::kernels::conv {
 namespace {
 
-constexpr std::int64_t cache_line = 16;
-
 std::int64_t divide_up(std::int64_t count, std::int64_t size) { return (count + size - 1) / size; }
 std::int64_t round_up(std::int64_t count, std::int64_t size) {
   return divide_up(count, size) * size;

@@ -31,6 +31,8 @@ struct Mapping {
   std::int64_t target_end = 0;
 };
 
+constexpr std::int64_t cache_line = 16;  ///< In floats.
+
 /// Winograd's method makes this many rows from a kernel of three, with two products more.
 constexpr int winograd_rows = 4;
 /// Along a row it uses this many products for 4 tiles (window of 5 tiles) or 6 (window of 3).

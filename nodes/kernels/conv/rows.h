@@ -28,7 +28,8 @@ struct RowPart {
 };
 
 inline void fill_zeros(float* to, std::int64_t length) {
-  simd::for_each_vector(length, [=](auto at, auto count) { simd::store(to + at, {}, count); });
+  simd::for_each_vector(length,
+                        [=](auto at, auto count) { simd::store(to + at, simd::Vec{}, count); });
 }
 
 inline void copy_floats(const float* from, float* to, std::int64_t length) {
@@ -107,6 +108,7 @@ inline void write_inside(const Writer& writer, const RowPart& part, const float*
 inline void write_row(const Writer& writer, const RowPart& part, const float* from,
                       const float* bias) {
   const Image& image = writer.image;
+  if (part.row >= image.height) return;
   const RowPart inside = part.within(0, image.row_length);
   const std::int64_t skipped = inside.begin - part.begin;
   if (inside.length() > 0) write_inside(writer, inside, from + skipped, bias + skipped);
