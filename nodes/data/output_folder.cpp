@@ -16,6 +16,8 @@ namespace flowrun {
 OutputFolder::OutputFolder(std::filesystem::path folder, std::string extension,
                            const GraphFlow& flow)
     : folder_(std::move(folder)), extension_(std::move(extension)) {
+  // Through a folder that is yet to be made, ".." can lead to one that exists.
+  folder_ = weakly_canonical(folder_);
   if (!exists(folder_)) return;
   if (!is_directory(folder_)) {
     throw InputError(

@@ -92,6 +92,14 @@ std::optional<WavData> find_wav_data(FileCursor& file) {
   return std::nullopt;
 }
 
+void hide_flac_length(FileCursor& file) {
+  // The last 36 bits of these 5 bytes.
+  const std::int64_t offset = skip_id3_tags(file) + 21;
+  std::string bytes(5, '\0');
+  bytes[0] = static_cast<char>(little_endian(file.bytes_at(offset, 1)) / 16 * 16);
+  file.overlay(offset, bytes);
+}
+
 OggEnding find_ogg_ending(FileCursor& file) {
   constexpr std::int64_t two_pages = std::int64_t{2} * 65'307;
   const auto first_serial = static_cast<std::uint32_t>(little_endian(file.bytes_at(14, 4)));

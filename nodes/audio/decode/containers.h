@@ -25,6 +25,9 @@ struct WavData {
 /// Nothing for any other file.
 std::optional<WavData> find_wav_data(FileCursor& file);
 
+/// Makes a FLAC file seem not to know its length, so that a decoder goes on to its real end.
+void hide_flac_length(FileCursor& file);
+
 struct OggEnding {
   bool complete = false;      ///< The last whole page says that it is the last.
   bool other_stream = false;  ///< It belongs to another stream than the first page.

@@ -48,7 +48,7 @@ InputFile::Identity InputFile::identity() const {
 }
 
 FileCursor::FileCursor(std::shared_ptr<const InputFile> file)
-    : file_(std::move(file)), identity_(file_->identity()) {}
+    : file_(std::move(file)), identity_(file_->identity()), size_(std::get<2>(identity_)) {}
 
 std::int64_t FileCursor::read_directly(char* target, std::int64_t count) {
   ssize_t got = ::pread(file_->descriptor(), target, count, position_);

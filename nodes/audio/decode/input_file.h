@@ -39,7 +39,7 @@ class FileCursor {
 
   [[nodiscard]] const InputFile& file() const { return *file_; }
   [[nodiscard]] const InputFile::Identity& identity() const { return identity_; }
-  [[nodiscard]] std::int64_t size() const { return std::get<2>(identity_); }
+  [[nodiscard]] std::int64_t size() const { return size_; }
   [[nodiscard]] std::int64_t position() const { return position_; }
 
   /// As the POSIX calls do.
@@ -52,12 +52,15 @@ class FileCursor {
   std::string bytes_at(std::int64_t offset, std::int64_t count);
   /// From now on, reads find these bytes at `offset`.
   void overlay(std::int64_t offset, std::string bytes);
+  /// From now on, the file seems to end there.
+  void end_at(std::int64_t size) { size_ = size; }
 
  private:
   std::int64_t read_directly(char* target, std::int64_t count);
 
   std::shared_ptr<const InputFile> file_;
   InputFile::Identity identity_;
+  std::int64_t size_;
   std::int64_t position_ = 0;
   std::string buffer_;
   std::int64_t buffer_start_ = 0;

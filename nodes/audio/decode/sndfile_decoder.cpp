@@ -20,6 +20,7 @@ constexpr std::int64_t least_placeholder_size = 0x7F00'0000;
 struct MeasuredLength {
   std::int64_t frames = 0;
   bool truncated = false;
+  bool understated = false;
 
   static std::size_t cost() { return 1; }
 };
@@ -71,6 +72,8 @@ class SndfileDecoder : public Decoder {
     if (wav && wav->declared == 0 && wav->unowned > 0) {
       // The recorder stopped before it filled in the size.
       file_.overlay(wav->start - 4, "\xFF\xFF\xFF\xFF");
+    } else if (wav && wav->unowned > 0) {
+      file_.end_at(wav->start + wav->declared);
     }
     if (!reopen() || container() == SF_FORMAT_MPEG) return false;
     format_.rate = info_.samplerate;
@@ -84,6 +87,7 @@ class SndfileDecoder : public Decoder {
       const auto length = lengths.get(file_.identity(), [this] { return measure(); });
       format_.frames = length->frames;
       if (length->truncated) format_.flaw = truncation_flaw(format_);
+      if (length->understated) format_.flaw = "its header leaves out its end, which is not read";
     } else if (wav) {
       judge_sizes(*wav);
     } else if (log_tells_of_truncation(handle_.get())) {
@@ -147,12 +151,23 @@ class SndfileDecoder : public Decoder {
     return done;
   }
 
+  /// How many of the two frames from there on can be read, whatever the header claims.
+  [[nodiscard]] std::int64_t frames_from(std::int64_t frame) const {
+    SndfileDecoder probe(file_, {});
+    if (container() == SF_FORMAT_FLAC) hide_flac_length(probe.file_);
+    probe.format_ = format_;
+    return probe.reopen() && probe.seek(frame) ? probe.discard(2) : 0;
+  }
+
   /// Believes the header if its last frame can be read, and otherwise counts.
   MeasuredLength measure() {
     const std::int64_t claimed = info_.frames;
     const bool claims = claimed > 0 && claimed != SF_COUNT_MAX;
     const bool cut = container() == SF_FORMAT_OGG && !find_ogg_ending(file_).complete;
-    if (claims && seek(claimed - 1) && discard(1) == 1) return {claimed, cut};
+    if (claims) {
+      const std::int64_t found = frames_from(claimed - 1);
+      if (found > 0) return {claimed, cut, found > 1};
+    }
     if (!reopen()) throw_damaged(format_, 0);
     const std::int64_t counted = discard(SF_COUNT_MAX);
     return {counted, cut || (claims && counted < claimed) || sf_error(handle_.get()) != 0};
