@@ -78,6 +78,25 @@ class JsonRow : public nlohmann::json_sax<nlohmann::json> {
   int path_rank_ = 0;
 };
 
+/// Python writes NaN and Infinity, which JSON does not have. They become null.
+std::string without_non_finite(std::string line) {
+  if (line.find("NaN") == std::string::npos && line.find("Infinity") == std::string::npos) {
+    return line;
+  }
+  std::string result;
+  bool in_text = false;
+  for (std::string_view rest = line; !rest.empty();) {
+    std::string_view taken = rest.substr(0, in_text && rest[0] == '\\' ? 2 : 1);
+    in_text = in_text != (taken == "\"");
+    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+      if (!in_text && rest.starts_with(word)) taken = word;
+    }
+    result += taken.size() > 2 ? "null" : taken;
+    rest.remove_prefix(taken.size());
+  }
+  return result;
+}
+
 JsonRow read_json_row(const std::string& line, const std::vector<std::string>& keys,
                       const ManifestLines& lines) {
   JsonRow row(keys);
@@ -109,7 +128,7 @@ FileTable parse_json_lines(ManifestLines& lines, const ManifestRequest& request)
   table.columns.assign(keys.size(), FileTable::Column::json);
   for (std::string line; lines.take(line);) {
     if (trim_spaces(line).empty()) continue;
-    const JsonRow row = read_json_row(to_utf8(line), keys, lines);
+    const JsonRow row = read_json_row(without_non_finite(to_utf8(line)), keys, lines);
     table.add(row.path, FileTable::unseen, row.cells);
   }
   return table;

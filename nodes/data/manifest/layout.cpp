@@ -144,7 +144,7 @@ bool split_cells(std::string_view row, char delimiter, std::vector<std::string>&
 }
 
 bool is_comment_line(std::string_view line) {
-  if (line.starts_with("# ") || line.starts_with("#EXT")) return true;
+  if (line.starts_with("# ") || line.starts_with("#EXT") || line.starts_with("```")) return true;
   return line.starts_with('#') && line.find_first_of(".,;\t") == std::string_view::npos;
 }
 

@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <map>
 
 #include "core/text.h"
 #include "nodes/data/manifest/layout.h"
@@ -8,6 +10,22 @@
 
 namespace flowrun {
 namespace {
+
+/// How spreadsheets and data frames write that a number is missing.
+bool marks_missing_number(std::string_view cell) {
+  constexpr std::array<std::string_view, 7> marks = {"", "-", "na", "n/a", "#n/a", "nan", "null"};
+  return std::ranges::find(marks, lower_case(cell)) != marks.end() ||
+         (cell.starts_with('#') && cell.ends_with('!'));
+}
+
+/// Such as "1,234.5" or "1 234".
+bool has_thousands_mark(std::string_view cell) {
+  constexpr std::string_view digits = "0123456789";
+  if (cell.starts_with('-')) cell.remove_prefix(1);
+  const std::size_t mark = cell.find_first_not_of(digits);
+  return cell.find_first_not_of("0123456789,.' ") == std::string_view::npos && mark >= 1 &&
+         mark <= 3 && std::min(cell.find_first_not_of(digits, mark + 1), cell.size()) == mark + 4;
+}
 
 class TableReader {
  public:
@@ -23,6 +41,13 @@ class TableReader {
       if (!names_a_file()) continue;
       for (std::size_t field = 0; field < kept.size(); ++field) kept[field] = keep_cell(field);
       table_.add(cells_[layout_.path_column], FileTable::unseen, kept);
+    }
+    for (const auto& [field, doubt] : doubts_) {
+      if (table_.columns[field] != FileTable::Column::number) continue;
+      lines_->fail(doubt.first,
+                   fmt::format("{} in the column {} is ambiguous; write numbers "
+                               "without a thousands separator",
+                               in_quotes(doubt.second), in_quotes(request_->fields[field])));
     }
     return std::move(table_);
   }
@@ -99,8 +124,12 @@ class TableReader {
     FileTable::Column& column = table_.columns[field];
     if (column == FileTable::Column::absent || sources_[field] >= cells_.size()) return {};
     const std::string& cell = cells_[sources_[field]];
-    if (column == FileTable::Column::number && !cell.empty() && !is_number(cell)) {
-      column = FileTable::Column::text;
+    if (column == FileTable::Column::number && !is_number(cell) && !marks_missing_number(cell)) {
+      if (has_thousands_mark(cell)) {
+        doubts_.try_emplace(field, line_, cell);
+      } else {
+        column = FileTable::Column::text;
+      }
     }
     return to_utf8(cell);
   }
@@ -116,6 +145,8 @@ class TableReader {
   TableLayout layout_;
   std::vector<std::size_t> sources_;  // The column of each field.
   FileTable table_;
+  // For each field, the line and text of the first cell that may or may not be a number.
+  std::map<std::size_t, std::pair<std::int64_t, std::string>> doubts_;
   std::int64_t line_ = 0;
   std::string row_;
   std::vector<std::string> cells_;

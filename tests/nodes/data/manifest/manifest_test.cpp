@@ -90,6 +90,12 @@ TEST(Manifest, AColumnIsNumbersOnlyIfAllOfItIs) {
   EXPECT_EQ(parsed_rows(R"({"path": "a.wav", "label": ["x", 2]})"), R"(a.wav=["x", 2])");
 }
 
+TEST(Manifest, MissingNumbersHaveNoValue) {
+  EXPECT_EQ(parsed_rows("path,label\na.wav,N/A\nb.wav,2\nc.wav,#DIV/0!\n"), "a.wav b.wav=2 c.wav");
+  EXPECT_EQ(parsed_rows("path,label\na.wav,NA\nb.wav,EU\n"), R"(a.wav="NA" b.wav="EU")");
+  EXPECT_EQ(parsed_rows(R"({"path": "\"NaN.wav", "label": NaN, "x": -Infinity})"), "\"NaN.wav");
+}
+
 TEST(Manifest, WhatIsAmbiguousNamesItsLine) {
   EXPECT_THAT(parsed_rows("\nnoisy.wav,clean.wav\n"),
               AllOf(HasSubstr("m.csv, line 2"), HasSubstr("'clean.wav'")));
@@ -100,6 +106,7 @@ TEST(Manifest, WhatIsAmbiguousNamesItsLine) {
   EXPECT_THAT(parsed_rows("path,label\n,1\n"), AllOf(HasSubstr("line 2"), HasSubstr("no file")));
   EXPECT_THAT(parsed_rows("path,label\na.wav,\"x\nb.wav,\"y\"\n"),
               AllOf(HasSubstr("line 2"), HasSubstr("never closed")));
+  EXPECT_THAT(parsed_rows("path;label\na.wav;1\nb.wav;1.234,5\n"), HasSubstr("line 3: '1.234,5'"));
   EXPECT_THAT(parsed_rows("id,label\n1,2\n"), HasSubstr("no column"));
   EXPECT_THAT(parsed_rows("{\"path\": \"a.wav\"}\n{\"path\": \n"), HasSubstr("line 2"));
   EXPECT_THAT(parsed_rows("[{\"path\": \"a.wav\"}]"), HasSubstr("one whole object on each line"));
