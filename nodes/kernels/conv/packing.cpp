@@ -7,78 +7,96 @@
 namespace flowrun::kernels::conv {
 namespace {
 
-/// For source channel 0 and kernel row 0, the place in the weight of each entry of the matrix, as
-/// [panel][window pixel][panel_width]; -1 for the zeros.
-std::vector<std::int64_t> weight_places(const Plan& plan, std::int64_t pixels,
-                                        std::int64_t target_stride) {
-  const std::int64_t channels = plan.mapping.target_channels;
-  std::vector<std::int64_t> places(plan.panels * pixels * plan.panel_width, -1);
-  for (std::int64_t column = 0; column < plan.target_tile; ++column) {
-    const std::int64_t first =
-        (column / plan.panel_width * pixels * plan.panel_width) + (column % plan.panel_width);
-    for (std::int64_t pixel = 0; pixel < pixels; ++pixel) {
-      const std::int64_t tap = plan.taps[(pixel * plan.tile_pixels) + (column / channels)];
-      if (tap < 0) continue;
-      places[first + (pixel * plan.panel_width)] = (column % channels * target_stride) + tap;
-    }
-  }
-  return places;
-}
+/// What one panel holds for one kernel row and a few source channels. It passes through a buffer,
+/// [window pixel][channel][panel_width], as its lines in the matrix would evict one another.
+struct MatrixPiece {
+  static constexpr std::int64_t most_channels = 8;
 
-/// Calls `visit(matrix offset, weight offset, places)` for each row of each panel. Threads share
-/// out the source channels, so no two meet in a weight, and take a few at a time to stay in the
-/// cache.
+  std::int64_t panel;
+  std::int64_t row;
+  std::int64_t first_channel;
+  std::int64_t channels;
+  float* buffer;
+};
+
+std::int64_t window_pixels(const Plan& plan) { return plan.depth / plan.mapping.source_channels; }
+
+/// Threads share out the source channels, so no two meet in the weight.
 template <typename Visit>
-void for_each_panel_row(const Plan& plan, const Visit& visit) {
-  constexpr std::int64_t few = 8;
-  const Mapping& mapping = plan.mapping;
-  const std::int64_t height = mapping.kernel_height;
-  const std::int64_t area = height * mapping.kernel_width;
-  const std::int64_t channels = mapping.source_channels;
-  const std::int64_t pixels = plan.depth / channels;
-  const std::int64_t source_stride = mapping.scatter ? mapping.target_channels * area : area;
-  const std::vector<std::int64_t> places =
-      weight_places(plan, pixels, mapping.scatter ? area : channels * area);
-
-  const auto visit_channels = [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t panel = 0; panel < plan.panels; ++panel) {
-      for (std::int64_t row = 0; row < height; ++row) {
-        const std::int64_t row_offset =
-            (mapping.scatter ? height - 1 - row : row) * mapping.kernel_width;
-        for (std::int64_t channel = begin; channel < end; ++channel) {
-          for (std::int64_t pixel = 0; pixel < pixels; ++pixel) {
-            visit(((((panel * height) + row) * plan.depth) + (pixel * channels) + channel) *
-                      plan.panel_width,
-                  (channel * source_stride) + row_offset,
-                  &places[((panel * pixels) + pixel) * plan.panel_width]);
-          }
+void for_each_piece(const Plan& plan, const Visit& visit) {
+  const std::int64_t height = plan.mapping.kernel_height;
+  const std::int64_t channel_size = window_pixels(plan) * plan.panel_width;
+  const std::int64_t grain = 32 * 1024 / (plan.panels * height * channel_size);
+  parallel_for(plan.mapping.source_channels, grain, [&](std::int64_t begin, std::int64_t end) {
+    std::vector<float> buffer(MatrixPiece::most_channels * channel_size);
+    for (; begin < end; begin += MatrixPiece::most_channels) {
+      const std::int64_t channels = std::min(MatrixPiece::most_channels, end - begin);
+      for (std::int64_t panel = 0; panel < plan.panels; ++panel) {
+        for (std::int64_t row = 0; row < height; ++row) {
+          visit(MatrixPiece{panel, row, begin, channels, buffer.data()});
         }
       }
     }
-  };
-  const std::int64_t grain = 32 * 1024 / (std::ssize(places) * height);
-  parallel_for(channels, grain, [&](std::int64_t begin, std::int64_t end) {
-    for (; begin < end; begin += few) visit_channels(begin, std::min(begin + few, end));
   });
+}
+
+/// Calls `visit(buffer entry, offset in the weight)` for each entry that is not a constant zero.
+template <typename Visit>
+void for_each_weight(const Plan& plan, const MatrixPiece& piece, const Visit& visit) {
+  const Mapping& mapping = plan.mapping;
+  const std::int64_t area = mapping.kernel_height * mapping.kernel_width;
+  const std::int64_t source_stride = mapping.scatter ? mapping.target_channels * area : area;
+  const std::int64_t target_stride = mapping.scatter ? area : mapping.source_channels * area;
+  const std::int64_t row = mapping.scatter ? mapping.kernel_height - 1 - piece.row : piece.row;
+  const std::int64_t corner = (piece.first_channel * source_stride) + (row * mapping.kernel_width);
+  const std::int64_t pixels = window_pixels(plan);
+  const std::int64_t width = plan.panel_width;
+  const std::int64_t first = piece.panel * width;
+  for (std::int64_t column = first; column < std::min(first + width, plan.target_tile); ++column) {
+    const std::int64_t* taps = &plan.taps[column / mapping.target_channels];
+    const std::int64_t start = corner + (column % mapping.target_channels * target_stride);
+    for (std::int64_t pixel = 0; pixel < pixels; ++pixel) {
+      const std::int64_t tap = taps[pixel * plan.tile_pixels];
+      if (tap < 0) continue;
+      float* entries = piece.buffer + (pixel * piece.channels * width) + (column - first);
+#pragma GCC unroll 8
+      for (std::int64_t channel = 0; channel < piece.channels; ++channel) {
+        visit(entries[channel * width], start + tap + (channel * source_stride));
+      }
+    }
+  }
+}
+
+/// Calls `visit(place in the buffer, offset in the matrix, length)` for each window pixel.
+template <typename Visit>
+void for_each_stretch(const Plan& plan, const MatrixPiece& piece, const Visit& visit) {
+  const std::int64_t length = piece.channels * plan.panel_width;
+  const std::int64_t first =
+      (((piece.panel * plan.mapping.kernel_height) + piece.row) * plan.depth) + piece.first_channel;
+  for (std::int64_t pixel = 0; pixel < window_pixels(plan); ++pixel) {
+    visit(piece.buffer + (pixel * length),
+          (first + (pixel * plan.mapping.source_channels)) * plan.panel_width, length);
+  }
 }
 
 }  // namespace
 
 void pack_weight(const Plan& plan, const float* weight, float* matrix) {
-  for_each_panel_row(plan, [=, width = plan.panel_width](std::int64_t row, std::int64_t offset,
-                                                         const std::int64_t* places) {
-    for (std::int64_t n = 0; n < width; ++n) {
-      matrix[row + n] = places[n] < 0 ? 0 : weight[offset + places[n]];
-    }
+  for_each_piece(plan, [&](const MatrixPiece& piece) {
+    std::fill_n(piece.buffer, window_pixels(plan) * piece.channels * plan.panel_width, 0.0F);
+    for_each_weight(plan, piece, [=](float& entry, std::int64_t at) { entry = weight[at]; });
+    for_each_stretch(plan, piece, [=](const float* buffer, std::int64_t at, std::int64_t length) {
+      std::copy_n(buffer, length, matrix + at);
+    });
   });
 }
 
 void unpack_gradient(const Plan& plan, const float* matrix, float* weight) {
-  for_each_panel_row(plan, [=, width = plan.panel_width](std::int64_t row, std::int64_t offset,
-                                                         const std::int64_t* places) {
-    for (std::int64_t n = 0; n < width; ++n) {
-      if (places[n] >= 0) weight[offset + places[n]] += matrix[row + n];
-    }
+  for_each_piece(plan, [&](const MatrixPiece& piece) {
+    for_each_stretch(plan, piece, [=](float* buffer, std::int64_t at, std::int64_t length) {
+      std::copy_n(matrix + at, length, buffer);
+    });
+    for_each_weight(plan, piece, [=](float entry, std::int64_t at) { weight[at] += entry; });
   });
 }
 
