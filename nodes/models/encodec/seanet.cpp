@@ -13,9 +13,10 @@
 namespace flowrun {
 namespace {
 
-using SeanetLayer = SeanetLayers::value_type;
+using SeanetLayer = SeanetLayers::mapped_type;
 
 struct SeanetConv {
+  bool elu_before = false;
   std::int64_t in = 0;
   std::int64_t out = 0;
   std::int64_t kernel = 1;
@@ -25,20 +26,20 @@ struct SeanetConv {
 };
 
 Tensor identity_layer(const Tensor& input) { return input; }
-Tensor elu_layer(const Tensor& input) { return at::elu(input); }
 
 ConvWeightSettings weight_settings(const SeanetSettings& settings, const SeanetConv& conv) {
   return {.weight_norm = settings.norm == SeanetSettings::Norm::weight,
           .initial_gain = settings.unit_gain ? std::optional(conv.gain) : std::nullopt};
 }
 
-SeanetLayer output_norm(const Scope& scope, const SeanetSettings& settings, std::int64_t channels) {
-  if (settings.norm != SeanetSettings::Norm::time_group) return identity_layer;
+std::optional<GroupNorm> output_norm(const Scope& scope, const SeanetSettings& settings,
+                                     std::int64_t channels) {
+  if (settings.norm != SeanetSettings::Norm::time_group) return std::nullopt;
   return GroupNorm(scope / "norm", 1, channels);
 }
 
-/// Pads so that the output has ceil(length / stride) frames.
-SeanetLayer conv_layer(const Scope& scope, const SeanetSettings& settings, const SeanetConv& conv) {
+/// Pads so that the output has ceil(length / stride) frames. The layer may be given an addend.
+auto conv_layer(const Scope& scope, const SeanetSettings& settings, const SeanetConv& conv) {
   const ConvWeights weights(scope / "conv" / "conv", {conv.out, conv.in, conv.kernel}, conv.out,
                             weight_settings(settings, conv));
   const std::int64_t overhang = ((conv.kernel - 1) * conv.dilation) + 1 - conv.stride;
@@ -47,12 +48,16 @@ SeanetLayer conv_layer(const Scope& scope, const SeanetSettings& settings, const
       .stride = conv.stride,
       .dilation = conv.dilation,
       .padding = {.left = overhang - right, .right = right, .mode = settings.padding}};
-  return [weights, geometry,
-          norm = output_norm(scope / "conv", settings, conv.out)](const Tensor& input) {
+  return [weights, geometry, elu = conv.elu_before,
+          norm = output_norm(scope / "conv", settings, conv.out)](const Tensor& input,
+                                                                  const Tensor& addend = {}) {
     Conv1dGeometry whole_frames = geometry;
     whole_frames.padding.right +=
         (geometry.stride - (input.size(-1) % geometry.stride)) % geometry.stride;
-    return norm(convolve_1d(input, weights.weight(), weights.bias(), whole_frames));
+    Tensor output = convolve_1d(input, weights.weight(), weights.bias(), whole_frames,
+                                {.elu_before = elu, .addend = norm ? Tensor() : addend});
+    if (!norm) return output;
+    return addend.defined() ? (*norm)(output) + addend : (*norm)(output);
   };
 }
 
@@ -63,10 +68,13 @@ SeanetLayer transposed_layer(const Scope& scope, const SeanetSettings& settings,
                             weight_settings(settings, conv));
   const std::int64_t overhang = conv.kernel - conv.stride;
   const std::int64_t left = settings.causal ? 0 : overhang - (overhang / 2);
-  return [weights, left, stride = conv.stride,
+  return [weights, conv, cut = Cut{left, overhang - left},
           norm = output_norm(scope / "convtr", settings, conv.out)](const Tensor& input) {
-    return norm(convolve_transposed_1d(input, weights.weight(), weights.bias(), stride))
-        .narrow(-1, left, input.size(-1) * stride);
+    // A norm also sees the samples that are cut.
+    const Tensor output =
+        convolve_transposed_1d(input, weights.weight(), weights.bias(), conv.stride,
+                               norm ? Cut{} : cut, {.elu_before = conv.elu_before});
+    return norm ? (*norm)(output).narrow(-1, cut.left, input.size(-1) * conv.stride) : output;
   };
 }
 
@@ -74,23 +82,24 @@ SeanetLayer residual_layer(const Scope& scope, const SeanetSettings& settings, s
                            std::int64_t dilation) {
   constexpr double block_gain = 0.5;
   const std::int64_t hidden = width / settings.compress;
-  const SeanetLayers block = {
-      elu_layer,
-      conv_layer(scope / "block" / 1, settings,
-                 {.in = width,
-                  .out = hidden,
-                  .kernel = settings.residual_kernel_size,
-                  .dilation = dilation,
-                  .gain = block_gain}),
-      elu_layer,
-      conv_layer(scope / "block" / 3, settings, {.in = hidden, .out = width, .gain = block_gain})};
-  const SeanetLayer shortcut =
-      settings.conv_shortcut ? conv_layer(scope / "shortcut", settings, {.in = width, .out = width})
-                             : identity_layer;
-  return [block, shortcut](const Tensor& input) {
+  const auto narrow = conv_layer(scope / "block" / 1, settings,
+                                 {.elu_before = true,
+                                  .in = width,
+                                  .out = hidden,
+                                  .kernel = settings.residual_kernel_size,
+                                  .dilation = dilation,
+                                  .gain = block_gain});
+  const auto widen =
+      conv_layer(scope / "block" / 3, settings,
+                 {.elu_before = true, .in = hidden, .out = width, .gain = block_gain});
+  SeanetLayer shortcut = identity_layer;
+  if (settings.conv_shortcut) {
+    shortcut = conv_layer(scope / "shortcut", settings, {.in = width, .out = width});
+  }
+  return [narrow, widen, shortcut](const Tensor& input) {
     // Two statements, because the order of evaluation sets the order of the backward pass.
-    const Tensor change = run_layers(block, input);
-    return shortcut(input) + change;
+    const Tensor narrowed = narrow(input);
+    return widen(narrowed, shortcut(input));
   };
 }
 
@@ -102,22 +111,25 @@ SeanetLayer lstm_layer(const Scope& scope, const SeanetSettings& settings, std::
   };
 }
 
-/// Appends layers, and names each by its place.
+/// Appends layers, and names each by its place. An ELU takes a place of its own.
 class SeanetBuilder {
  public:
   SeanetBuilder(const Scope& scope, const SeanetSettings& settings)
       : scope_(scope / "model"), settings_(&settings) {}
 
-  void elu() { layers_.emplace_back(elu_layer); }
-  void conv(const SeanetConv& conv) { layers_.push_back(conv_layer(next(), *settings_, conv)); }
-  void transposed(const SeanetConv& conv) {
-    layers_.push_back(transposed_layer(next(), *settings_, conv));
+  void conv(const SeanetConv& conv) {
+    if (conv.elu_before) ++place_;
+    append(conv_layer(here(), *settings_, conv));
   }
-  void lstm(std::int64_t width) { layers_.push_back(lstm_layer(next(), *settings_, width)); }
+  void transposed(const SeanetConv& conv) {
+    if (conv.elu_before) ++place_;
+    append(transposed_layer(here(), *settings_, conv));
+  }
+  void lstm(std::int64_t width) { append(lstm_layer(here(), *settings_, width)); }
   void residuals(std::int64_t width) {
     std::int64_t dilation = 1;
     for (std::int64_t unit = 0; unit < settings_->residual_layers; ++unit) {
-      layers_.push_back(residual_layer(next(), *settings_, width, dilation));
+      append(residual_layer(here(), *settings_, width, dilation));
       dilation *= settings_->dilation_growth;
     }
   }
@@ -125,11 +137,13 @@ class SeanetBuilder {
   [[nodiscard]] const SeanetLayers& layers() const { return layers_; }
 
  private:
-  [[nodiscard]] Scope next() const { return scope_ / std::ssize(layers_); }
+  [[nodiscard]] Scope here() const { return scope_ / place_; }
+  void append(SeanetLayer layer) { layers_.emplace(place_++, std::move(layer)); }
 
   Scope scope_;
   const SeanetSettings* settings_;
   SeanetLayers layers_;
+  std::int64_t place_ = 0;
 };
 
 }  // namespace
@@ -140,13 +154,15 @@ SeanetLayers seanet_encoder(const Scope& scope, const SeanetSettings& settings) 
   add.conv({.in = settings.channels, .out = width, .kernel = settings.kernel_size});
   for (const std::int64_t ratio : std::vector(settings.ratios.rbegin(), settings.ratios.rend())) {
     add.residuals(width);
-    add.elu();
-    add.conv({.in = width, .out = 2 * width, .kernel = 2 * ratio, .stride = ratio});
+    add.conv(
+        {.elu_before = true, .in = width, .out = 2 * width, .kernel = 2 * ratio, .stride = ratio});
     width *= 2;
   }
   add.lstm(width);
-  add.elu();
-  add.conv({.in = width, .out = settings.latent, .kernel = settings.last_kernel_size});
+  add.conv({.elu_before = true,
+            .in = width,
+            .out = settings.latent,
+            .kernel = settings.last_kernel_size});
   return add.layers();
 }
 
@@ -156,18 +172,20 @@ SeanetLayers seanet_decoder(const Scope& scope, const SeanetSettings& settings) 
   add.conv({.in = settings.latent, .out = width, .kernel = settings.kernel_size});
   add.lstm(width);
   for (const std::int64_t ratio : settings.ratios) {
-    add.elu();
-    add.transposed({.in = width, .out = width / 2, .kernel = 2 * ratio, .stride = ratio});
+    add.transposed(
+        {.elu_before = true, .in = width, .out = width / 2, .kernel = 2 * ratio, .stride = ratio});
     width /= 2;
     add.residuals(width);
   }
-  add.elu();
-  add.conv({.in = width, .out = settings.channels, .kernel = settings.last_kernel_size});
+  add.conv({.elu_before = true,
+            .in = width,
+            .out = settings.channels,
+            .kernel = settings.last_kernel_size});
   return add.layers();
 }
 
 Tensor run_layers(const SeanetLayers& layers, Tensor signal) {
-  for (const SeanetLayer& layer : layers) signal = layer(signal);
+  for (const auto& [place, layer] : layers) signal = layer(signal);
   return signal;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <vector>
 
 #include "nodes/layers/padding.h"
@@ -31,8 +32,8 @@ struct SeanetSettings {
   bool unit_gain = false;  ///< Starts with zero biases and weights that keep the signal's level.
 };
 
-/// A layer's place in the list is its number in the tensors' names.
-using SeanetLayers = std::vector<std::function<Tensor(const Tensor&)>>;
+/// By their numbers in the tensors' names. The gaps are ELUs, which the next layer applies.
+using SeanetLayers = std::map<std::int64_t, std::function<Tensor(const Tensor&)>>;
 
 /// [batch, channels, samples] to [batch, latent, ceil(samples / hop)].
 SeanetLayers seanet_encoder(const Scope& scope, const SeanetSettings& settings);

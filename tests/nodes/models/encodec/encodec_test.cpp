@@ -74,9 +74,12 @@ TensorMap numbered(const std::vector<Tensor>& tensors) {
 /// The output of each layer, under the name of its tensors.
 void trace_layers(const SeanetLayers& layers, const std::string& name, Tensor signal,
                   TensorMap& trace) {
-  for (std::size_t index = 0; index < layers.size(); ++index) {
-    signal = layers[index](signal);
-    trace.emplace(fmt::format("{}.model.{}", name, index), signal);
+  for (const auto& [place, layer] : layers) {
+    if (place > 0 && !layers.contains(place - 1)) {
+      trace.emplace(fmt::format("{}.model.{}", name, place - 1), at::elu(signal));
+    }
+    signal = layer(signal);
+    trace.emplace(fmt::format("{}.model.{}", name, place), signal);
   }
 }
 
