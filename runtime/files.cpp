@@ -72,8 +72,13 @@ std::string read_file(const std::filesystem::path& file) {
 }
 
 void write_file(const std::filesystem::path& file, std::string_view bytes) {
+  stream_to_file(file, [&](const ByteSink& sink) { sink(bytes); });
+}
+
+void stream_to_file(const std::filesystem::path& file,
+                    const std::function<void(const ByteSink&)>& produce) {
   const OpenFile open(file, O_WRONLY | O_CREAT | O_TRUNC);
-  open.write_all(bytes);
+  produce([&](std::string_view bytes) { open.write_all(bytes); });
   open.sync();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -11,6 +12,13 @@ std::string read_file(const std::filesystem::path& file);
 
 /// Returns once the bytes are on the disk.
 void write_file(const std::filesystem::path& file, std::string_view bytes);
+
+using ByteSink = std::function<void(std::string_view)>;
+
+/// The same for bytes that `produce` hands over piece by piece, so that they are never all in
+/// memory.
+void stream_to_file(const std::filesystem::path& file,
+                    const std::function<void(const ByteSink&)>& produce);
 
 /// Readers see the old file or the new one, never a part, even after a crash.
 void replace_file(const std::filesystem::path& file, std::string_view bytes);

@@ -11,7 +11,6 @@
 
 #include "core/diagnostic.h"
 #include "core/text.h"
-#include "runtime/files.h"
 
 namespace flowrun {
 namespace {
@@ -83,7 +82,7 @@ nlohmann::json parse_header(std::string_view text) {
 
 }  // namespace
 
-std::string encode_safetensors(const TensorMap& tensors) {
+void encode_safetensors(const TensorMap& tensors, const ByteSink& sink) {
   // Wide types go first, so that every tensor is aligned for readers that map the file.
   std::vector<std::pair<std::string, Tensor>> ordered(tensors.begin(), tensors.end());
   std::ranges::stable_sort(ordered, std::greater{},
@@ -106,14 +105,17 @@ std::string encode_safetensors(const TensorMap& tensors) {
   text.resize((text.size() + 7) / 8 * 8, ' ');
 
   const auto length = std::bit_cast<std::array<char, 8>>(std::uint64_t{text.size()});
-  std::string bytes;
-  bytes.reserve(length.size() + text.size() + offset);
-  bytes.append(length.data(), length.size()).append(text);
+  sink({length.data(), length.size()});
+  sink(text);
   for (const auto& [name, tensor] : ordered) {
     const Tensor dense = tensor.detach().cpu().contiguous();
-    if (dense.numel() == 0) continue;
-    bytes.append(static_cast<const char*>(dense.const_data_ptr()), dense.nbytes());
+    sink({static_cast<const char*>(dense.const_data_ptr()), dense.nbytes()});
   }
+}
+
+std::string encode_safetensors(const TensorMap& tensors) {
+  std::string bytes;
+  encode_safetensors(tensors, [&](std::string_view piece) { bytes += piece; });
   return bytes;
 }
 

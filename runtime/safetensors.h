@@ -4,11 +4,13 @@
 #include <string>
 #include <string_view>
 
+#include "runtime/files.h"
 #include "runtime/value.h"
 
 namespace flowrun {
 
 /// The bytes of a safetensors file. Equal tensors give equal bytes, whatever their strides.
+void encode_safetensors(const TensorMap& tensors, const ByteSink& sink);
 std::string encode_safetensors(const TensorMap& tensors);
 
 /// Throws InputError with the cause when the bytes are no sound safetensors file.

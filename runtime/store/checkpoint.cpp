@@ -21,6 +21,26 @@ constexpr std::uintmax_t max_manifest_bytes = std::uintmax_t{64} << 20U;
 /// Keys are sorted, so equal manifests give equal text.
 std::string manifest_text(const Json& manifest) { return manifest.dump(2) + "\n"; }
 
+std::string hash_text(XXH128_hash_t hash) {
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+/// Returns the file's entry in the manifest.
+Json write_tensor_file(const std::filesystem::path& file, const TensorMap& tensors) {
+  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> hash(XXH3_createState(),
+                                                                      XXH3_freeState);
+  XXH3_128bits_reset(hash.get());
+  std::size_t size = 0;
+  stream_to_file(file, [&](const ByteSink& write) {
+    encode_safetensors(tensors, [&](std::string_view piece) {
+      XXH3_128bits_update(hash.get(), piece.data(), piece.size());
+      size += piece.size();
+      write(piece);
+    });
+  });
+  return {{"bytes", size}, {"checksum", hash_text(XXH3_128bits_digest(hash.get()))}};
+}
+
 std::string read_checkpoint_file(const std::filesystem::path& folder, std::string_view name) {
   if (!std::filesystem::is_regular_file(folder / name)) {
     throw DamagedCheckpoint(fmt::format("{} is missing", printable(name)));
@@ -85,8 +105,7 @@ Checkpoint read_listed_files(const std::filesystem::path& folder, const Json& ma
 }  // namespace
 
 std::string checksum_of(std::string_view bytes) {
-  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+  return hash_text(XXH3_128bits(bytes.data(), bytes.size()));
 }
 
 void write_checkpoint(const std::filesystem::path& folder, const Checkpoint& checkpoint) {
@@ -103,9 +122,7 @@ void write_checkpoint(const std::filesystem::path& folder, const Checkpoint& che
   }
   for (const auto& [stem, tensors] : checkpoint.files) {
     const std::string name = stem + std::string(tensor_suffix);
-    const std::string bytes = encode_safetensors(tensors);
-    write_file(folder / name, bytes);
-    manifest["files"][name] = {{"bytes", bytes.size()}, {"checksum", checksum_of(bytes)}};
+    manifest["files"][name] = write_tensor_file(folder / name, tensors);
   }
   const std::string checksum = checksum_of(manifest_text(manifest));
   manifest["checksum"] = checksum;

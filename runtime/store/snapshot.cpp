@@ -1,6 +1,9 @@
 #include "runtime/store/snapshot.h"
 
+#include <ATen/ATen.h>
+
 #include <algorithm>
+#include <string_view>
 
 #include "runtime/exec/built_flow.h"
 #include "runtime/session.h"
@@ -15,6 +18,17 @@ const std::string observers_file = "run.observers";
 
 std::string optimizer_file(const Optimizer& optimizer) {
   return "optimizer." + optimizer.declared().name;
+}
+
+/// Most of a new run's state is zeros, and the rehearsal should not need room for them twice.
+Tensor compact_copy(const Tensor& tensor) {
+  const Tensor dense = tensor.cpu().contiguous();
+  const std::string_view bytes(static_cast<const char*>(dense.const_data_ptr()), dense.nbytes());
+  // Each byte is compared with the next, which memcmp does at memory speed.
+  if (bytes.starts_with('\0') && bytes.starts_with(bytes.substr(1))) {
+    return at::zeros({}, dense.options()).expand(dense.sizes());
+  }
+  return dense.is_same(tensor) ? dense.clone() : dense;
 }
 
 TensorFiles live_tensors(Session& session, const BuiltFlow& flow) {
@@ -42,10 +56,7 @@ TensorFiles live_tensors(Session& session, const BuiltFlow& flow) {
 TensorFiles take_snapshot(Session& session, const BuiltFlow& flow) {
   TensorFiles files = live_tensors(session, flow);
   for (auto& [file, tensors] : files) {
-    for (auto& [name, tensor] : tensors) {
-      tensor =
-          tensor.detach().to(at::kCPU, tensor.scalar_type(), /*non_blocking=*/false, /*copy=*/true);
-    }
+    for (auto& [name, tensor] : tensors) tensor = compact_copy(tensor.detach());
   }
   return files;
 }
