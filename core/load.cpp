@@ -51,6 +51,8 @@ std::set<std::string> read_flows(const LoadRequest& request, LoadContext& load,
   } else if (!names.empty() && !request.flow.empty() && !holds(names, request.flow)) {
     load.report.unknown(load.document.where, "flow", request.flow, names);
   }
+  std::string to_run = request.flow;
+  if (to_run.empty()) to_run = names.size() == 1 ? names.front() : "train";
   std::set<std::string> changed;
   for (const std::string& name : names) {
     const FlowChecker::Checked& checked = *flows.check(name);
@@ -58,8 +60,8 @@ std::set<std::string> read_flows(const LoadRequest& request, LoadContext& load,
       for (std::string& model : models_changed_by(node, load.graph))
         changed.insert(std::move(model));
     }
-    if (name == request.flow && !request.for_drawing) report_unset(checked.unset, load.report);
-    if (checked.unset.empty() || request.for_drawing)
+    if (name == to_run && !request.only_to_inspect) report_unset(checked.unset, load.report);
+    if (checked.unset.empty() || request.only_to_inspect)
       load.graph.flows.push_back(checked.draft.flow);
   }
   return changed;
@@ -89,7 +91,7 @@ void load_into(Graph& graph, const LoadRequest& request, const Catalog& catalog,
   read_params(load);
   read_declarations(load);
   const std::vector<UnsetParam> unset = report.tally.unset;
-  if (!request.for_drawing) report_unset(unset, report);
+  if (!request.only_to_inspect) report_unset(unset, report);
   std::set<std::string> changed = read_flows(request, load, flows);
   if (has_errors(report.sorted()) || !unset.empty()) return;
   warn_of_idle_models(graph, std::move(changed), report);

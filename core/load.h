@@ -14,11 +14,13 @@ struct LoadRequest {
   std::filesystem::path file;
   std::vector<std::string> overrides = {};  ///< "batch=8" or "train.load.seconds=2"
   std::string preset = {};
-  /// The flow to be run, if any. A param without a value is an error only if this flow, a flow
-  /// that it evaluates, a model or an optimizer reads it; other flows that read one are left out.
+  /// The flow to be run; empty for `train` or the only one. A param without a value is an error
+  /// only if this flow, a flow that it evaluates, a model or an optimizer reads it; other flows
+  /// that read one are left out.
   std::string flow = {};
-  /// The graph is only to be drawn: keys that read a param without a value are left out instead.
-  bool for_drawing = false;
+  /// The graph is only to be drawn or checked: keys that read a param without a value are left out
+  /// instead.
+  bool only_to_inspect = false;
 };
 
 struct LoadResult {

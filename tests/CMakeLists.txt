@@ -14,13 +14,10 @@ endfunction()
 flowrun_test_program(core_tests flowrun_core core)
 flowrun_test_program(engine_tests flowrun_engine support runtime nodes graphs tools)
 target_link_libraries(engine_tests PRIVATE PkgConfig::sndfile)
+# Spinning threads make the tests crawl on a busy machine.
+set_tests_properties(engine_tests PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 flowrun_precompile_torch(engine_tests <gmock/gmock.h> <nlohmann/json.hpp>)
 
-add_custom_target(tests DEPENDS core_tests engine_tests)
-foreach(tool flowrun graphdot)
-  if(TARGET ${tool})
-    add_dependencies(tests ${tool})
-  endif()
-endforeach()
+add_custom_target(tests DEPENDS core_tests engine_tests flowrun graphdot)
 
 add_test(NAME setup_tests COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/tools/setup_test.py)

@@ -17,7 +17,7 @@ class Update : public Node {
             .help =
                 "Steps an optimizer. Counts as skipped while it accumulates, and when the "
                 "gradients are not finite.",
-            .inputs = {{.name = "after",
+            .inputs = {{.name = "backward",
                         .help = "A backward node, whose optimizer it steps.",
                         .gradient = Gradient::stops}},
             .outputs = {{"norm", "The gradients' norm before clipping."},

@@ -108,8 +108,6 @@ int apply(Session& session, const BuiltFlow& flow, const std::filesystem::path& 
   return StepLoop(session, flow, nullptr, std::nullopt).run();
 }
 
-}  // namespace
-
 const GraphFlow& choose_flow(const Graph& graph, const RunSettings& settings) {
   if (settings.flow.empty() && graph.flows.size() == 1) return graph.flows.front();
   const std::string name = settings.flow.empty() ? "train" : settings.flow;
@@ -119,6 +117,8 @@ const GraphFlow& choose_flow(const Graph& graph, const RunSettings& settings) {
   throw InputError(fmt::format("the graph has no flow '{}'; choose one with --flow: {}",
                                printable(name), fmt::join(names, ", ")));
 }
+
+}  // namespace
 
 int run_graph(const Graph& graph, const RunSettings& settings) {
   const GraphFlow& declared = choose_flow(graph, settings);

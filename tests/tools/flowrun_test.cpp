@@ -46,6 +46,7 @@ TEST(FlowrunProgram, ExitsWithTwoForBadArgumentsGraphsAndData) {
       {{graph, "bacth=2"}, "batch"},
       {{graph, "--preset", "tinny"}, "tiny"},
       {{graph, "--flow", "test"}, "valid"},
+      {{shipped_graph("prepare.toml")}, "input"},
       {{graph, "--device", "abacus"}, "abacus"},
       {{graph, "--preset", "tiny", "data=nowhere"}, "nowhere"}};
   for (const auto& [arguments, expected] : cases) {

@@ -63,11 +63,11 @@ void declare_arguments(CLI::App& app, Arguments& arguments) {
 
 int load_and_run(Arguments& arguments) {
   arguments.load.flow = arguments.run.flow;
+  arguments.load.only_to_inspect = arguments.check;
   const LoadResult loaded = load_graph(arguments.load, Registry::instance().catalog);
   for (const Diagnostic& diagnostic : loaded.diagnostics) std::cerr << diagnostic.str() << '\n';
   if (!loaded.ok()) return 2;
   if (arguments.check) {
-    if (!arguments.run.flow.empty()) choose_flow(loaded.graph, arguments.run);
     std::cout << printable(arguments.load.file.string()) << " is sound.\n";
     return 0;
   }

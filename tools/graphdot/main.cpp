@@ -71,7 +71,7 @@ void write_drawing(const std::string& drawing, const std::string& file) {
 }
 
 int run_graphdot(int argc, char** argv) {
-  LoadRequest request{.for_drawing = true};
+  LoadRequest request{.only_to_inspect = true};
   std::string graph;
   std::string output;
   CLI::App app("Draws a flowrun graph. Prints Graphviz DOT unless -o is given.", "graphdot");
