@@ -10,6 +10,7 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
+from engine import GRAPH, report_engine, report_memory
 from measure import Contender, Result, alternate, describe_hardware, run, table
 
 HERE = Path(__file__).resolve().parent
@@ -18,10 +19,13 @@ WARM_UP_STEPS = 2
 SAMPLE_DATA = [ROOT.parent / "shared/data" / name for name in ("speech", "music")]
 
 
+def flowrun_command(arguments: argparse.Namespace) -> list[str]:
+    threads = str(arguments.threads)
+    return [str(arguments.flowrun), str(GRAPH), "--device", "cpu", "--threads", threads]
+
+
 def flowrun(arguments: argparse.Namespace, *more: object) -> tuple[str, float]:
-    graph = ROOT / "graphs" / "encodec.toml"
-    common = ["--preset", "bench", "--device", "cpu", "--threads", arguments.threads]
-    return run([arguments.flowrun, graph, *common, *more])
+    return run([*flowrun_command(arguments), "--preset", "bench", *more])
 
 
 def flowrun_step(arguments: argparse.Namespace) -> Result:
@@ -91,7 +95,8 @@ def parse_arguments() -> argparse.Namespace:
     )
     samples = [folder for folder in SAMPLE_DATA if folder.is_dir()]
     add = parser.add_argument
-    add("what", nargs="?", choices=["all", "step", "loader"], default="all", help="what to compare")
+    parts = ["all", "step", "loader", "engine", "memory"]
+    add("what", nargs="?", choices=parts, default="all", help="all leaves out memory")
     add("folders", nargs="*", type=Path, default=samples, help="audio for the loaders")
     add("--rounds", type=positive, default=3, help="turns that each contender takes")
     add("--steps", type=positive, default=3, help="timed steps a turn, after the warm-up")
@@ -118,13 +123,18 @@ def main() -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.threads])
     print(describe_hardware())
     print(", ".join(f"{it} {version(it)}" for it in ("torch", "encodec", "librosa")), flush=True)
-    if arguments.what != "loader":
+    if arguments.what in ("all", "step"):
         compare_step(arguments)
-    if arguments.what != "step":
+    if arguments.what in ("all", "loader"):
         for folder in arguments.folders:
             compare_loader(arguments, folder)
         if not arguments.folders:
             print("\nTo compare the loaders too: tools/bench/run loader FOLDER...")
+    on_data = flowrun_command(arguments) + [f"data={folder}" for folder in arguments.folders[:1]]
+    if arguments.what in ("all", "engine"):
+        report_engine(on_data)
+    if arguments.what == "memory":
+        report_memory(on_data)
 
 
 if __name__ == "__main__":
