@@ -14,12 +14,6 @@
 namespace flowrun {
 namespace {
 
-bool all_finite(const Value& value) {
-  if (value.is_list()) return std::ranges::all_of(value.list(), all_finite);
-  if (value.is_tensor()) return value.tensor().isfinite().all().item<bool>();
-  return !value.is_scalar() || std::isfinite(value.number());
-}
-
 std::string first_cause(const Optimizer& optimizer, const std::vector<Tensor>& gradients,
                         const Frame& frame) {
   const GraphFlow& flow = *frame.pass().flow;
@@ -46,6 +40,14 @@ std::string first_cause(const Optimizer& optimizer, const std::vector<Tensor>& g
 }
 
 }  // namespace
+
+bool all_finite(const Value& value) {
+  if (value.is_list()) return std::ranges::all_of(value.list(), all_finite);
+  if (!value.is_tensor()) return !value.is_scalar() || std::isfinite(value.number());
+  // A finite sum settles it in one quick pass; a sum may also overflow, though.
+  const Tensor tensor = value.tensor().detach();
+  return tensor.sum().isfinite().item<bool>() || tensor.isfinite().all().item<bool>();
+}
 
 bool collect_gradients(Optimizer& optimizer, const Frame& frame) {
   const std::vector<Tensor> gradients = optimizer.gradients();

@@ -10,6 +10,7 @@
 #include "core/text.h"
 #include "runtime/exec/node_error.h"
 #include "runtime/exec/threads.h"
+#include "runtime/non_finite.h"
 #include "runtime/session.h"
 
 namespace flowrun {
@@ -80,9 +81,20 @@ void ItemWork::read_fields() {
   throw BadItem(fmt::format("it has no value for '{}'", missing->name));
 }
 
+void ItemWork::trace_non_finite() {
+  if (std::ranges::all_of(fields_, all_finite, &NamedValue::value)) return;
+  for (int node = 0; node < batch_->flow_->declared().batch && !non_finite_; ++node) {
+    const std::vector<Value>& outputs = frame_.values(node);
+    if (!std::ranges::all_of(outputs, all_finite)) non_finite_ = {node, outputs};
+  }
+}
+
 bool ItemWork::needs_another_round() {
   const BuiltFlow& flow = *batch_->flow_;
-  retrying_io(flow.nodes()[flow.declared().batch], [this] { read_fields(); });
+  retrying_io(flow.nodes()[flow.declared().batch], [this] {
+    read_fields();
+    trace_non_finite();
+  });
 
   // A fresh frame frees the item's intermediate values.
   Frame done = std::exchange(frame_, Frame(*batch_->pass_, batch_->step_));
@@ -126,6 +138,7 @@ Batch BatchWork::join() {
       return batch;
     }
     if (item.bad_) continue;
+    if (!batch.non_finite) batch.non_finite = std::move(item.non_finite_);
     batch.sources.push_back(item.frame_.item->source);
     for (std::size_t i = 0; i < columns.size(); ++i) {
       columns[i].push_back(std::move(item.fields_[i].value));

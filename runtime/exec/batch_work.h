@@ -3,6 +3,7 @@
 #include <atomic>
 #include <deque>
 #include <exception>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,12 +16,19 @@ struct BadItemRecord {
   std::string reason;
 };
 
+/// The outputs of the first data node that gave an item a non-finite value.
+struct NonFiniteOrigin {
+  int node = 0;
+  std::vector<Value> outputs;
+};
+
 /// What the data lane hands to a step.
 struct Batch {
   std::vector<Value> outputs;        ///< Of the `batch` node.
   std::vector<std::string> sources;  ///< Empty if every item was dropped.
   std::vector<BadItemRecord> bad_items;
   std::vector<std::string> warnings;
+  std::optional<NonFiniteOrigin> non_finite;
   std::exception_ptr error;  ///< Raised only when a step takes the batch.
 };
 
@@ -44,6 +52,7 @@ class ItemWork {
   friend class BatchWork;
 
   void read_fields();
+  void trace_non_finite();
   void retrying_io(const BuiltNode& node, const std::function<void()>& work);
 
   BatchWork* batch_;
@@ -53,6 +62,7 @@ class ItemWork {
   std::vector<BadItemRecord> bad_items_;
   std::exception_ptr error_;
   std::vector<NamedValue> fields_;
+  std::optional<NonFiniteOrigin> non_finite_;
 };
 
 /// The work that makes one step's batch. Its items may be worked on by many threads at once.

@@ -124,6 +124,9 @@ void FlowRun::step() {
     if (batch_.sources.empty()) return;
     frame.set(pass_.flow->batch, batch_.outputs, /*ran=*/true);
     frame.sources = batch_.sources;
+    // No wire reads it here, but the search for a skipped update's cause will.
+    if (const auto& origin = batch_.non_finite)
+      frame.set(origin->node, origin->outputs, /*ran=*/true);
   }
   for (const auto& optimizer : session.optimizers()) {
     frame.updates_before.push_back(optimizer->updates());

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "core/text.h"
 #include "runtime/files.h"
@@ -11,6 +12,22 @@
 #include "runtime/session.h"
 
 namespace flowrun {
+
+namespace {
+
+/// The files of a folder that has only a few, and otherwise the path itself.
+std::set<std::filesystem::path> paths_to_name(const std::filesystem::path& output) {
+  constexpr std::size_t few = 8;
+  std::set<std::filesystem::path> files;
+  std::error_code no_folder;
+  for (const auto& entry : std::filesystem::directory_iterator(output, no_folder)) {
+    files.insert(entry.path());
+    if (files.size() > few || !entry.is_regular_file()) return {output};
+  }
+  return files.empty() ? std::set{output} : files;
+}
+
+}  // namespace
 
 StepLoop::StepLoop(Session& session, const BuiltFlow& flow, RunStore* store,
                    std::optional<std::int64_t> resumed)
@@ -136,7 +153,7 @@ void StepLoop::conclude(double seconds) {
   }
   if (store_ != nullptr) console.say("Checkpoint: " + printable(store_->newest_path().string()));
   for (const std::filesystem::path& output : session_->outputs()) {
-    console.say("Wrote " + printable(output.string()));
+    for (const auto& path : paths_to_name(output)) console.say("Wrote " + printable(path.string()));
   }
 }
 

@@ -50,7 +50,7 @@ TEST_F(NonFinite, ABadBatchIsNamedAndPoisonsNothing) {
   const Outcome outcome = run({"steps=3", "train.prepare.in=item / (item != 5)"});
   EXPECT_EQ(outcome.status, 0);
   EXPECT_THAT(outcome.err, AllOf(HasSubstr("step 3: skipped the update of optimizer 'o'"),
-                                 HasSubstr("came from node 'train.data'"), HasSubstr("item4"),
+                                 HasSubstr("came from node 'train.prepare'"), HasSubstr("item4"),
                                  HasSubstr("item5")));
   const auto before = latest_checkpoint_files(folder_ / "before");
   const auto after = latest_checkpoint_files(folder_ / "run");
