@@ -13,7 +13,7 @@ endfunction()
 
 flowrun_test_program(core_tests flowrun_core core)
 flowrun_test_program(engine_tests flowrun_engine support runtime nodes graphs tools)
-target_link_libraries(engine_tests PRIVATE PkgConfig::sndfile)
+target_link_libraries(engine_tests PRIVATE PkgConfig::sndfile PkgConfig::zlib)
 # Spinning threads make the tests crawl on a busy machine.
 set_tests_properties(engine_tests PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 flowrun_precompile_torch(engine_tests <gmock/gmock.h> <nlohmann/json.hpp>)
