@@ -3,13 +3,11 @@
 #include <ATen/Parallel.h>
 #include <ATen/core/grad_mode.h>
 #include <dlfcn.h>
-#include <malloc.h>
 #include <tbb/global_control.h>
 #include <tbb/info.h>
 #include <tbb/task_arena.h>
 
 #include <algorithm>
-#include <limits>
 
 namespace flowrun {
 namespace {
@@ -59,11 +57,6 @@ SoloTensorWork::SoloTensorWork()
 SoloTensorWork::~SoloTensorWork() {
   set_own_compute_threads(threads_before_);
   at::GradMode::set_enabled(grad_before_);
-}
-
-void keep_freed_memory() {
-  ::mallopt(M_MMAP_MAX, 0);
-  ::mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
 }
 
 }  // namespace flowrun

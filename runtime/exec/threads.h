@@ -39,8 +39,4 @@ class SoloTensorWork {
   bool grad_before_;
 };
 
-/// Has the C allocator keep freed memory. Every step allocates the same large blocks again, and
-/// getting each anew from the system costs a page fault for every page.
-void keep_freed_memory();
-
 }  // namespace flowrun

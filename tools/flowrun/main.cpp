@@ -3,8 +3,8 @@
 
 #include "core/load.h"
 #include "core/text.h"
+#include "runtime/exec/memory.h"
 #include "runtime/exec/node_error.h"
-#include "runtime/exec/threads.h"
 #include "runtime/registry.h"
 #include "runtime/run/run.h"
 #include "runtime/run/signals.h"
