@@ -9,7 +9,11 @@
 namespace flowrun {
 
 void UndoLog::remember(const Tensor& tensor, int node, bool lasting) {
-  changes_.push_back({tensor, tensor.detach().clone(), node, lasting});
+  // A lazy clone is copied only when the tensor is written, which moves the tensor's data. A GPU
+  // copies quickly, and memory that LibTorch does not own cannot move.
+  const bool lazy = tensor.is_cpu() && tensor.has_storage() && tensor.storage().resizable();
+  const Tensor values = tensor.detach();
+  changes_.push_back({tensor, lazy ? at::_lazy_clone(values) : values.clone(), node, lasting});
 }
 
 void UndoLog::keep(const std::vector<int>& nodes) {
