@@ -3,16 +3,51 @@
 #include <ATen/ATen.h>
 #include <ATen/core/grad_mode.h>
 
+#include <algorithm>
 #include <numeric>
 #include <utility>
 #include <vector>
 
+#include "nodes/kernels/eligible.h"
+#include "nodes/kernels/floats.h"
+#include "nodes/kernels/matrix/nearest.h"
+#include "nodes/kernels/matrix/packed_matrix.h"
+#include "nodes/kernels/parallel.h"
 #include "nodes/layers/full_precision.h"
 
 namespace flowrun {
 namespace {
 
+/// A few rows at a time, so that their distances stay in the cache.
+Tensor nearest_center_in_kernels(const Tensor& rows, const Tensor& centers) {
+  constexpr std::int64_t few = 24;
+  const kernels::InstructionSet set = kernels::instruction_set();
+  const std::int64_t size = centers.size(0);
+  const kernels::matrix::PackedMatrix packed(set, centers.t());
+  const kernels::matrix::View all_rows = kernels::matrix::view_of(rows);
+  const Tensor squares = centers.square().sum(1);
+  Tensor codes = at::empty({all_rows.rows}, at::kLong);
+  auto* const found = codes.data_ptr<std::int64_t>();
+  kernels::parallel_for(all_rows.rows, few, [&](std::int64_t begin, std::int64_t end) {
+    const Tensor scratch = at::empty({few, size}, at::kFloat);
+    auto* const products = scratch.data_ptr<float>();
+    for (; begin < end; begin += few) {
+      const std::int64_t count = std::min(few, end - begin);
+      packed.multiply(all_rows.some_rows(begin, count), products, size, /*add=*/false);
+      for (std::int64_t row = 0; row < count; ++row) {
+        found[begin + row] = FLOWRUN_KERNEL(set, kernels::matrix::nearest_index)(
+            kernels::floats_of(squares), products + (row * size), size);
+      }
+    }
+  });
+  return codes;
+}
+
 Tensor nearest_center(const Tensor& rows, const Tensor& centers) {
+  if (kernels::eligible({rows, centers}) && rows.dim() == 2 && rows.size(1) == centers.size(1) &&
+      kernels::matrix::PackedMatrix::takes_columns(centers.size(0))) {
+    return nearest_center_in_kernels(rows, centers);
+  }
   const FullPrecision full_precision;
   // The squared distance, less the row's own square, which is the same for every centre.
   const Tensor distances =

@@ -3,14 +3,98 @@
 #include <ATen/ATen.h>
 #include <ATen/core/grad_mode.h>
 #include <fmt/format.h>
+#include <torch/csrc/autograd/custom_function.h>
 
+#include <algorithm>
 #include <cmath>
 #include <string>
 
-namespace flowrun {
+#include "nodes/kernels/eligible.h"
+#include "nodes/kernels/hand_over.h"
+#include "nodes/kernels/lstm/recurrence.h"
+#include "nodes/kernels/matrix/packed_matrix.h"
 
-Lstm::Lstm(const Scope& scope, std::int64_t width, std::int64_t layers, bool zero_biases)
-    : layers_(layers) {
+namespace flowrun {
+namespace {
+
+using kernels::matrix::PackedMatrix;
+
+constexpr std::int64_t tensors_per_lstm_layer = 4;
+
+Tensor aten_lstm(const Tensor& input, at::TensorList weights) {
+  const std::int64_t layers = std::ssize(weights) / tensors_per_lstm_layer;
+  const Tensor zeros = at::zeros({layers, input.size(1), input.size(2)}, input.options());
+  // Without dropout, `train` only tells the backend to keep what its backward needs.
+  return std::get<0>(at::lstm(input, {zeros, zeros}, weights, /*has_biases=*/true, layers,
+                              /*dropout=*/0, /*train=*/at::GradMode::is_enabled(),
+                              /*bidirectional=*/false, /*batch_first=*/false));
+}
+
+/// Takes the input, the two weights and the sum of the biases.
+Tensor aten_lstm_layer(const std::vector<Tensor>& tensors) {
+  return aten_lstm(tensors[0], {tensors[1], tensors[2], tensors[3], at::zeros_like(tensors[3])});
+}
+
+/// All that does not wait for the step before is one large matrix product.
+struct KernelLstmLayer : torch::autograd::Function<KernelLstmLayer> {
+  static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& input,
+                        const Tensor& input_weight, const Tensor& hidden_weight,
+                        const Tensor& bias) {
+    const kernels::InstructionSet set = kernels::instruction_set();
+    const Tensor rows = input.flatten(0, 1);
+    const kernels::lstm::Trace trace{
+        .gates = kernels::lstm::empty_gates(rows.size(0), rows.size(1)),
+        .states = at::empty({input.size(0) + 1, input.size(1), input.size(2)}, at::kFloat)};
+    PackedMatrix(set, input_weight.t())
+        .multiply(kernels::matrix::view_of(rows), trace.gates.data_ptr<float>(),
+                  trace.gates.stride(0), /*add=*/false);
+    Tensor output = kernels::lstm::run_forward(set, trace, hidden_weight, bias);
+    context->save_for_backward(
+        {input, input_weight, hidden_weight, bias, output, trace.gates, trace.states});
+    return output;
+  }
+
+  static std::vector<Tensor> backward(torch::autograd::AutogradContext* context,
+                                      const std::vector<Tensor>& output_gradients) {
+    const std::vector<Tensor> saved = context->get_saved_variables();
+    const Tensor& input = saved[0];
+    const Tensor& input_weight = saved[1];
+    const Tensor& hidden_weight = saved[2];
+    if (at::GradMode::is_enabled() || !kernels::eligible({output_gradients[0]})) {
+      const at::AutoGradMode tape(true);
+      return kernels::taped_gradients(
+          aten_lstm_layer, {input, input_weight, hidden_weight, saved[3]}, output_gradients[0]);
+    }
+    const kernels::InstructionSet set = kernels::instruction_set();
+    const Tensor at_gates = kernels::lstm::run_backward(
+        set, {.gates = saved[5], .states = saved[6]}, hidden_weight, output_gradients[0]);
+    std::vector<Tensor> gradients(4);
+    if (context->needs_input_grad(0))
+      gradients[0] = PackedMatrix(set, input_weight).product(at_gates).view(input.sizes());
+    if (context->needs_input_grad(1))
+      gradients[1] = PackedMatrix(set, input.flatten(0, 1)).product(at_gates.t());
+    if (context->needs_input_grad(2)) {
+      const std::int64_t batch = input.size(1);
+      const Tensor earlier = saved[4].flatten(0, 1).slice(0, 0, -batch);
+      gradients[2] = earlier.numel() == 0
+                         ? at::zeros_like(hidden_weight)
+                         : PackedMatrix(set, earlier).product(at_gates.slice(0, batch).t());
+    }
+    if (context->needs_input_grad(3)) gradients[3] = at_gates.sum(0);
+    return gradients;
+  }
+};
+
+bool kernels_take_lstm(const Tensor& input, const std::vector<Tensor>& weights) {
+  return input.dim() == 3 && PackedMatrix::takes_columns(input.size(2)) &&
+         std::ranges::all_of(weights, [&](const Tensor& weight) {
+           return kernels::eligible({input, weight}) && weight.size(0) == 4 * input.size(2);
+         });
+}
+
+}  // namespace
+
+Lstm::Lstm(const Scope& scope, std::int64_t width, std::int64_t layers, bool zero_biases) {
   const double bound = 1 / std::sqrt(width);
   const std::int64_t gates = 4 * width;
   const auto add = [&](const std::string& name, at::IntArrayRef shape, bool zero) {
@@ -26,11 +110,12 @@ Lstm::Lstm(const Scope& scope, std::int64_t width, std::int64_t layers, bool zer
 }
 
 Tensor Lstm::operator()(const Tensor& input) const {
-  const Tensor zeros = at::zeros({layers_, input.size(1), input.size(2)}, input.options());
-  // Without dropout, `train` only tells the backend to keep what its backward needs.
-  return std::get<0>(at::lstm(input, {zeros, zeros}, weights_, /*has_biases=*/true, layers_,
-                              /*dropout=*/0, /*train=*/at::GradMode::is_enabled(),
-                              /*bidirectional=*/false, /*batch_first=*/false));
+  if (!kernels_take_lstm(input, weights_)) return aten_lstm(input, weights_);
+  Tensor signal = input.contiguous();
+  for (auto layer = weights_.begin(); layer != weights_.end(); layer += tensors_per_lstm_layer) {
+    signal = KernelLstmLayer::apply(signal, layer[0], layer[1], layer[2] + layer[3]);
+  }
+  return signal;
 }
 
 }  // namespace flowrun

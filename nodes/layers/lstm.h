@@ -16,7 +16,6 @@ class Lstm {
   Tensor operator()(const Tensor& input) const;
 
  private:
-  std::int64_t layers_;
   std::vector<Tensor> weights_;
 };
 
