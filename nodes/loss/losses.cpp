@@ -5,6 +5,8 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "core/diagnostic.h"
+#include "nodes/loss/fused_distance.h"
+#include "nodes/loss/fused_mel_loss.h"
 #include "nodes/spectral/mel_scales.h"
 
 namespace flowrun {
@@ -33,13 +35,8 @@ Tensor adversarial_penalty(const Tensor& logits, AdversarialKind kind, Verdict w
   return wrongness;
 }
 
-}  // namespace
-
-Tensor mean_absolute(const Tensor& values) { return MeanAbsolute::apply(values); }
-
-Tensor mel_loss(const Tensor& real, const Tensor& fake, std::int64_t rate,
-                const std::vector<MelScale>& scales) {
-  if (real.size(-1) < min_samples(scales)) throw AudioTooShort(real.size(-1), min_samples(scales));
+Tensor aten_mel_loss(const Tensor& real, const Tensor& fake, std::int64_t rate,
+                     const std::vector<MelScale>& scales) {
   std::vector<Tensor> terms;
   for (const MelScale& scale : scales) {
     const Tensor target = log_mel_power(real, rate, scale);
@@ -48,6 +45,30 @@ Tensor mel_loss(const Tensor& real, const Tensor& fake, std::int64_t rate,
     terms.push_back(difference.square().mean());
   }
   return at::stack(terms).sum();
+}
+
+Tensor feature_distance(const Tensor& target, const Tensor& values, bool relative) {
+  constexpr double least_magnitude = 1e-8;
+  if (can_fuse_distance(target, values)) {
+    const Distance fused = fused_distance(target, values);
+    return relative ? fused.mean / fused.target_magnitude.clamp_min(least_magnitude) : fused.mean;
+  }
+  const Tensor distance = mean_absolute(values - target);
+  return relative ? distance / mean_absolute(target).clamp_min(least_magnitude) : distance;
+}
+
+}  // namespace
+
+Tensor mean_absolute(const Tensor& values) { return MeanAbsolute::apply(values); }
+
+Tensor mel_loss(const Tensor& real, const Tensor& fake, std::int64_t rate,
+                const std::vector<MelScale>& scales) {
+  if (real.size(-1) < min_samples(scales)) throw AudioTooShort(real.size(-1), min_samples(scales));
+  const auto in_aten = [rate, scales](const std::vector<Tensor>& signals) {
+    return aten_mel_loss(signals[0], signals[1], rate, scales);
+  };
+  return can_fuse_mel_loss(real, fake, scales) ? fused_mel_loss(real, fake, rate, scales, in_aten)
+                                               : in_aten({real, fake});
 }
 
 Tensor adversarial_loss(const std::vector<Tensor>& logits, AdversarialKind kind, Verdict wanted) {
@@ -62,7 +83,6 @@ Tensor adversarial_loss(const std::vector<Tensor>& logits, AdversarialKind kind,
 
 Tensor feature_loss(const std::vector<Tensor>& real, const std::vector<Tensor>& fake,
                     bool relative) {
-  constexpr double least_magnitude = 1e-8;
   if (real.empty() || real.size() != fake.size()) {
     throw InputError(
         fmt::format("'real' has {} features and 'fake' has {}; wire both to one model's 'features'",
@@ -75,10 +95,8 @@ Tensor feature_loss(const std::vector<Tensor>& real, const std::vector<Tensor>& 
           "feature {} is {} in 'real', but {} in 'fake'; give the model inputs of one shape", layer,
           Value(real[layer]).describe(), Value(fake[layer]).describe()));
     }
-    const Tensor target = real[layer].detach().to(at::kFloat);
-    const Tensor distance = mean_absolute(fake[layer].to(at::kFloat) - target);
-    terms.push_back(relative ? distance / mean_absolute(target).clamp_min(least_magnitude)
-                             : distance);
+    terms.push_back(feature_distance(real[layer].detach().to(at::kFloat),
+                                     fake[layer].to(at::kFloat), relative));
   }
   return at::stack(terms).mean();
 }

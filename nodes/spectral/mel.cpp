@@ -59,13 +59,13 @@ StftSettings MelScale::stft() const {
   return {.n_fft = window, .hop = hop, .window = window, .padding = (window - hop) / 2};
 }
 
+MelSettings MelScale::filters(std::int64_t rate) const {
+  return {.rate = rate, .n_fft = window, .mels = mels, .max_hz = static_cast<double>(rate) / 2};
+}
+
 Tensor log_mel_power(const Tensor& audio, std::int64_t rate, const MelScale& scale) {
-  const MelSettings filters{.rate = rate,
-                            .n_fft = scale.window,
-                            .mels = scale.mels,
-                            .max_hz = static_cast<double>(rate) / 2};
   const Tensor power = spectral_power(short_time_spectrum(audio, scale.stft()));
-  return to_mel(power, filters).clamp_min(scale.floor).log10();
+  return to_mel(power, scale.filters(rate)).clamp_min(scale.floor).log10();
 }
 
 }  // namespace flowrun

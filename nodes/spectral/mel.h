@@ -30,6 +30,7 @@ struct MelScale {
   double floor = 0;  ///< The least power.
 
   [[nodiscard]] StftSettings stft() const;
+  [[nodiscard]] MelSettings filters(std::int64_t rate) const;
 };
 
 /// [..., samples] to the log10 of the mel power, [..., frames, mels].

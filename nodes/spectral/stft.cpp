@@ -11,7 +11,6 @@
 #include "nodes/spectral/constant_cache.h"
 
 namespace flowrun {
-namespace {
 
 Tensor stft_window(const StftSettings& settings, at::Device device) {
   static ConstantCache<std::tuple<std::int64_t, std::int64_t, bool>> cache;
@@ -22,8 +21,6 @@ Tensor stft_window(const StftSettings& settings, at::Device device) {
     return at::constant_pad_nd(window, {spare / 2, spare - (spare / 2)}).to(at::kFloat);
   });
 }
-
-}  // namespace
 
 std::int64_t StftSettings::min_samples() const {
   return std::max(n_fft - (2 * padding), padding + 1);

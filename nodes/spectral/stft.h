@@ -27,6 +27,9 @@ class AudioTooShort : public InputError {
   AudioTooShort(std::int64_t samples, std::int64_t min_samples);
 };
 
+/// [n_fft], cached.
+Tensor stft_window(const StftSettings& settings, at::Device device);
+
 /// [..., samples] to the one-sided complex spectrum [..., frames, bins], in float32.
 Tensor short_time_spectrum(const Tensor& audio, const StftSettings& settings);
 
