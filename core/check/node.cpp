@@ -161,7 +161,7 @@ class NodeChecker {
     if (std::ranges::any_of(entries_of(&table_), is_stray)) return false;
     if (missing.empty())
       report_.error(place_.where, spec_.type + " needs an input",
-                    "add in = \"...\" or in.<name> = \"...\"");
+                    R"(add in = "..." or in.<name> = "...")");
     for (const PortSpec& port : missing) {
       report_.error(place_.where, fmt::format("{} needs the input '{}'", spec_.type, port.name),
                     fmt::format("add in.{} = {} ({})", port.name,

@@ -13,7 +13,7 @@ namespace flowrun {
 namespace {
 
 std::string describe(const Range& range) {
-  const std::string low = fmt::format("{} {}", range.above_min ? "above" : "at least", range.min);
+  std::string low = fmt::format("{} {}", range.above_min ? "above" : "at least", range.min);
   const std::string high = fmt::format("at most {}", range.max);
   if (std::isinf(range.max)) return low;
   return std::isinf(range.min) ? high : low + " and " + high;

@@ -209,7 +209,7 @@ std::string draw_dot(const Graph& graph, std::string_view flow) {
       "label=<<b>{} </b>>]\n"
       "  node [fontname=Helvetica, fontsize=12, shape=box, style=\"rounded,filled\"]\n"
       "  edge [fontname=Helvetica, fontsize=9, color=\"#666666\", arrowsize=0.7]\n",
-      label_text(graph.name));
+      label_text(graph.preset.empty() ? graph.name : graph.name + ", preset " + graph.preset));
   for (const GraphFlow& one : graph.flows) {
     if (flow.empty() || one.name == flow) FlowDrawing(graph, one, out).draw();
   }

@@ -57,7 +57,7 @@ void link_optimizers(GraphFlow& flow, const Graph& graph, Report& report) {
       continue;
     about(*node, flow, report)
         .warning(node->where, "no update below uses these gradients",
-                 fmt::format("add a node with type = \"update\" and in = \"{}\"", node->name));
+                 fmt::format(R"(add a node with type = "update" and in = "{}")", node->name));
   }
 }
 

@@ -59,6 +59,20 @@ bool has_effect(const GraphNode& node) {
          !options_of_kind(node, OptionKind::written_model).empty();
 }
 
+void mark_read(const Expr& expr, std::vector<bool>& used) {
+  for_each_read(expr, [&](const Expr& read) { used[read.index] = true; });
+}
+
+/// Marks what the node reads. A pruned node reads only its `otherwise`.
+void mark_sources(const GraphNode& node, std::vector<bool>& used) {
+  for (const std::optional<Expr>& otherwise : node.otherwise) {
+    if (otherwise) mark_read(*otherwise, used);
+  }
+  if (node.pruned) return;
+  for (const Expr* expr : expressions_of(node)) mark_read(*expr, used);
+  for (const int need : node.needs) used[need] = true;
+}
+
 }  // namespace
 
 void prune(GraphFlow& flow, const std::set<int>& mentioned, Report& report) {
@@ -70,10 +84,7 @@ void prune(GraphFlow& flow, const std::set<int>& mentioned, Report& report) {
                "give that node an otherwise, or remove the field");
   }
   std::vector<bool> used(flow.nodes.size());
-  const auto use = [&](const Expr& expr) {
-    for_each_read(expr, [&](const Expr& read) { used[read.index] = true; });
-  };
-  for (const FlowOutput& output : flow.outputs) use(output.expr);
+  for (const FlowOutput& output : flow.outputs) mark_read(output.expr, used);
   for (auto i = static_cast<int>(flow.nodes.size()) - 1; i >= 0; --i) {
     GraphNode& node = flow.nodes[i];
     if (!node.pruned && !used[i] && !has_effect(node)) {
@@ -84,15 +95,8 @@ void prune(GraphFlow& flow, const std::set<int>& mentioned, Report& report) {
                      "wire it into another node, or remove it");
       }
     }
-    if (!node.pruned) {
-      for (const Expr* expr : expressions_of(node)) use(*expr);
-      for (const int need : node.needs) used[need] = true;
-      continue;
-    }
-    if (!used[i]) node.otherwise.clear();
-    for (const std::optional<Expr>& otherwise : node.otherwise) {
-      if (otherwise) use(*otherwise);
-    }
+    if (node.pruned && !used[i]) node.otherwise.clear();
+    mark_sources(node, used);
   }
 }
 

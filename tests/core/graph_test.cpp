@@ -10,15 +10,15 @@ namespace flowrun::test {
 std::filesystem::path GraphTest::gan_file() { return FLOWRUN_SOURCE_DIR "/tests/core/gan.toml"; }
 
 Texts GraphTest::load_request(const LoadRequest& request) {
-  result_ = load_graph(request, small_catalog());
+  loaded = load_graph(request, small_catalog());
   Texts printed;
-  for (const Diagnostic& diagnostic : result_.diagnostics) printed.push_back(diagnostic.str());
+  for (const Diagnostic& diagnostic : loaded.diagnostics) printed.push_back(diagnostic.str());
   return printed;
 }
 
 Texts GraphTest::load(const std::string& text, const Texts& overrides, const std::string& preset) {
   return load_request(
-      {folder_.write("graph.toml", "format = 1\n" + text), overrides, preset, "train"});
+      {folder.write("graph.toml", "format = 1\n" + text), overrides, preset, "train"});
 }
 
 Texts GraphTest::extend(const std::string& text, const Texts& overrides,

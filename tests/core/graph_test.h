@@ -35,7 +35,7 @@ class GraphTest : public testing::Test {
                const std::string& preset = {});
   Texts gan(const Texts& overrides = {}, const std::string& preset = {});
 
-  [[nodiscard]] const Graph& graph() const { return result_.graph; }
+  [[nodiscard]] const Graph& graph() const { return loaded.graph; }
   [[nodiscard]] const GraphFlow& train() const { return graph().flows.at(0); }
   /// These throw if there is no such node, param or setting.
   [[nodiscard]] const GraphNode& node(const std::string& name) const;
@@ -44,8 +44,8 @@ class GraphTest : public testing::Test {
   [[nodiscard]] Texts names(const std::vector<int>& nodes) const;
   [[nodiscard]] Texts all_settings() const;
 
-  TempFolder folder_;
-  LoadResult result_;
+  TempFolder folder;
+  LoadResult loaded;
 };
 
 /// A flow `train` with one node, which logs the expression.

@@ -87,7 +87,7 @@ TEST_F(NodeCheck, ReportsAllMistakesInFileOrder) {
       extend("[valid.load]\nseconds = -1\n[train.load]\nshort = 3\n[model.codec]\nfilters = 0"),
       ElementsAre(says("graph.toml:4:11: error: valid.load: "), says("graph.toml:6:9"),
                   says("graph.toml:8:11")));
-  EXPECT_FALSE(result_.ok());
+  EXPECT_FALSE(loaded.ok());
 }
 
 TEST_F(NodeCheck, StopsAtAHundredErrorsAndKeepsThemPrintable) {

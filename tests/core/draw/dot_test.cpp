@@ -10,10 +10,10 @@ using Drawing = GraphTest;
 TEST_F(Drawing, ShowsLanesPortsAndConditions) {
   ASSERT_THAT(gan(), IsEmpty());
   const std::string dot = draw_dot(graph(), "train");
-  EXPECT_THAT(
-      dot, says("data lane", "step lane", "background lane", "when step &gt;= ", "every 100 steps",
-                R"("train.fake" -> "train.balanced" [style=solid, label=<audio → at>])",
-                R"("train.g_update" -> "train.average" [style=dotted, label=<needs>])"));
+  EXPECT_THAT(dot, says("gan, preset demo", "data lane", "step lane", "background lane",
+                        "when step &gt;= ", "every 100 steps",
+                        R"("train.fake" -> "train.balanced" [style=solid, label=<audio → at>])",
+                        R"("train.g_update" -> "train.average" [style=dotted, label=<needs>])"));
   EXPECT_THAT(dot, testing::Not(HasSubstr("valid.fake")));
   EXPECT_THAT(draw_dot(graph()), HasSubstr("valid.fake"));
 }

@@ -55,9 +55,9 @@ TEST_F(GraphParams, OneWithoutAValueMattersOnlyWhereItIsRead) {
   ASSERT_THAT(extend(text), IsEmpty());
   EXPECT_THAT(names_of(graph().flows), ElementsAre("train", "valid"));
   const auto is_missed = ElementsAre(says("'input' has no value", "add input=...", "What to pack"));
-  EXPECT_THAT(load_request({.file = folder_ / "graph.toml", .flow = "pack"}), is_missed);
+  EXPECT_THAT(load_request({.file = folder / "graph.toml", .flow = "pack"}), is_missed);
   EXPECT_THAT(
-      load_request({.file = folder_ / "graph.toml", .flow = "pack", .only_to_inspect = true}),
+      load_request({.file = folder / "graph.toml", .flow = "pack", .only_to_inspect = true}),
       IsEmpty());
   EXPECT_THAT(names_of(graph().flows), ElementsAre("train", "valid", "pack"));
   EXPECT_THAT(extend(text, {"valid.files.path=${input}"}), is_missed);

@@ -70,7 +70,7 @@ TEST_F(Plan, WarnsOfWorkThatGoesNowhere) {
   EXPECT_TRUE(node("a").pruned && node("b").pruned);
   EXPECT_THAT(gan({"train.d_update.remove=true"}),
               ElementsAre(says("warning", "model 'critic'"), says("warning", "no update below")));
-  EXPECT_TRUE(result_.ok());
+  EXPECT_TRUE(loaded.ok());
   EXPECT_THAT(extend("[model.frozen]\ntype = 'critic'\nweights = 'w'"), IsEmpty());
 }
 

@@ -60,8 +60,8 @@ in."a b" = { value = "${note}\n" }
   const std::string resolved = graph().resolved_toml;
   const std::filesystem::path here = std::filesystem::current_path();
   EXPECT_EQ(setting("valid.load/load.cache").value, Literal((here / "near").string()).str());
-  std::filesystem::current_path(folder_.path());
-  const Texts errors = load_request({folder_.write("run/graph.toml", resolved)});
+  std::filesystem::current_path(folder.path());
+  const Texts errors = load_request({folder.write("run/graph.toml", resolved)});
   std::filesystem::current_path(here);
   ASSERT_THAT(errors, IsEmpty());
   EXPECT_EQ(all_settings(), settings);
@@ -70,7 +70,7 @@ in."a b" = { value = "${note}\n" }
 
 TEST_F(Settings, TheResolvedFileKeepsItsParamsAndChoosesNoPreset) {
   ASSERT_THAT(gan(), IsEmpty());
-  ASSERT_THAT(load_request({folder_.write("resolved.toml", graph().resolved_toml), {"batch=5"}}),
+  ASSERT_THAT(load_request({folder.write("resolved.toml", graph().resolved_toml), {"batch=5"}}),
               IsEmpty());
   EXPECT_THAT(graph().notices, IsEmpty());
   EXPECT_EQ(node("data").options.integer("size"), 5);

@@ -10,9 +10,9 @@ namespace {
 using Document = GraphTest;
 
 TEST_F(Document, NeedsAFormatItKnows) {
-  EXPECT_THAT(load_request({folder_.write("a.toml", logging("1"))}),
+  EXPECT_THAT(load_request({folder.write("a.toml", logging("1"))}),
               ElementsAre(says("a.toml:1:1", "format = 1")));
-  EXPECT_THAT(load_request({folder_.write("a.toml", "format = 2\nnew = 1")}),
+  EXPECT_THAT(load_request({folder.write("a.toml", "format = 2\nnew = 1")}),
               ElementsAre(says("format 2", "update flowrun")));
 }
 
@@ -24,7 +24,7 @@ TEST_F(Document, QuotesTheLineOfASyntaxError) {
 
 TEST_F(Document, NamesCharactersThatCannotBeSeen) {
   EXPECT_THAT(load("[params]\nrate\u00a0= 1"), ElementsAre(says("no-break space")));
-  EXPECT_THAT(load_request({folder_.write("a.toml", "format = 1\r[params]\r")}),
+  EXPECT_THAT(load_request({folder.write("a.toml", "format = 1\r[params]\r")}),
               ElementsAre(says("line endings")));
 }
 
@@ -35,18 +35,18 @@ TEST_F(Document, ReadsTheSameWhateverSavedIt) {
   std::string utf16 = "\xff\xfe";
   for (const char c : text) utf16 += {c, '\0'};
   for (const std::string& bytes : {text, "\xef\xbb\xbf" + text, utf16}) {
-    ASSERT_THAT(load_request({folder_.write("a.toml", bytes)}), IsEmpty());
+    ASSERT_THAT(load_request({folder.write("a.toml", bytes)}), IsEmpty());
     EXPECT_THAT(names_of(train().nodes), ElementsAre("b", "a"));
     EXPECT_EQ(node("a").where.line, 6);
   }
 }
 
 TEST_F(Document, RefusesWhatIsNoFile) {
-  ASSERT_EQ(mkfifo((folder_ / "pipe").c_str(), 0600), 0);
-  EXPECT_THAT(load_request({folder_ / "pipe"}), ElementsAre(says("not a regular file")));
+  ASSERT_EQ(mkfifo((folder / "pipe").c_str(), 0600), 0);
+  EXPECT_THAT(load_request({folder / "pipe"}), ElementsAre(says("not a regular file")));
   EXPECT_THAT(load_request({"/dev/zero"}), ElementsAre(says("not a regular file")));
-  EXPECT_THAT(load_request({folder_.path()}), ElementsAre(says("it is a folder")));
-  folder_.write("codec.toml", "");
+  EXPECT_THAT(load_request({folder.path()}), ElementsAre(says("it is a folder")));
+  folder.write("codec.toml", "");
   EXPECT_THAT(load("extends = 'codek.toml'"),
               ElementsAre(says("graph.toml:2:11", "did you mean 'codec.toml'?")));
 }
@@ -96,18 +96,18 @@ TEST_F(Document, BlamesAMisspeltChangeOnce) {
 }
 
 TEST_F(Document, IncludesSubgraphsOnceAndBesideTheFileThatNamesThem) {
-  folder_.write("lib/one.toml", "format = 1\n[subgraph.one]\noutputs = '1'");
-  folder_.write(
+  folder.write("lib/one.toml", "format = 1\n[subgraph.one]\noutputs = '1'");
+  folder.write(
       "lib/two.toml",
       "format = 1\ninclude = 'one.toml'\n[subgraph.two]\noutputs = 'a + 1'\n[two.a]\ntype = 'one'");
   ASSERT_THAT(
       load("include = ['lib/two.toml', 'lib/one.toml']\n[train.x]\ntype = 'two'" + logging("x")),
       IsEmpty());
   EXPECT_EQ(setting("train.log.in.value").value, "2");
-  folder_.write("lib/whole.toml", "format = 1\n[model.m]");
+  folder.write("lib/whole.toml", "format = 1\n[model.m]");
   EXPECT_THAT(load("include = 'lib/whole.toml'"),
               ElementsAre(says("whole.toml:2", "only subgraphs")));
-  folder_.write("lib/again.toml", "format = 1\n[subgraph.one]");
+  folder.write("lib/again.toml", "format = 1\n[subgraph.one]");
   EXPECT_THAT(load("include = ['lib/one.toml', 'lib/again.toml']"),
               ElementsAre(says("already declared", "one.toml:2")));
 }
@@ -135,7 +135,7 @@ TEST_F(Document, RefusesFilesPastTheLimits) {
   EXPECT_THAT(load(keys), ElementsAre(says("more than 5000 keys")));
   EXPECT_THAT(load("extends = './graph.toml'"), ElementsAre(says("extends or includes itself")));
   for (int i = 0; i < 40; ++i)
-    folder_.write(fmt::format("{}.toml", i), fmt::format("format = 1\nextends = '{}.toml'", i + 1));
+    folder.write(fmt::format("{}.toml", i), fmt::format("format = 1\nextends = '{}.toml'", i + 1));
   EXPECT_THAT(load("extends = '0.toml'"), ElementsAre(says("more than 32 deep")));
 }
 
