@@ -43,7 +43,7 @@ double white_noise(std::minstd_rand& engine) {
 
 /// Fades both ends, and scales to a peak.
 std::vector<float> shaped(std::vector<float> samples, double attack, double release, double peak) {
-  const auto fade = [&](auto first, double seconds) {
+  const auto fade = [&](const auto& first, double seconds) {
     const auto count = std::min(samples_in(seconds, synthesis_rate), std::ssize(samples));
     for (std::int64_t i = 0; i < count; ++i) {
       const float part = static_cast<float>(i) / static_cast<float>(count);

@@ -49,6 +49,17 @@ void FileTable::add(std::string_view name, std::int64_t bytes,
   for (const std::string& cell : cells) block.append(cell).push_back('\0');
 }
 
+void FileTable::rename(const std::function<std::string(std::string_view)>& new_name) {
+  FileTable renamed;
+  renamed.columns = columns;
+  renamed.rows_.reserve(rows_.size());
+  for (std::int64_t row = 0; row < size(); ++row) {
+    if (blocks_.size() > 1 && rows_[row].text == blocks_[1].data()) blocks_.pop_front();
+    renamed.add(new_name(name(row)), bytes(row), cells(row));
+  }
+  *this = std::move(renamed);
+}
+
 void FileTable::sort() {
   std::ranges::stable_sort(rows_, [](const Row& one, const Row& other) {
     return std::strcmp(one.text, other.text) < 0;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
@@ -28,6 +29,8 @@ class FileTable {
 
   /// One cell for each column. No text may hold a null character.
   void add(std::string_view name, std::int64_t bytes, const std::vector<std::string>& cells = {});
+  /// Before sorting only: it frees the old names as it goes, so the table never exists twice.
+  void rename(const std::function<std::string(std::string_view)>& new_name);
   /// Bytewise by name; equal names keep their order.
   void sort();
   /// Removes the folders that all names start with, and returns them.

@@ -60,7 +60,7 @@ std::string mended_path(std::string_view written, const std::filesystem::path& b
 /// above the manifest are tried, since some tools write paths from the project's root.
 std::filesystem::path find_base(const FileTable& files, const std::filesystem::path& manifest) {
   constexpr std::int64_t probes = 256;
-  const auto folder = std::filesystem::canonical(absolute(manifest).parent_path());
+  auto folder = std::filesystem::canonical(absolute(manifest).parent_path());
   std::vector<std::filesystem::path> bases = {folder, std::filesystem::current_path()};
   for (auto above = folder; above.has_relative_path();)
     bases.push_back(above = above.parent_path());
@@ -91,16 +91,6 @@ PathKinds kinds_of_paths(const FileTable& files) {
   return kinds;
 }
 
-template <class Rename>
-FileTable renamed_files(const FileTable& files, Rename rename) {
-  FileTable renamed;
-  renamed.columns = files.columns;
-  for (std::int64_t row = 0; row < files.size(); ++row) {
-    renamed.add(rename(files.name(row)), files.bytes(row), files.cells(row));
-  }
-  return renamed;
-}
-
 /// Joins a normal path to a real folder.
 std::string absolute_path(std::string_view path, std::string folder) {
   if (path.starts_with('/')) return std::string(path);
@@ -128,12 +118,12 @@ Listing list_manifest(const ListingRequest& request) {
   const std::filesystem::path base = find_base(files, request.path);
   PathKinds kinds = kinds_of_paths(files);
   if (kinds.needs_mending) {
-    files = renamed_files(files, [&](std::string_view path) { return mended_path(path, base); });
+    files.rename([&](std::string_view path) { return mended_path(path, base); });
     kinds = kinds_of_paths(files);
   }
   if (!kinds.absolute && !kinds.leaves_base) return {base / "", std::move(files)};
   if (kinds.relative) {
-    files = renamed_files(files, [&](std::string_view path) { return absolute_path(path, base); });
+    files.rename([&](std::string_view path) { return absolute_path(path, base); });
   }
   std::string root = files.strip_common_folder();
   return {std::move(root), std::move(files)};

@@ -5,7 +5,7 @@ usage: python3 tools/bench/data_limits.py [manifests | crops] [--flowrun PROGRAM
 
 import argparse
 import json
-import resource
+import re
 import tempfile
 import time
 from collections.abc import Callable
@@ -15,6 +15,7 @@ from measure import describe_hardware, run
 
 GRAPH = """format = 1
 [flow.load]
+steps = 1_000_000
 [load.files]
 type = "files"
 path = "builtin:audio"
@@ -44,19 +45,16 @@ ROW_FORMS: dict[str, tuple[str, Callable[[str], str]]] = {
 }
 
 
-def load(flowrun: Path, folder: Path, *settings: str) -> tuple[float, float, float]:
-    """Wall-clock seconds, core-seconds and peak MiB of one run."""
-
-    def core_seconds() -> float:
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
-
+def load(flowrun: Path, folder: Path, *settings: str) -> tuple[str, float]:
     graph = folder / "load.toml"
     graph.write_text(GRAPH)
-    started, used = time.perf_counter(), core_seconds()
     common = ["--serial", "--threads", 1, "--device", "cpu", "--out", folder / "out"]
-    _, peak = run([flowrun, graph, *settings, *common])
-    return time.perf_counter() - started, core_seconds() - used, peak
+    return run([flowrun, graph, *settings, *common])
+
+
+def milliseconds_a_crop(flowrun: Path, folder: Path, *settings: str) -> float:
+    output, _ = load(flowrun, folder, *settings, "--benchmark=data")
+    return 1000 / float(re.findall(r"(\d+) items per core-second", output)[0])
 
 
 def make_noise(file: Path, seconds: int) -> None:
@@ -78,22 +76,22 @@ def measure_manifests(flowrun: Path, folder: Path) -> None:
                     path = f"corpus/train/speaker-{key % 5000:04}/utterance-{key:019}.flac"
                     file.write(row(path) + "\n")
             settings = [f"load.files.path={manifest}", "load.files.shuffle=false"]
-            seconds, _, peak = load(flowrun, folder, *settings, "flow.load.steps=1")
+            started = time.perf_counter()
+            _, peak = load(flowrun, folder, *settings, "flow.load.steps=1")
+            seconds = time.perf_counter() - started
             print(f"| {form} | {rows:,} | {seconds:.2f} | {peak:.0f} |", flush=True)
 
 
 def measure_crops(flowrun: Path, folder: Path) -> None:
-    few, many = 50, 1050
     print("\n| format | ms a crop, at the start | anywhere in the hour |\n|---|--:|--:|")
     for form in ("wav", "flac", "mp3", "ogg"):
         file = folder / f"hour.{form}"
         make_noise(file, 3600)
-        costs = []
-        for crop in ("start", "random"):
-            settings = [f"load.files.path={file}", f"load.audio.crop={crop}"]
-            used = [load(flowrun, folder, *settings, f"flow.load.steps={n}")[1] for n in (few, many)]
-            costs.append(1000 * (used[1] - used[0]) / (many - few))
-        print(f"| {form} | {costs[0]:.2f} | {costs[1]:.2f} |", flush=True)
+        start, anywhere = (
+            milliseconds_a_crop(flowrun, folder, f"load.files.path={file}", f"load.audio.crop={at}")
+            for at in ("start", "random")
+        )
+        print(f"| {form} | {start:.2f} | {anywhere:.2f} |", flush=True)
 
 
 def main() -> None:

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -12,8 +13,8 @@ namespace {
 
 std::int64_t little_endian(std::string_view bytes) {
   std::int64_t number = 0;
-  for (auto byte = bytes.rbegin(); byte != bytes.rend(); ++byte) {
-    number = (number * 256) + static_cast<unsigned char>(*byte);
+  for (; !bytes.empty(); bytes.remove_suffix(1)) {
+    number = (number * 256) + static_cast<unsigned char>(bytes.back());
   }
   return number;
 }
@@ -50,6 +51,26 @@ bool starts_chunk_or_tag(FileCursor& file, std::int64_t offset) {
   const auto is_letter = [](char byte) { return byte >= ' ' && byte <= '~'; };
   return header.size() == 8 && std::ranges::all_of(header.substr(0, 4), is_letter) &&
          !header.starts_with("RIFF") && offset + little_endian(header.substr(4)) <= file.size();
+}
+
+/// Visits the whole, undamaged pages from an offset on.
+void visit_ogg_pages(FileCursor& file, std::int64_t offset,
+                     const std::function<void(const ogg_page&)>& visit) {
+  constexpr std::int64_t block = 1 << 16;
+  ogg_sync_state sync;
+  ogg_sync_init(&sync);
+  const std::unique_ptr<ogg_sync_state, decltype(&ogg_sync_clear)> owner(&sync, ogg_sync_clear);
+  for (; offset < file.size(); offset += block) {
+    const std::string bytes = file.bytes_at(offset, block);
+    char* const buffer = ogg_sync_buffer(&sync, block);
+    if (buffer == nullptr) throw std::bad_alloc();
+    std::ranges::copy(bytes, buffer);
+    ogg_sync_wrote(&sync, std::ssize(bytes));
+    ogg_page page;
+    while (const auto advance = ogg_sync_pageseek(&sync, &page)) {
+      if (advance > 0) visit(page);
+    }
+  }
 }
 
 }  // namespace
@@ -103,25 +124,33 @@ void hide_flac_length(FileCursor& file) {
 OggEnding find_ogg_ending(FileCursor& file) {
   constexpr std::int64_t two_pages = std::int64_t{2} * 65'307;
   const auto first_serial = static_cast<std::uint32_t>(little_endian(file.bytes_at(14, 4)));
-  const std::string tail =
-      file.bytes_at(std::max<std::int64_t>(0, file.size() - two_pages), two_pages);
-
-  ogg_sync_state sync;
-  ogg_sync_init(&sync);
-  const std::unique_ptr<ogg_sync_state, decltype(&ogg_sync_clear)> owner(&sync, ogg_sync_clear);
-  char* const buffer = ogg_sync_buffer(&sync, std::ssize(tail));
-  if (buffer == nullptr) throw std::bad_alloc();
-  std::ranges::copy(tail, buffer);
-  ogg_sync_wrote(&sync, std::ssize(tail));
-
   OggEnding ending;
-  ogg_page page;
-  while (const auto advance = ogg_sync_pageseek(&sync, &page)) {
-    if (advance < 0) continue;
-    ending = {.complete = ogg_page_eos(&page) != 0,
-              .other_stream = static_cast<std::uint32_t>(ogg_page_serialno(&page)) != first_serial};
-  }
+  visit_ogg_pages(
+      file, std::max<std::int64_t>(0, file.size() - two_pages), [&](const ogg_page& page) {
+        ending = {
+            .complete = ogg_page_eos(&page) != 0,
+            .other_stream = static_cast<std::uint32_t>(ogg_page_serialno(&page)) != first_serial};
+      });
   return ending;
+}
+
+bool opus_uses_silk(FileCursor& file) {
+  constexpr int header_packets = 2;
+  constexpr int first_celt_byte = 128;
+  constexpr std::int64_t lacing_start = 27;
+  bool silk = false;
+  bool starts_packet = true;
+  std::int64_t packets = 0;
+  visit_ogg_pages(file, 0, [&](const ogg_page& page) {
+    const unsigned char* body = page.body;
+    for (const unsigned char size : std::span(page.header, page.header_len).subspan(lacing_start)) {
+      if (starts_packet && ++packets > header_packets && size > 0 && *body < first_celt_byte)
+        silk = true;
+      starts_packet = size < 255;
+      body += size;
+    }
+  });
+  return silk;
 }
 
 void ogg_to_wav_order(std::span<float> frames, std::int64_t channels) {

@@ -35,6 +35,9 @@ struct OggEnding {
 
 OggEnding find_ogg_ending(FileCursor& file);
 
+/// Whether an Ogg Opus file has packets of the speech coder, whose state never forgets its past.
+bool opus_uses_silk(FileCursor& file);
+
 /// Reorders interleaved surround channels, as Vorbis and Opus store them, to WAV's order.
 void ogg_to_wav_order(std::span<float> frames, std::int64_t channels);
 

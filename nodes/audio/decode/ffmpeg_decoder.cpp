@@ -1,4 +1,3 @@
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -7,11 +6,10 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
-#include <cstdlib>
-#include <filesystem>
+#include <system_error>
 #include <vector>
 
-#include "nodes/audio/decode/file_cache.h"
+#include "nodes/audio/decode/decoded_file.h"
 #include "nodes/audio/decode/formats.h"
 #include "runtime/node.h"
 
@@ -22,28 +20,6 @@ namespace {
 constexpr const char* ffmpeg_formats =
     "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dsf,dts,eac3,flac,flv,iff,loas,matroska,mlp,mov,mp3,mpc,"
     "mpc8,mpeg,mpegts,mxf,nistsphere,nut,ogg,oma,qcp,rm,shn,tak,truehd,tta,voc,w64,wav,wv,xwma";
-constexpr std::int64_t max_decoded_bytes = std::int64_t{4} << 30U;
-constexpr std::size_t kept_decoded_bytes = std::size_t{2} << 30U;
-constexpr std::size_t kept_decoded_files = 128;
-
-struct Transcoded {
-  std::shared_ptr<const InputFile> samples;  ///< In the AU format, which needs no size up front.
-  std::size_t size = 0;
-  std::string flaw;
-
-  [[nodiscard]] std::size_t cost() const {
-    return std::max(size, kept_decoded_bytes / kept_decoded_files);
-  }
-};
-
-/// It has no name, so it is gone once it is closed, even after a crash.
-std::shared_ptr<const InputFile> make_scratch_file() {
-  std::string name = std::filesystem::temp_directory_path() / "flowrun-XXXXXX";
-  const int descriptor = ::mkostemp(name.data(), O_CLOEXEC);
-  if (descriptor < 0) throw_io_error("cannot make a temporary file for FFmpeg", errno);
-  ::unlink(name.c_str());
-  return std::make_shared<const InputFile>(descriptor);
-}
 
 /// FFmpeg gets open files and never sees a name, so no name can pass for an option or an address.
 pid_t start_ffmpeg(const InputFile& input, const InputFile& output, const InputFile& messages) {
@@ -109,7 +85,8 @@ std::string first_complaint(std::string messages) {
   return no_audio ? "no audio stream" : messages;
 }
 
-Transcoded transcode(const InputFile& input) {
+/// To the AU format, which needs no size up front.
+DecodedFile transcode(const InputFile& input) {
   const auto output = make_scratch_file();
   const auto log = make_scratch_file();
   const bool succeeded = wait_for_ffmpeg(start_ffmpeg(input, *output, *log));
@@ -121,22 +98,16 @@ Transcoded transcode(const InputFile& input) {
   }
   const std::string complaint = first_complaint(messages);
   if (!succeeded) throw BadItem(fmt::format("not audio, or damaged (FFmpeg: {})", complaint));
-  const std::int64_t size = FileCursor(output).size();
-  if (size >= max_decoded_bytes) {
-    throw BadItem(fmt::format("too long: FFmpeg decodes whole files, up to {} GiB; split the file",
-                              max_decoded_bytes >> 30U));
-  }
+  check_decoded_bytes(FileCursor(output).size());
   return {
       .samples = output,
-      .size = static_cast<std::size_t>(size),
       .flaw = messages.empty() ? "" : fmt::format("truncated or damaged (FFmpeg: {})", complaint)};
 }
 
 }  // namespace
 
 std::unique_ptr<Decoder> open_with_ffmpeg(const FileCursor& file) {
-  static FileCache<Transcoded> recent(kept_decoded_bytes);
-  const auto transcoded = recent.get(file.identity(), [&] { return transcode(file.file()); });
+  const auto transcoded = decode_once(file, [&] { return transcode(file.file()); });
   auto decoder = open_with_sndfile(FileCursor(transcoded->samples), transcoded->flaw);
   if (!decoder) throw BadItem("no samples: FFmpeg decodes nothing from it");
   return decoder;

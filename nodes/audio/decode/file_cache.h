@@ -29,7 +29,7 @@ class FileCache {
       order_.push_back(file);
       used_ += facts->cost();
     }
-    while (used_ > budget_) {
+    while (used_ > budget_ && order_.size() > 1) {
       used_ -= facts_.extract(order_.front()).mapped()->cost();
       order_.pop_front();
     }

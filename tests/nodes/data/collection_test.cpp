@@ -150,7 +150,8 @@ TEST_F(DataFolder, TheSplitIsDisjointAndMovesWithTheFolder) {
 
 TEST_F(DataFolder, TheHeldOutPartIsCappedAndASingleFileIsInBoth) {
   std::string list;
-  for (int i = 0; i < 20'000; ++i) list += fmt::format("{}.wav\n", i);
+  for (int i = 0; i < 20'000; ++i)
+    list += fmt::format("./a long name that fills several blocks {}.wav\n", i);
   folder_.write("m.txt", list);
   EXPECT_EQ(Collection(request("m.txt", Split::valid)).size(), 500);
   touch({"one/a.wav"});

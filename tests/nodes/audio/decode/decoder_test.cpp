@@ -106,6 +106,21 @@ INSTANTIATE_TEST_SUITE_P(Decoder, EveryFormat,
                                          Encoded{"mp3", mp3, 15, 1e-4}),
                          [](const auto& test) { return test.param.name; });
 
+TEST(RealRecordings, CropsEqualTheFullDecode) {
+  const std::string data = FLOWRUN_SOURCE_DIR "/../shared/data/";
+  if (!std::filesystem::exists(data)) GTEST_SKIP() << "no recordings at " << data;
+  expect_crops_equal_full_decode(data + "music/pieces/vibe_ace.ogg", 0);
+  const TempFolder folder;
+  for (const std::string name : {"12k.opus", "64k.opus", "32k.mp3", "128k.mp2"}) {
+    SCOPED_TRACE(name);
+    if (!convert_with_ffmpeg(data + "speech/ljspeech/LJ/LJ001-0001.flac",
+                             {"-b:a", name.substr(0, name.find('.'))}, folder / name)) {
+      GTEST_SKIP() << "needs ffmpeg";
+    }
+    expect_crops_equal_full_decode(folder / name, 1e-4);
+  }
+}
+
 class OddFile : public testing::Test {
  protected:
   std::string bytes_of(int format, std::int64_t rate = 24'000) {
@@ -188,6 +203,18 @@ TEST_F(OddFile, Mp3WithoutXingHeaderIsWholeAndQuiet) {
     expect_crops_equal_full_decode(path, 1e-4);
     EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
   }
+}
+
+TEST_F(OddFile, OpusSpeechModeIsExactFarIntoAFile) {
+  tones_ = test_tones(1, 320'000, 8000);
+  bytes_of(wav16, 8000);
+  const std::string path = folder_ / "a.opus";
+  if (!convert_with_ffmpeg(folder_ / "clean",
+                           {"-b:a", "8k", "-application", "voip", "-compression_level", "0"},
+                           path)) {
+    GTEST_SKIP() << "needs ffmpeg";
+  }
+  expect_crops_equal_full_decode(path, 0);
 }
 
 TEST_F(OddFile, AacIsReadThroughFfmpegUnderAnyName) {

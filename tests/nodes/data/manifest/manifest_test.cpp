@@ -48,8 +48,9 @@ TEST(Manifest, TablesAsPeopleSaveThem) {
         "Export,,\nid,clip,label\n7,a.wav,1\n8,b.wav,2\n",
         "path,label\na.wav,1\n\xEF\xBB\xBFpath,label\nb.wav,2\n",
         ",path,audio,label\n0,a.wav,x.wav,1\n1,b.wav,y.wav,2\n",
-        "{\"path\": \"a.wav\", \"label\": 1, \"info\": {\"path\": \"x\"}}\n\n{\"Label\": 2, "
-        "\"audio_filepath\": \"b.wav\"}\n"}) {
+        R"({"path": "a.wav", "label": 1, "info": {"path": "x"}}
+
+           {"Label": 2, "audio_filepath": "b.wav"})"}) {
     EXPECT_EQ(parsed_rows(text), "a.wav=1 b.wav=2") << text;
   }
 }
