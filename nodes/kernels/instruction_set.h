@@ -37,8 +37,10 @@ class ForcedInstructionSet {
 
 }  // namespace flowrun::kernels
 
+// NOLINTBEGIN(bugprone-macro-parentheses): a template's name cannot be enclosed.
 /// Picks the build of `template <InstructionSet> function` for `set`, which must not be `aten`.
 #define FLOWRUN_KERNEL(set, function)                          \
   ((set) == ::flowrun::kernels::InstructionSet::avx512         \
        ? &function<::flowrun::kernels::InstructionSet::avx512> \
        : &function<::flowrun::kernels::InstructionSet::avx2>)
+// NOLINTEND(bugprone-macro-parentheses)

@@ -15,8 +15,7 @@
 #error "Only *.simd.cpp files may include this header"
 #endif
 
-namespace flowrun::kernels::simd {
-inline namespace FLOWRUN_SIMD {
+namespace flowrun::kernels::simd::inline FLOWRUN_SIMD {
 
 constexpr InstructionSet target = InstructionSet::FLOWRUN_SIMD;
 constexpr std::int64_t lanes = lanes_of(target);
@@ -35,7 +34,7 @@ inline Vec load(const float* from) {
 
 inline void store(float* to, Vec value) { __builtin_memcpy(to, &value, sizeof value); }
 
-#if defined(__AVX512F__)
+#ifdef __AVX512F__
 inline __mmask16 first_lanes(std::int64_t count) { return (1U << count) - 1; }
 #elif defined(__AVX2__)
 inline __m256i first_lanes(std::int64_t count) {
@@ -46,7 +45,7 @@ inline __m256i first_lanes(std::int64_t count) {
 /// The first `count` lanes; the others are zero.
 inline Vec load(const float* from, std::int64_t count) {
   if (count == lanes) return load(from);
-#if defined(__AVX512F__)
+#ifdef __AVX512F__
   return _mm512_maskz_loadu_ps(first_lanes(count), from);
 #elif defined(__AVX2__)
   return _mm256_maskload_ps(from, first_lanes(count));
@@ -62,7 +61,7 @@ inline void store(float* to, Vec value, std::int64_t count) {
     store(to, value);
     return;
   }
-#if defined(__AVX512F__)
+#ifdef __AVX512F__
   _mm512_mask_storeu_ps(to, first_lanes(count), value);
 #elif defined(__AVX2__)
   _mm256_maskstore_ps(to, first_lanes(count), value);
@@ -98,5 +97,4 @@ inline Vec exp_minus(Vec x, float subtrahend) {
   return (power * series) + (power - subtrahend);
 }
 
-}  // namespace FLOWRUN_SIMD
-}  // namespace flowrun::kernels::simd
+}  // namespace flowrun::kernels::simd::inline FLOWRUN_SIMD

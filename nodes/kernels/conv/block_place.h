@@ -7,8 +7,7 @@
 #include "nodes/kernels/conv/lookahead.h"
 #include "nodes/kernels/conv/rows.h"
 
-namespace flowrun::kernels::conv {
-inline namespace FLOWRUN_SIMD {
+namespace flowrun::kernels::conv::inline FLOWRUN_SIMD {
 
 /// Where one block and slice of a plan lie in the source and in the target.
 struct BlockPlace {
@@ -72,5 +71,4 @@ struct BlockPlace {
   std::int64_t columns;
 };
 
-}  // namespace FLOWRUN_SIMD
-}  // namespace flowrun::kernels::conv
+}  // namespace flowrun::kernels::conv::inline FLOWRUN_SIMD

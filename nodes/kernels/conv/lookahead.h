@@ -5,8 +5,7 @@
 
 #include "nodes/kernels/conv/rows.h"
 
-namespace flowrun::kernels::conv {
-inline namespace FLOWRUN_SIMD {
+namespace flowrun::kernels::conv::inline FLOWRUN_SIMD {
 
 /// Draws memory into the second-level cache a little at a time while products run, so that the
 /// copies between them do not wait for it.
@@ -57,5 +56,4 @@ class Lookahead {
   std::int64_t due_ = 0;
 };
 
-}  // namespace FLOWRUN_SIMD
-}  // namespace flowrun::kernels::conv
+}  // namespace flowrun::kernels::conv::inline FLOWRUN_SIMD

@@ -6,8 +6,7 @@
 #include "nodes/kernels/simd.h"
 
 // The matrix product in which convolutions spend their time.
-namespace flowrun::kernels::conv {
-inline namespace FLOWRUN_SIMD {
+namespace flowrun::kernels::conv::inline FLOWRUN_SIMD {
 
 /// c[row][:] = sum over k of a[row][k] * b[k][:], where b and c are one or two vectors wide.
 struct Product {
@@ -33,6 +32,12 @@ template <int Rows, int Vectors>
   const std::int64_t row_stride = product.a_row_stride;
   const std::int64_t depth_stride = product.a_depth_stride;
   const std::int64_t b_stride = product.b_stride;
+  std::int64_t offsets[Rows] = {};
+#pragma GCC unroll 8
+  for (int row = 1; row < Rows; ++row) {
+    offsets[row] = row * row_stride;
+    asm("" : "+r"(offsets[row]));  // Or clang works each out again for every k.
+  }
   for (; count > 0; --count, first += Rows) {
     if (product.lookahead) product.lookahead->advance(product.depth * Rows * Vectors);
     simd::Vec sums[Rows][Vectors] = {};
@@ -42,7 +47,7 @@ template <int Rows, int Vectors>
     do {
 #pragma GCC unroll 8
       for (int row = 0; row < Rows; ++row) {
-        const simd::Vec factor = simd::broadcast(a[row * row_stride]);
+        const simd::Vec factor = simd::broadcast(a[offsets[row]]);
 #pragma GCC unroll 2
         for (int v = 0; v < Vectors; ++v) sums[row][v] += factor * simd::load(b + (v * lanes));
       }
@@ -92,5 +97,4 @@ inline void multiply(const Product& product) {
   }
 }
 
-}  // namespace FLOWRUN_SIMD
-}  // namespace flowrun::kernels::conv
+}  // namespace flowrun::kernels::conv::inline FLOWRUN_SIMD

@@ -7,8 +7,7 @@
 #include "nodes/kernels/simd.h"
 
 // Moves parts of rows between images and scratch memory.
-namespace flowrun::kernels::conv {
-inline namespace FLOWRUN_SIMD {
+namespace flowrun::kernels::conv::inline FLOWRUN_SIMD {
 
 /// Floats [begin, end) of a row. Any of it may lie outside the image.
 struct RowPart {
@@ -125,5 +124,4 @@ inline void write_row(const Writer& writer, const RowPart& part, const float* fr
        left - image.row_length);
 }
 
-}  // namespace FLOWRUN_SIMD
-}  // namespace flowrun::kernels::conv
+}  // namespace flowrun::kernels::conv::inline FLOWRUN_SIMD

@@ -6,8 +6,7 @@
 
 // Winograd's minimal filtering (Lavin and Gray, arXiv:1509.09308) on one axis. Signal and kernel
 // are evaluated at `Size` points, multiplied there, and turned into Size + 1 - taps outputs.
-namespace flowrun::kernels::conv {
-inline namespace FLOWRUN_SIMD {
+namespace flowrun::kernels::conv::inline FLOWRUN_SIMD {
 
 /// The points are 0, then +p and -p for each p here, then infinity. These round least.
 template <int Size>
@@ -124,5 +123,4 @@ class Winograd {
   }
 };
 
-}  // namespace FLOWRUN_SIMD
-}  // namespace flowrun::kernels::conv
+}  // namespace flowrun::kernels::conv::inline FLOWRUN_SIMD

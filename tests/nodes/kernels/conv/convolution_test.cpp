@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <torch/csrc/autograd/autograd.h>
+#include <torch/csrc/autograd/function.h>
 
 #include <functional>
 
@@ -148,6 +149,7 @@ void expect_like_float64(const ConvCase& conv, Tensors (*run)(const ConvCase&, a
   SCOPED_TRACE(fmt::format("input {}, weight {}, {}", conv.operands[0].sizes().vec(),
                            conv.operands[1].sizes().vec(), conv.description));
   const Tensors actual = run(conv, at::kFloat);
+  const ThreadCount one(1);
   const Tensors expected = run(conv, at::kDouble);
   for (std::size_t n = 0; n < expected.size(); ++n) {
     EXPECT_MATCHES(actual[n].to(at::kDouble), expected[n], conv_tolerance) << "result " << n;
@@ -228,10 +230,20 @@ TEST_P(Convolution, LetsNothingThatIsNotFiniteVanish) {
       ConvCase conv = conv_kinds[round % 3](random, 16, some_channels(random), 30);
       Tensor& operand = conv.operands[round / 3 % 2];
       operand = operand.contiguous();
-      operand.view(-1)[random.below(operand.numel())] = poison;
-      const Tensor actual = conv.layer(conv.operands);
-      const Tensor expected = conv.layer(as_variables(conv.operands, at::kDouble));
-      EXPECT_LE(actual.isfinite().all().item<bool>(), expected.isfinite().all().item<bool>());
+      const Tensor entry = operand.view(-1)[random.below(operand.numel())];
+      const Tensors before = both_passes(conv, at::kDouble);
+      entry.add_(1);
+      const Tensors nudged = both_passes(conv, at::kDouble);
+      entry.fill_(poison);
+      const Tensors actual = both_passes(conv, at::kFloat);
+      const Tensors expected = both_passes(conv, at::kDouble);
+      // The output, and the gradient of whichever of input and weight is clean. Only entries that
+      // depend on the poison count: ATen also spoils those where it meets a padded zero.
+      for (const int n : {0, 2 - (round / 3 % 2)}) {
+        const Tensor spoiled = before[n].ne(nudged[n]) & ~expected[n].isfinite();
+        EXPECT_FALSE((actual[n].isfinite() & spoiled).any().item<bool>())
+            << conv.description << ", result " << n;
+      }
     }
   }
 }
@@ -240,6 +252,13 @@ TEST_P(Convolution, KeepsTheEluAccurateNearZeroAndFarBelowIt) {
   const Tensor input = -at::logspace(-20, 4, 999).view({1, 1, -1});
   const Tensor output = convolve_1d(input, at::ones({1, 1, 1}), {}, {}, {.elu_before = true});
   EXPECT_MATCHES(output / at::expm1(input), at::ones_like(input), 3e-7);
+}
+
+TEST_P(Convolution, RunsInAKernelUnlessTheyAreOff) {
+  const Tensor weight = at::ones({2, 2, 3, 3}).requires_grad_();
+  const Tensor output = convolve_2d(at::ones({1, 2, 5, 5}), weight, {}, {});
+  EXPECT_EQ(output.grad_fn()->name().find("KernelConvolution") != std::string::npos,
+            GetParam() != kernels::InstructionSet::aten);
 }
 
 TEST_P(Convolution, RefusesShapesThatDoNotFit) {
