@@ -41,8 +41,9 @@ bool path_exists(const std::filesystem::path& path) {
   return std::filesystem::exists(path, ignored);
 }
 
-/// Needs no mending, and has no empty, "." or ".." part.
+/// Needs no mending, and has no empty, "." or ".." part after any leading "..".
 bool is_plain_path(std::string_view path) {
+  while (path.starts_with("../") && !path.starts_with("..//")) path.remove_prefix(3);
   return path.find("./") == std::string_view::npos && path.find("//") == std::string_view::npos &&
          path.find('\\') == std::string_view::npos && !path.ends_with('.') && is_utf8(path);
 }

@@ -13,40 +13,40 @@ using testing::HasSubstr;
 class Prepare : public testing::Test {
  protected:
   Outcome run(const std::string& output, std::vector<std::string> overrides = {}) {
-    overrides.push_back("input=" + (folder_ / "in").string());
-    overrides.push_back("output=" + (folder_ / output).string());
+    overrides.push_back("input=" + (folder / "in").string());
+    overrides.push_back("output=" + (folder / output).string());
     return run_graph_file(shipped_graph("prepare.toml"), {.overrides = std::move(overrides)});
   }
-  Value written(const std::string& name) { return load_sound(folder_ / name).audio; }
+  Value written(const std::string& name) { return load_sound(folder / name).audio; }
 
-  TempFolder folder_;
+  TempFolder folder;
 };
 
 TEST_F(Prepare, ConvertsEveryUsableFileAndAuditsThem) {
-  write_sound(folder_ / "in/a.wav", test_tones(2, 8000, 8000) * 4, 8000);
-  write_sound(folder_ / "in/a.mp3", test_tones(1, 22'050, 44'100), 44'100,
+  write_sound(folder / "in/a.wav", test_tones(2, 8000, 8000) * 4, 8000);
+  write_sound(folder / "in/a.mp3", test_tones(1, 22'050, 44'100), 44'100,
               SF_FORMAT_MPEG | SF_FORMAT_MPEG_LAYER_III);
-  write_sound(folder_ / "in/deep/er/quiet.bin", at::zeros({1, 2000}), 8000);
+  write_sound(folder / "in/deep/er/quiet.bin", at::zeros({1, 2000}), 8000);
   for (const char* name : {"0.txt", "1.txt", "2.txt", "3.wav", "a.json", ".hidden"}) {
-    folder_.write(std::filesystem::path("in") / name, "text");
+    folder.write(std::filesystem::path("in") / name, "text");
   }
   const Outcome outcome = run("out", {"rate=16000", "channels=1", "format=flac"});
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_EQ(written("out/a.flac").describe(), "audio [1, 16000] at 16000 Hz");
   EXPECT_EQ(written("out/a_3.flac").describe(), "audio [1, 8000] at 16000 Hz");
   EXPECT_EQ(written("out/deep/er/quiet.flac").describe(), "audio [1, 4000] at 16000 Hz");
-  EXPECT_TRUE(read_file(folder_ / "out/a.flac").starts_with("fLaC"));
+  EXPECT_TRUE(read_file(folder / "out/a.flac").starts_with("fLaC"));
   for (const char* line :
        {"3 files, 0.000 hours (1.8 s)", "8000 Hz (2 files), 44100 Hz (1 file)",
         "1 (2 files), 2 (1 file)", "clipped   1", "silent    1", "skipped   5"}) {
     EXPECT_THAT(outcome.out, HasSubstr(line));
   }
-  EXPECT_THAT(read_file(folder_ / "out/skipped.csv"),
+  EXPECT_THAT(read_file(folder / "out/skipped.csv"),
               testing::AllOf(HasSubstr("3.wav"), testing::Not(HasSubstr("hidden"))));
 }
 
 TEST_F(Prepare, KeepsRateChannelsAndSamplesUnlessToldOtherwiseAndRunsAgain) {
-  write_sound(folder_ / "in/a.flac", test_tones(2, 900, 11'025), 11'025,
+  write_sound(folder / "in/a.flac", test_tones(2, 900, 11'025), 11'025,
               SF_FORMAT_FLAC | SF_FORMAT_PCM_16);
   for (int time = 0; time < 2; ++time) {
     const Outcome outcome = run("out");
@@ -57,24 +57,24 @@ TEST_F(Prepare, KeepsRateChannelsAndSamplesUnlessToldOtherwiseAndRunsAgain) {
 }
 
 TEST_F(Prepare, FailsIfNothingConverts) {
-  folder_.write("in/a.wav", "");
+  folder.write("in/a.wav", "");
   const Outcome outcome = run("out");
   EXPECT_EQ(outcome.status, 2);
   EXPECT_THAT(outcome.err, HasSubstr("empty file"));
 }
 
 TEST_F(Prepare, NeverOverwritesItsInput) {
-  write_sound(folder_ / "in/a.wav", test_tones(1, 800, 8000), 8000);
+  write_sound(folder / "in/a.wav", test_tones(1, 800, 8000), 8000);
   const std::string before =
-      read_file(write_sound(folder_ / "in/sub/a.wav", test_tones(2, 80, 8000), 8000));
-  std::filesystem::create_directory_symlink("in", folder_ / "link");
-  std::filesystem::create_directory(folder_ / "holds_link");
-  std::filesystem::create_directory_symlink("../in/sub", folder_ / "holds_link/sub");
+      read_file(write_sound(folder / "in/sub/a.wav", test_tones(2, 80, 8000), 8000));
+  std::filesystem::create_directory_symlink("in", folder / "link");
+  std::filesystem::create_directory(folder / "holds_link");
+  std::filesystem::create_directory_symlink("../in/sub", folder / "holds_link/sub");
   for (const char* output : {"in", "in/sub", "link", "in/sub/..", "in/new/..", "holds_link"}) {
     const Outcome outcome = run(output, {"rate=16000"});
     EXPECT_EQ(outcome.status, 2) << output;
     EXPECT_THAT(outcome.err, HasSubstr("could overwrite the input"));
-    ASSERT_EQ(read_file(folder_ / "in/sub/a.wav"), before);
+    ASSERT_EQ(read_file(folder / "in/sub/a.wav"), before);
   }
 }
 

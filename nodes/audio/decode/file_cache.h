@@ -19,7 +19,7 @@ class FileCache {
   explicit FileCache(std::size_t budget) : budget_(budget) {}
 
   template <class Learn>
-  std::shared_ptr<const Facts> get(const InputFile::Identity& file, Learn learn) {
+  std::shared_ptr<const Facts> get(const InputFile::Identity& file, const Learn& learn) {
     std::unique_lock lock(mutex_);
     if (const auto found = facts_.find(file); found != facts_.end()) return found->second;
     lock.unlock();

@@ -21,13 +21,13 @@ using Split = CollectionRequest::Split;
 class DataFolder : public testing::Test {
  protected:
   void touch(const std::vector<std::string>& names) {
-    for (const std::string& name : names) folder_.write(name, "x");
+    for (const std::string& name : names) folder.write(name, "x");
   }
   void touch_many(const std::string& below, int count) {
     for (int i = 0; i < count; ++i) touch({fmt::format("{}/{}.wav", below, i)});
   }
   CollectionRequest request(const std::string& path, Split split = Split::all) {
-    return {.parts = {{folder_ / path}},
+    return {.parts = {{folder / path}},
             .extensions = audio_extensions(),
             .split = split,
             .valid_share = 0.05};
@@ -42,14 +42,14 @@ class DataFolder : public testing::Test {
     return names;
   }
 
-  TempFolder folder_;
+  TempFolder folder;
 };
 
 TEST_F(DataFolder, ListsAudioAtAnyDepthInByteOrder) {
   touch({"d/b.wav", "d/Z.FLAC", "d/a/deep/c.Mp3", "d/é.ogg", "d/._b.wav", "d/.git/x.wav",
          "d/notes.txt"});
   EXPECT_THAT(names(request("d")), ElementsAre("Z.FLAC", "a/deep/c.Mp3", "b.wav", "é.ogg"));
-  EXPECT_THAT(names({.parts = {{folder_ / "d/"}}}), testing::Contains("notes.txt"));
+  EXPECT_THAT(names({.parts = {{folder / "d/"}}}), testing::Contains("notes.txt"));
   EXPECT_THAT(names(request("d/b.wav")), ElementsAre("b.wav"));
   CollectionRequest limited = request("d");
   limited.limit = 1;
@@ -63,7 +63,7 @@ TEST_F(DataFolder, FollowsLinksButEntersNoFolderTwice) {
                                      {"d/up", ".."},
                                      {"d/out", "../far"},
                                      {"d/e.wav", "../far/b.wav"}}) {
-    std::filesystem::create_symlink(target, folder_ / link);
+    std::filesystem::create_symlink(target, folder / link);
   }
   EXPECT_THAT(names(request("d")), ElementsAre("e.wav", "out/b.wav", "real/a.wav"));
 }
@@ -85,7 +85,7 @@ TEST_F(DataFolder, MissingOrEmptyDataSaysWhatWasLookedFor) {
   fails("speech", ".wav .flac");
   fails("speech", "list.csv");
   fails("speech/*.wav", "found no files");
-  folder_.write("empty.csv", "path\n");
+  folder.write("empty.csv", "path\n");
   fails("empty.csv", "lists no files");
   EXPECT_THROW(list_files({"builtin:birds"}), InputError);
 }
@@ -95,13 +95,13 @@ TEST_F(DataFolder, ManifestPathsGiveNamesInsideOneRoot) {
   for (const auto& [manifest, text] : std::vector<std::pair<std::string, std::string>>{
            {"set/m.txt", "y/é.wav\n./x/a.wav"},
            {"set/windows.csv", "x\\a.wav\r\ny\\\xE9.wav\r\n"},
-           {"lists/m.txt", "../set/x/a.wav\n" + (folder_ / "set/y/é.wav").string()},
+           {"lists/m.txt", "../set/x/a.wav\n" + (folder / "set/y/é.wav").string()},
            {"set/egs/train/data.jsonl",
             "{\"path\": \"x/a.wav\"}\n{\"path\": \"y/\\u00e9.wav\"}"}}) {
-    folder_.write(manifest, text);
+    folder.write(manifest, text);
     EXPECT_THAT(names(request(manifest)), ElementsAre("x/a.wav", "y/é.wav")) << manifest;
   }
-  gzFile zipped = gzopen((folder_ / "set/m.jsonl.gz").c_str(), "wb");
+  gzFile zipped = gzopen((folder / "set/m.jsonl.gz").c_str(), "wb");
   gzputs(zipped, R"({"path": "x/a.wav"})");
   gzclose(zipped);
   EXPECT_THAT(names(request("set/m.jsonl.gz")), ElementsAre("x/a.wav"));
@@ -109,19 +109,19 @@ TEST_F(DataFolder, ManifestPathsGiveNamesInsideOneRoot) {
 
 TEST_F(DataFolder, AFileThatWasNeverThereIsBadButOneThatVanishedIsNot) {
   touch({"a.wav"});
-  folder_.write("m.txt", "a.wav\nb.wav\n");
+  folder.write("m.txt", "a.wav\nb.wav\n");
   const Collection files(request("m.txt"));
   EXPECT_THROW(files.check_exists(1), BadItem);
   files.check_exists(0);
-  std::filesystem::remove(folder_ / "a.wav");
+  std::filesystem::remove(folder / "a.wav");
   EXPECT_NO_THROW(files.check_exists(0));
 }
 
 TEST_F(DataFolder, FieldsComeFromColumnsThenSidecars) {
-  folder_.write("m.csv", "path,bpm\na.wav,90\nb.wav,\nc.wav,1\nd.wav,1\n");
-  folder_.write("a.json", R"({"Prompt": "calm", "bpm": 1})");
-  folder_.write("b.wav.json", "\xEF\xBB\xBF{\"prompt\": \"fast\", \"bpm\": 140.5}");
-  folder_.write("d.json", "{");
+  folder.write("m.csv", "path,bpm\na.wav,90\nb.wav,\nc.wav,1\nd.wav,1\n");
+  folder.write("a.json", R"({"Prompt": "calm", "bpm": 1})");
+  folder.write("b.wav.json", "\xEF\xBB\xBF{\"prompt\": \"fast\", \"bpm\": 140.5}");
+  folder.write("d.json", "{");
   CollectionRequest wanted = request("m.csv");
   EXPECT_TRUE(Collection(wanted).fields(3).empty());
   wanted.fields = {"bpm", "prompt"};
@@ -143,7 +143,7 @@ TEST_F(DataFolder, TheSplitIsDisjointAndMovesWithTheFolder) {
     std::vector<std::string> both;
     std::ranges::merge(train, valid, std::back_inserter(both));
     EXPECT_EQ(both, names(request(name)));
-    std::filesystem::rename(folder_ / name, folder_ / ("moved" + name));
+    std::filesystem::rename(folder / name, folder / ("moved" + name));
     EXPECT_EQ(names(request("moved" + name, Split::valid)), valid);
   }
 }
@@ -152,7 +152,7 @@ TEST_F(DataFolder, TheHeldOutPartIsCappedAndASingleFileIsInBoth) {
   std::string list;
   for (int i = 0; i < 20'000; ++i)
     list += fmt::format("./a long name that fills several blocks {}.wav\n", i);
-  folder_.write("m.txt", list);
+  folder.write("m.txt", list);
   EXPECT_EQ(Collection(request("m.txt", Split::valid)).size(), 500);
   touch({"one/a.wav"});
   EXPECT_EQ(names(request("one", Split::train)), names(request("one", Split::valid)));
@@ -162,7 +162,7 @@ TEST_F(DataFolder, TheHeldOutPartIsCappedAndASingleFileIsInBoth) {
 TEST_F(DataFolder, WeightsShareTheEpochAndEveryFileGetsItsTurn) {
   touch_many("big", 30);
   touch_many("more/big", 10);
-  const Collection files({.parts = {{folder_ / "big"}, {folder_ / "more/big", 3}}});
+  const Collection files({.parts = {{folder / "big"}, {folder / "more/big", 3}}});
   std::map<std::string, int> draws;
   for (int epoch = 0; epoch < 3; ++epoch) {
     for (int slot = 0; slot < 40; ++slot)
@@ -175,18 +175,18 @@ TEST_F(DataFolder, WeightsShareTheEpochAndEveryFileGetsItsTurn) {
 
 TEST_F(DataFolder, UniqueNamesDifferWithoutTheirExtensions) {
   touch({"a.mp3", "a.wav", "a.json", "a_2.ogg", "b.flac", "b.txt", "take.1", "take.2"});
-  EXPECT_THAT(names({.parts = {{folder_.path()}}, .unique_names = true}),
+  EXPECT_THAT(names({.parts = {{folder.path()}}, .unique_names = true}),
               ElementsAre("a_3.json", "a_4.mp3", "a.wav", "a_2.ogg", "b.flac", "b_2.txt", "take.1",
                           "take.2"));
 }
 
 TEST_F(DataFolder, AListingIsSharedOnlyWhileItLives) {
   touch({"a.wav"});
-  auto first = list_files({folder_.path()});
+  auto first = list_files({folder.path()});
   touch({"b.wav"});
-  EXPECT_EQ(list_files({folder_.path()}), first);
+  EXPECT_EQ(list_files({folder.path()}), first);
   first.reset();
-  EXPECT_EQ(list_files({folder_.path()})->files.size(), 2);
+  EXPECT_EQ(list_files({folder.path()})->files.size(), 2);
 }
 
 }  // namespace

@@ -18,8 +18,7 @@ class DataGraph : public testing::Test {
  protected:
   DataGraph() {
     for (int i = 0; i < 5; ++i) {
-      write_sound(folder_ / fmt::format("data/{}.wav", i), test_tones(1, 400 * (i + 1), 8000),
-                  8000);
+      write_sound(folder / fmt::format("data/{}.wav", i), test_tones(1, 400 * (i + 1), 8000), 8000);
     }
   }
 
@@ -35,8 +34,8 @@ class DataGraph : public testing::Test {
       type = "load_audio"
       in = "files"
       )",
-                                          (folder_ / "data").string());
-    return run_graph_text(folder_, start + rest, {.overrides = std::move(overrides)});
+                                          (folder / "data").string());
+    return run_graph_text(folder, start + rest, {.overrides = std::move(overrides)});
   }
 
   static std::vector<std::string> texts(const Outcome& outcome, const std::string& wire) {
@@ -49,15 +48,15 @@ class DataGraph : public testing::Test {
 
   std::vector<std::string> files_in(const std::string& name) {
     std::vector<std::string> files;
-    for (const auto& entry : std::filesystem::directory_iterator(folder_ / name)) {
+    for (const auto& entry : std::filesystem::directory_iterator(folder / name)) {
       files.push_back(entry.path().filename());
     }
     std::ranges::sort(files);
     return files;
   }
 
-  TempFolder folder_;
-  std::string names_in_pairs_ = R"(
+  TempFolder folder;
+  std::string names_in_pairs = R"(
     [f.data]
     type = "batch"
     in = { audio = "load", name = "files.name" }
@@ -69,15 +68,15 @@ class DataGraph : public testing::Test {
 };
 
 TEST_F(DataGraph, TheLastBatchIsKeptDroppedOrFilled) {
-  EXPECT_THAT(run(names_in_pairs_).numbers("size"), ElementsAre(2, 2, 1));
-  EXPECT_THAT(run(names_in_pairs_, {"f.data.last=drop"}).numbers("size"), ElementsAre(2, 2));
-  EXPECT_THAT(run(names_in_pairs_, {"f.data.last=fill"}).numbers("size"), ElementsAre(2, 2, 2));
+  EXPECT_THAT(run(names_in_pairs).numbers("size"), ElementsAre(2, 2, 1));
+  EXPECT_THAT(run(names_in_pairs, {"f.data.last=drop"}).numbers("size"), ElementsAre(2, 2));
+  EXPECT_THAT(run(names_in_pairs, {"f.data.last=fill"}).numbers("size"), ElementsAre(2, 2, 2));
 }
 
 TEST_F(DataGraph, EachEpochIsAnotherOrderOfAllFiles) {
-  const std::vector<std::string> sorted = texts(run(names_in_pairs_), "name");
+  const std::vector<std::string> sorted = texts(run(names_in_pairs), "name");
   EXPECT_THAT(sorted, ElementsAre("0.wav", "1.wav", "2.wav", "3.wav", "4.wav"));
-  const auto both = texts(run(names_in_pairs_, {"f.files.shuffle=true", "flow.f.steps=6"}), "name");
+  const auto both = texts(run(names_in_pairs, {"f.files.shuffle=true", "flow.f.steps=6"}), "name");
   ASSERT_EQ(both.size(), 10);
   const std::vector first(both.begin(), both.begin() + 5);
   const std::vector second(both.begin() + 5, both.end());
@@ -88,7 +87,7 @@ TEST_F(DataGraph, EachEpochIsAnotherOrderOfAllFiles) {
 
 TEST_F(DataGraph, ManifestColumnsAreOutputsAndMissingFilesAreSkipped) {
   const auto manifest =
-      folder_.write("data/m.csv", "Label;path;bpm\nb;1.wav;9,5\nx;no.wav;1\na;0.wav;8\n");
+      folder.write("data/m.csv", "Label;path;bpm\nb;1.wav;9,5\nx;no.wav;1\na;0.wav;8\n");
   const Outcome outcome = run(R"(
     [f.data]
     type = "batch"
@@ -102,18 +101,18 @@ TEST_F(DataGraph, ManifestColumnsAreOutputsAndMissingFilesAreSkipped) {
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(texts(outcome, "label"), ElementsAre("a", "b"));
   EXPECT_TRUE(outcome.probed.at("bpm")[0].tensor().equal(at::tensor({8.F, 9.5F})));
-  EXPECT_THAT(read_file(folder_ / "run/skipped.csv"), HasSubstr("no.wav"));
+  EXPECT_THAT(read_file(folder / "run/skipped.csv"), HasSubstr("no.wav"));
 }
 
 TEST_F(DataGraph, MistakesEndWithStatusTwoAndTheFix) {
   const auto fails = [&](const std::string& change, const std::string& advice) {
-    const Outcome outcome = run(names_in_pairs_, {change});
+    const Outcome outcome = run(names_in_pairs, {change});
     EXPECT_EQ(outcome.status, 2);
     EXPECT_THAT(outcome.err, HasSubstr(advice));
   };
   fails(R"(f.files.path=[{ path = "a", weight = 0 }])", "weights above 0");
   fails("f.files.extensions=wav", R"(["wav", "flac"])");
-  write_sound(folder_ / "data/1.wav", test_tones(1, 400, 16'000), 16'000);
+  write_sound(folder / "data/1.wav", test_tones(1, 400, 16'000), 16'000);
   fails("f.data.size=2", "`resample`");
 }
 
@@ -154,7 +153,7 @@ TEST_F(DataGraph, AugmentationsWorkOnItemsAndOnBatches) {
 }
 
 TEST_F(DataGraph, WriteAudioKeepsTheFirstAndTheNewestSteps) {
-  const Outcome outcome = run(names_in_pairs_ + R"(
+  const Outcome outcome = run(names_in_pairs + R"(
     [f.listen]
     type = "write_audio"
     in = { a = "data.audio", b = "data.audio / 2" }
@@ -166,28 +165,28 @@ TEST_F(DataGraph, WriteAudioKeepsTheFirstAndTheNewestSteps) {
   EXPECT_THAT(files_in("run/audio"),
               ElementsAre("step-00000001", "step-00000004", "step-00000005"));
   EXPECT_THAT(files_in("run/audio/step-00000001"), ElementsAre("0-a.wav", "0-b.wav"));
-  const Tensor written = load_sound(folder_ / "run/audio/step-00000001/0-a.wav").audio.tensor();
+  const Tensor written = load_sound(folder / "run/audio/step-00000001/0-a.wav").audio.tensor();
   EXPECT_LT(max_difference(written, test_tones(1, 400, 8000)), 1.0 / 32768);
   EXPECT_THAT(outcome.out, HasSubstr("step-00000005"));
 }
 
 TEST_F(DataGraph, WriteAudioNamesOrNumbersEveryItemInAFolder) {
-  const std::string graph = names_in_pairs_ + fmt::format(R"(
+  const std::string graph = names_in_pairs + fmt::format(R"(
     [f.write]
     type = "write_audio"
     in.audio = "data.audio"
     format = "flac"
     folder = "{}"
     )",
-                                                          (folder_ / "out").string());
+                                                         (folder / "out").string());
   ASSERT_EQ(run(graph).status, 0);
   EXPECT_THAT(files_in("out"),
               testing::AllOf(testing::SizeIs(5), testing::Contains("00000004.flac")));
-  std::filesystem::remove_all(folder_ / "out");
+  std::filesystem::remove_all(folder / "out");
   ASSERT_EQ(run(graph, {"f.write.in.name=data.name"}).status, 0);
   EXPECT_THAT(files_in("out"), ElementsAre("0.flac", "1.flac", "2.flac", "3.flac", "4.flac"));
 
-  std::filesystem::copy(folder_ / "data/0.wav", folder_ / "data/0.mp3");
+  std::filesystem::copy(folder / "data/0.wav", folder / "data/0.mp3");
   const Outcome clash = run(graph, {"f.write.in.name=data.name"});
   EXPECT_EQ(clash.status, 2);
   EXPECT_THAT(clash.err, HasSubstr("files.unique_name"));

@@ -48,31 +48,31 @@ struct Encoded {
 
 class EveryFormat : public testing::TestWithParam<Encoded> {
  protected:
-  TempFolder folder_;
-  Tensor tones_ = test_tones(2, 120'000, 24'000) + Random(3).normal({2, 120'000}) * 0.003;
+  TempFolder folder;
+  Tensor tones = test_tones(2, 120'000, 24'000) + Random(3).normal({2, 120'000}) * 0.003;
   // The content decides, not the name.
-  std::string path_ = write_sound(folder_ / "sound.dat", tones_, 24'000, GetParam().format);
+  std::string sound_path = write_sound(folder / "sound.dat", tones, 24'000, GetParam().format);
 };
 
 TEST_P(EveryFormat, DecodesWholeAndInTime) {
-  const LoadedAudio loaded = load_sound(path_);
+  const LoadedAudio loaded = load_sound(sound_path);
   EXPECT_EQ(loaded.audio.audio().rate, 24'000);
-  ASSERT_EQ(loaded.audio.tensor().sizes(), tones_.sizes());
-  EXPECT_GT(snr_db(loaded.audio.tensor(), tones_), GetParam().least_snr_db);
+  ASSERT_EQ(loaded.audio.tensor().sizes(), tones.sizes());
+  EXPECT_GT(snr_db(loaded.audio.tensor(), tones), GetParam().least_snr_db);
   EXPECT_THAT(loaded.warnings, IsEmpty());
 }
 
 TEST_P(EveryFormat, CropsEqualTheFullDecode) {
-  expect_crops_equal_full_decode(path_, GetParam().crop_tolerance);
+  expect_crops_equal_full_decode(sound_path, GetParam().crop_tolerance);
 }
 
 TEST_P(EveryFormat, TruncatedFileGivesItsStartAndAWarning) {
-  const std::string bytes = read_file(path_);
-  const std::string cut = folder_.write("cut", bytes.substr(0, (bytes.size() * 2 / 3) + 1));
+  const std::string bytes = read_file(sound_path);
+  const std::string cut = folder.write("cut", bytes.substr(0, (bytes.size() * 2 / 3) + 1));
   const LoadedAudio loaded = load_sound(cut);
   const Tensor start = loaded.audio.tensor();
   EXPECT_GT(start.size(1), 40'000);
-  EXPECT_LE(max_difference(start, load_sound(path_).audio.tensor().slice(1, 0, start.size(1))),
+  EXPECT_LE(max_difference(start, load_sound(sound_path).audio.tensor().slice(1, 0, start.size(1))),
             1e-6);
   EXPECT_THAT(loaded.warnings, Contains(HasSubstr("truncated")));
   EXPECT_THAT(load_sound(cut, {.seconds = 0.1}).warnings, Contains(HasSubstr("truncated")));
@@ -80,7 +80,7 @@ TEST_P(EveryFormat, TruncatedFileGivesItsStartAndAWarning) {
 }
 
 TEST_P(EveryFormat, DamageGivesAudioOrAReason) {
-  const std::string bytes = read_file(path_);
+  const std::string bytes = read_file(sound_path);
   Random random(5);
   for (int round = 0; round < 6; ++round) {
     std::string damaged = bytes.substr(0, 20'000);
@@ -88,7 +88,7 @@ TEST_P(EveryFormat, DamageGivesAudioOrAReason) {
       damaged[random.below(round % 2 == 0 ? 64 : std::ssize(damaged))] =
           static_cast<char>(random.bits());
     }
-    const std::string path = folder_.write(std::to_string(round), damaged);
+    const std::string path = folder.write(std::to_string(round), damaged);
     EXPECT_NO_THROW(skip_reason(path, {.seconds = 0.05, .rate = 16'000}));
   }
 }
@@ -124,15 +124,15 @@ TEST(RealRecordings, CropsEqualTheFullDecode) {
 class OddFile : public testing::Test {
  protected:
   std::string bytes_of(int format, std::int64_t rate = 24'000) {
-    return read_file(write_sound(folder_ / "clean", tones_, rate, format));
+    return read_file(write_sound(folder / "clean", tones, rate, format));
   }
-  Tensor clean() { return load_sound(folder_ / "clean").audio.tensor(); }
+  Tensor clean() { return load_sound(folder / "clean").audio.tensor(); }
   LoadedAudio load_bytes(const std::string& bytes) {
-    return load_sound(folder_.write("odd", bytes));
+    return load_sound(folder.write("odd", bytes));
   }
 
-  TempFolder folder_;
-  Tensor tones_ = test_tones(1, 48'000, 24'000);
+  TempFolder folder;
+  Tensor tones = test_tones(1, 48'000, 24'000);
 };
 
 TEST_F(OddFile, WavSizesThatWereNeverFilledIn) {
@@ -157,7 +157,7 @@ TEST_F(OddFile, FlacOfUnknownLengthOrBehindATag) {
   const LoadedAudio loaded = load_bytes(flac.replace(22, 4, std::string(4, '\0')));
   EXPECT_EQ(max_difference(loaded.audio.tensor(), clean()), 0);
   EXPECT_THAT(loaded.warnings, IsEmpty());
-  expect_crops_equal_full_decode(folder_ / "odd", 0);
+  expect_crops_equal_full_decode(folder / "odd", 0);
 }
 
 TEST_F(OddFile, FlacThatUnderstatesItsLengthWarns) {
@@ -167,10 +167,10 @@ TEST_F(OddFile, FlacThatUnderstatesItsLengthWarns) {
 
 TEST_F(OddFile, DamageInTheMiddleIsNotPassedOver) {
   for (const int format : {flac16, vorbis, opus, mp3}) {
-    tones_ = test_tones(1, 240'000, 24'000);
+    tones = test_tones(1, 240'000, 24'000);
     std::string bytes = bytes_of(format);
     const std::string path =
-        folder_.write(std::to_string(format), bytes.replace(bytes.size() / 2, 2000, 2000, 'x'));
+        folder.write(std::to_string(format), bytes.replace(bytes.size() / 2, 2000, 2000, 'x'));
     EXPECT_TRUE(!skip_reason(path).empty() || !load_sound(path).warnings.empty()) << format;
   }
 }
@@ -180,25 +180,25 @@ TEST_F(OddFile, JoinedFilesAreReadToTheEnd) {
     const std::string first = bytes_of(format);
     const LoadedAudio loaded = load_bytes(first + bytes_of(format));
     EXPECT_GE(loaded.audio.tensor().size(1), 96'000);
-    expect_crops_equal_full_decode(folder_ / "odd", 1e-4);
-    const std::string mixed = folder_.write("mixed", first + bytes_of(format, 16'000));
+    expect_crops_equal_full_decode(folder / "odd", 1e-4);
+    const std::string mixed = folder.write("mixed", first + bytes_of(format, 16'000));
     EXPECT_THAT(skip_reason(mixed), HasSubstr("changes on the way"));
   }
 }
 
 TEST_F(OddFile, Mp3WithoutXingHeaderIsWholeAndQuiet) {
-  tones_ = at::cat({Random(1).normal({1, 24'000}) * 0.2, tones_ * 0.01, tones_}, 1);
+  tones = at::cat({Random(1).normal({1, 24'000}) * 0.2, tones * 0.01, tones}, 1);
   bytes_of(wav16);
   for (const std::string quality : {"-q:a", "-b:a"}) {
-    const std::string path = folder_ / (quality + ".mp3");
+    const std::string path = folder / (quality + ".mp3");
     if (!convert_with_ffmpeg(
-            folder_ / "clean",
+            folder / "clean",
             {"-write_xing", "0", "-ac", "2", quality, quality == "-q:a" ? "4" : "8k"}, path)) {
       GTEST_SKIP() << "needs ffmpeg";
     }
     testing::internal::CaptureStderr();
     const LoadedAudio loaded = load_sound(path);
-    EXPECT_GE(loaded.audio.tensor().size(1), tones_.size(1) + 1105);
+    EXPECT_GE(loaded.audio.tensor().size(1), tones.size(1) + 1105);
     EXPECT_THAT(loaded.warnings, IsEmpty());
     expect_crops_equal_full_decode(path, 1e-4);
     EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
@@ -206,10 +206,10 @@ TEST_F(OddFile, Mp3WithoutXingHeaderIsWholeAndQuiet) {
 }
 
 TEST_F(OddFile, OpusSpeechModeIsExactFarIntoAFile) {
-  tones_ = test_tones(1, 320'000, 8000);
+  tones = test_tones(1, 320'000, 8000);
   bytes_of(wav16, 8000);
-  const std::string path = folder_ / "a.opus";
-  if (!convert_with_ffmpeg(folder_ / "clean",
+  const std::string path = folder / "a.opus";
+  if (!convert_with_ffmpeg(folder / "clean",
                            {"-b:a", "8k", "-application", "voip", "-compression_level", "0"},
                            path)) {
     GTEST_SKIP() << "needs ffmpeg";
@@ -219,23 +219,21 @@ TEST_F(OddFile, OpusSpeechModeIsExactFarIntoAFile) {
 
 TEST_F(OddFile, AacIsReadThroughFfmpegUnderAnyName) {
   bytes_of(wav16);
-  if (!convert_with_ffmpeg(folder_ / "clean", {}, folder_ / "a.m4a"))
-    GTEST_SKIP() << "needs ffmpeg";
-  const std::string path =
-      folder_.write("-i 'a' $(b) concat:%d|.m4a", read_file(folder_ / "a.m4a"));
-  EXPECT_GT(snr_db(load_sound(path).audio.tensor().slice(1, 0, 48'000), tones_), 15);
+  if (!convert_with_ffmpeg(folder / "clean", {}, folder / "a.m4a")) GTEST_SKIP() << "needs ffmpeg";
+  const std::string path = folder.write("-i 'a' $(b) concat:%d|.m4a", read_file(folder / "a.m4a"));
+  EXPECT_GT(snr_db(load_sound(path).audio.tensor().slice(1, 0, 48'000), tones), 15);
   expect_crops_equal_full_decode(path, 0);
 }
 
 TEST_F(OddFile, WithoutFfmpegTheReasonSaysToInstallIt) {
-  const std::string path = folder_.write("a.m4a", std::string("\0\0\0\x1C"
-                                                              "ftypM4A \0\0\0\0",
-                                                              16));
+  const std::string path = folder.write("a.m4a", std::string("\0\0\0\x1C"
+                                                             "ftypM4A \0\0\0\0",
+                                                             16));
   EXPECT_THAT(skip_reason(path), HasSubstr("FFmpeg"));
   // NOLINTBEGIN(concurrency-mt-unsafe): no other thread runs.
   const char* const before = std::getenv("PATH");
   const std::string search_path = before == nullptr ? "" : before;
-  ::setenv("PATH", folder_.path().c_str(), 1);
+  ::setenv("PATH", folder.path().c_str(), 1);
   EXPECT_THAT(skip_reason(path), HasSubstr("install ffmpeg"));
   ::setenv("PATH", search_path.c_str(), 1);
   // NOLINTEND(concurrency-mt-unsafe)
@@ -243,42 +241,42 @@ TEST_F(OddFile, WithoutFfmpegTheReasonSaysToInstallIt) {
 
 TEST_F(OddFile, OggSurroundComesInWavOrder) {
   const Tensor surround = at::zeros({6, 48'000});
-  surround[1] = tones_[0];  // Ogg's centre.
+  surround[1] = tones[0];  // Ogg's centre.
   const Tensor loaded =
-      load_sound(write_sound(folder_ / "a", surround, 48'000, vorbis)).audio.tensor();
+      load_sound(write_sound(folder / "a", surround, 48'000, vorbis)).audio.tensor();
   EXPECT_EQ(loaded.norm(2, 1).argmax().item<int>(), 2);
 }
 
 TEST_F(OddFile, WhatHoldsNoAudioHasAReason) {
-  EXPECT_EQ(skip_reason(folder_.write("empty.mp3", "")), "empty file");
-  EXPECT_THAT(skip_reason(folder_.write("page.mp3", "<html>404</html>\n")), HasSubstr("not audio"));
-  EXPECT_THAT(skip_reason(folder_.write("head.wav", bytes_of(wav16).substr(0, 44))),
+  EXPECT_EQ(skip_reason(folder.write("empty.mp3", "")), "empty file");
+  EXPECT_THAT(skip_reason(folder.write("page.mp3", "<html>404</html>\n")), HasSubstr("not audio"));
+  EXPECT_THAT(skip_reason(folder.write("head.wav", bytes_of(wav16).substr(0, 44))),
               HasSubstr("no samples"));
-  ASSERT_EQ(::mkfifo((folder_ / "pipe.wav").c_str(), 0600), 0);
-  EXPECT_THAT(skip_reason(folder_ / "pipe.wav"), HasSubstr("not a regular file"));
-  EXPECT_THAT(skip_reason(folder_.path()), HasSubstr("not a regular file"));
+  ASSERT_EQ(::mkfifo((folder / "pipe.wav").c_str(), 0600), 0);
+  EXPECT_THAT(skip_reason(folder / "pipe.wav"), HasSubstr("not a regular file"));
+  EXPECT_THAT(skip_reason(folder.path()), HasSubstr("not a regular file"));
 }
 
 TEST_F(OddFile, AVanishedFileIsNoBadItem) {
-  EXPECT_THROW(load_sound(folder_ / "gone.wav"), IoError);
+  EXPECT_THROW(load_sound(folder / "gone.wav"), IoError);
 }
 
 TEST_F(OddFile, FormatsPastTheLimitsAreRefused) {
-  EXPECT_THAT(skip_reason(write_sound(folder_ / "slow", tones_, 1), {.rate = 48'000}),
+  EXPECT_THAT(skip_reason(write_sound(folder / "slow", tones, 1), {.rate = 48'000}),
               HasSubstr("rate of 1 Hz"));
-  EXPECT_THAT(skip_reason(write_sound(folder_ / "wide", at::zeros({65, 10}), 8000)),
+  EXPECT_THAT(skip_reason(write_sound(folder / "wide", at::zeros({65, 10}), 8000)),
               HasSubstr("65 channels"));
-  const std::string path = write_sound(folder_ / "long", at::zeros({1, 800'000}), 1000);
+  const std::string path = write_sound(folder / "long", at::zeros({1, 800'000}), 1000);
   EXPECT_THAT(skip_reason(path, {.rate = 768'000}), HasSubstr("too long"));
 }
 
 TEST_F(OddFile, SampleValuesAreChecked) {
-  EXPECT_THAT(skip_reason(write_sound(folder_ / "a", tones_ * 32768, 8000)), HasSubstr("absurd"));
-  EXPECT_THAT(load_sound(write_sound(folder_ / "b", tones_ * 10, 8000)).warnings,
+  EXPECT_THAT(skip_reason(write_sound(folder / "a", tones * 32768, 8000)), HasSubstr("absurd"));
+  EXPECT_THAT(load_sound(write_sound(folder / "b", tones * 10, 8000)).warnings,
               Contains(HasSubstr("full scale")));
   for (const double value : {std::nan(""), -std::numeric_limits<double>::infinity()}) {
-    tones_[0][777] = value;
-    EXPECT_THAT(skip_reason(write_sound(folder_ / "c", tones_, 8000)), HasSubstr("non-finite"));
+    tones[0][777] = value;
+    EXPECT_THAT(skip_reason(write_sound(folder / "c", tones, 8000)), HasSubstr("non-finite"));
   }
 }
 
