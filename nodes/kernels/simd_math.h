@@ -6,8 +6,7 @@
 #include "nodes/kernels/simd.h"
 
 // Functions of each lane, for *.simd.cpp files alone. All keep NaN.
-namespace flowrun::kernels::simd {
-inline namespace FLOWRUN_SIMD {
+namespace flowrun::kernels::simd::inline FLOWRUN_SIMD {
 
 inline Vec abs(Vec x) {
   return __builtin_bit_cast(Vec, __builtin_bit_cast(IntVec, x) & 0x7fffffff);
@@ -52,5 +51,4 @@ inline double sum(Vec x, std::int64_t count = lanes) {
   return total;
 }
 
-}  // namespace FLOWRUN_SIMD
-}  // namespace flowrun::kernels::simd
+}  // namespace flowrun::kernels::simd::inline FLOWRUN_SIMD

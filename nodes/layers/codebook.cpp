@@ -11,7 +11,7 @@
 #include "nodes/kernels/eligible.h"
 #include "nodes/kernels/floats.h"
 #include "nodes/kernels/matrix/nearest.h"
-#include "nodes/kernels/matrix/packed_matrix.h"
+#include "nodes/kernels/matrix/product.h"
 #include "nodes/kernels/parallel.h"
 #include "nodes/layers/full_precision.h"
 

@@ -12,7 +12,7 @@
 #include "nodes/kernels/eligible.h"
 #include "nodes/kernels/hand_over.h"
 #include "nodes/kernels/lstm/recurrence.h"
-#include "nodes/kernels/matrix/packed_matrix.h"
+#include "nodes/kernels/matrix/product.h"
 
 namespace flowrun {
 namespace {

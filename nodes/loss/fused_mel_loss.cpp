@@ -4,27 +4,16 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include <algorithm>
-#include <bit>
-#include <numbers>
 #include <numeric>
 
 #include "nodes/kernels/eligible.h"
 #include "nodes/kernels/floats.h"
 #include "nodes/kernels/loss/mel_error.h"
 #include "nodes/kernels/parallel.h"
-#include "nodes/spectral/constant_cache.h"
+#include "nodes/spectral/kernel_stft.h"
 
 namespace flowrun {
 namespace {
-
-Tensor fft_turns(std::int64_t n_fft) {
-  static ConstantCache<std::int64_t> cache;
-  return cache.get(n_fft, at::kCPU, [&] {
-    const Tensor angles =
-        at::arange((n_fft / 2) + 1, at::kDouble) * (-2 * std::numbers::pi) / n_fft;
-    return at::stack({angles.cos(), angles.sin()}, 1).to(at::kFloat);
-  });
-}
 
 /// Leaves out the filters that are all zeros: both signals are at the floor there.
 std::vector<kernels::MelBand> mel_bands(const Tensor& filters) {
@@ -48,16 +37,11 @@ class MelScaleKernel {
       : samples_(samples),
         padding_(scale.stft().padding),
         bands_(mel_bands(mel_filters(scale.filters(rate), at::kCPU))) {
-    const StftSettings stft = scale.stft();
-    plan_ = {.n_fft = stft.n_fft,
-             .hop = stft.hop,
-             .frames = ((samples + (2 * padding_) - stft.n_fft) / stft.hop) + 1,
-             .window = kernels::floats_of(stft_window(stft, at::kCPU)),
-             .turns = kernels::floats_of(fft_turns(stft.n_fft)),
+    plan_ = {.stft = plan_stft(scale.stft(), padded_size()),
              .bands = nullptr,
              .band_count = std::ssize(bands_),
              .floor = static_cast<float>(scale.floor)};
-    share_ = 1 / static_cast<double>(items * plan_.frames * scale.mels);
+    share_ = 1 / static_cast<double>(items * plan_.stft.frames * scale.mels);
   }
 
   [[nodiscard]] std::int64_t scratch_size() const {
@@ -171,11 +155,9 @@ struct FusedMelLoss : torch::autograd::Function<FusedMelLoss> {
 
 bool can_fuse_mel_loss(const Tensor& real, const Tensor& fake,
                        const std::vector<MelScale>& scales) {
-  const auto power_of_two = [](const MelScale& scale) {
-    return std::has_single_bit(static_cast<std::uint64_t>(scale.window));
-  };
+  const auto taken = [](const MelScale& scale) { return kernels_take_stft(scale.stft()); };
   return kernels::eligible({real, fake}) && real.sizes() == fake.sizes() && !real.requires_grad() &&
-         std::ranges::all_of(scales, power_of_two);
+         std::ranges::all_of(scales, taken);
 }
 
 Tensor fused_mel_loss(const Tensor& real, const Tensor& fake, std::int64_t rate,

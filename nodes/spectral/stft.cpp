@@ -9,6 +9,7 @@
 
 #include "nodes/layers/padding.h"
 #include "nodes/spectral/constant_cache.h"
+#include "nodes/spectral/kernel_stft.h"
 
 namespace flowrun {
 
@@ -38,9 +39,10 @@ Tensor short_time_spectrum(const Tensor& audio, const StftSettings& settings) {
       audio.to(at::kFloat).reshape({-1, samples}),
       {.left = settings.padding, .right = settings.padding, .mode = Padding::Mode::reflect});
   std::vector<std::int64_t> shape = audio.sizes().vec();
-  shape.back() = padded.size(-1);
-  const Tensor frames = padded.reshape(shape).unfold(-1, settings.n_fft, settings.hop);
-  return at::fft_rfft(frames * stft_window(settings, audio.device()));
+  const Tensor spectrum = spectrum_of_padded(padded, settings);
+  shape.back() = spectrum.size(1);
+  shape.push_back(spectrum.size(2));
+  return spectrum.reshape(shape);
 }
 
 Tensor spectral_power(const Tensor& spectrum) {

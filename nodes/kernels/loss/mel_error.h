@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "nodes/kernels/instruction_set.h"
+#include "nodes/kernels/stft/spectrum.h"
 
 namespace flowrun::kernels {
 
@@ -15,19 +15,12 @@ struct MelBand {
 
 /// One scale of the mel loss.
 struct MelPlan {
-  std::int64_t n_fft;  ///< A power of two.
-  std::int64_t hop;
-  std::int64_t frames;
-  const float* window;
-  const float* turns;  ///< e^(-2 pi i k / n_fft) for each bin k, as pairs of floats.
+  StftPlan stft;
   const MelBand* bands;
   std::int64_t band_count;
   float floor;
 
-  /// In floats: three arrays of complex vectors and one of real ones.
-  [[nodiscard]] constexpr std::int64_t scratch_size() const {
-    return 7 * ((n_fft / 2) + 1) * lanes_of(InstructionSet::avx512);
-  }
+  [[nodiscard]] constexpr std::int64_t scratch_size() const { return stft.room_for(4); }
 };
 
 /// The sum of |d| + d^2 over frames and bands, where d is the difference in log10 mel power between

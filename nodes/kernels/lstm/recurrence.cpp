@@ -4,7 +4,7 @@
 
 #include "nodes/kernels/floats.h"
 #include "nodes/kernels/lstm/cell.h"
-#include "nodes/kernels/matrix/packed_matrix.h"
+#include "nodes/kernels/matrix/product.h"
 #include "nodes/kernels/parallel.h"
 
 namespace flowrun::kernels::lstm {

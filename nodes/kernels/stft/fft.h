@@ -5,8 +5,7 @@
 #include "nodes/kernels/simd.h"
 
 // Fourier transforms of one real signal in each lane, for *.simd.cpp files alone.
-namespace flowrun::kernels::simd {
-inline namespace FLOWRUN_SIMD {
+namespace flowrun::kernels::simd::inline FLOWRUN_SIMD {
 
 struct Complex {
   Vec re;
@@ -86,5 +85,4 @@ struct RealFft {
   }
 };
 
-}  // namespace FLOWRUN_SIMD
-}  // namespace flowrun::kernels::simd
+}  // namespace flowrun::kernels::simd::inline FLOWRUN_SIMD

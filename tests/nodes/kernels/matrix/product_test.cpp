@@ -1,4 +1,4 @@
-#include "nodes/kernels/matrix/packed_matrix.h"
+#include "nodes/kernels/matrix/product.h"
 
 #include <ATen/ATen.h>
 
