@@ -118,6 +118,8 @@ struct Setting {
   std::string key;    ///< "train.load.seconds"
   std::string value;  ///< Inline TOML.
   bool harmless = false;
+  bool at_default =
+      false;  ///< An option that has its default value. Checkpoints do not store this.
 };
 
 struct Graph {

@@ -35,8 +35,14 @@ struct SettingWriter {
   void add_typed(const Spec& spec, const Options& options) const {
     add("type", spec.type);
     for (const OptionSpec& option : spec.options) {
-      if (options.has(option.name))
-        add_value(option.name, options.literal(option.name), option.harmless);
+      if (!options.has(option.name)) continue;
+      const Literal& value = options.literal(option.name);
+      const std::size_t first = settings.size();
+      add_value(option.name, value, option.harmless);
+      const bool at_default = value.is_number() && option.fallback.is_number()
+                                  ? value.number() == option.fallback.number()
+                                  : value.str() == option.fallback.str();
+      for (std::size_t i = first; i < settings.size(); ++i) settings[i].at_default = at_default;
     }
   }
 };

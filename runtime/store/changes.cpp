@@ -19,6 +19,8 @@ std::vector<Change> setting_changes(const std::vector<Setting>& before,
     const std::string value = printable(setting.value);
     const auto old = unmatched.extract(key);
     if (old.empty()) {
+      // It belongs to something new, whose `type` is listed, or came with a newer flowrun.
+      if (setting.at_default) continue;
       changes.push_back({fmt::format("{}: added, {}", key, value), setting.harmless});
     } else if (const std::string was = printable(old.mapped()->value); was != value) {
       changes.push_back({fmt::format("{}: {} -> {}", key, was, value),

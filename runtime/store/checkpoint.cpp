@@ -113,9 +113,10 @@ void write_checkpoint(const std::filesystem::path& folder, const Checkpoint& che
                    {"flow", checkpoint.flow},     {"settings", Json::array()},
                    {"data", Json::object()},      {"files", Json::object()}};
   if (checkpoint.best_step) manifest["best_step"] = *checkpoint.best_step;
-  for (const auto& [key, value, harmless] : checkpoint.settings) {
-    manifest["settings"].push_back(
-        {{"key", printable(key)}, {"value", printable(value)}, {"harmless", harmless}});
+  for (const Setting& setting : checkpoint.settings) {
+    manifest["settings"].push_back({{"key", printable(setting.key)},
+                                    {"value", printable(setting.value)},
+                                    {"harmless", setting.harmless}});
   }
   for (const auto& [flow, data] : checkpoint.data) {
     manifest["data"][flow] = {{"items", data.items}, {"checksum", data.checksum}};

@@ -95,6 +95,17 @@ TEST_F(Resume, OtherChangesNeedTheFlagOnce) {
   EXPECT_EQ(saved_steps().back(), 8);
 }
 
+TEST_F(Resume, AnOptionThatOnlyANewerReleaseHasIsNoChangeAtItsDefault) {
+  run();
+  Checkpoint older = read_checkpoint(newest_);
+  ASSERT_EQ(
+      std::erase_if(older.settings, [](const Setting& it) { return it.key == "optimizer.o.eps"; }),
+      1);
+  write_checkpoint(newest_, older);
+  EXPECT_EQ(run().err, "");
+  EXPECT_THAT(run({"optimizer.o.eps=1e-3"}).err, HasSubstr("optimizer.o.eps: added"));
+}
+
 TEST_F(Resume, NoFlagLoadsAMisshapenModel) {
   run();
   const Outcome outcome = run({"steps=8", "model.m.width=3"}, {.accept_changes = true});
