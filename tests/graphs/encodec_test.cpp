@@ -10,7 +10,7 @@ class EncodecRecipe : public testing::Test {
  protected:
   Outcome run(const std::string& name, std::vector<std::string> overrides = {},
               RunSettings settings = {}, const std::string& preset = "tiny") {
-    settings.out = folder_ / name;
+    settings.out = folder / name;
     settings.threads = 2;
     Outcome outcome =
         run_graph_file(shipped_graph("encodec.toml"), {std::move(overrides), preset, settings});
@@ -21,10 +21,10 @@ class EncodecRecipe : public testing::Test {
   auto checkpoint(const std::string& name, std::vector<std::string> overrides = {},
                   RunSettings settings = {}) {
     run(name, std::move(overrides), std::move(settings));
-    return latest_checkpoint_files(folder_ / name);
+    return latest_checkpoint_files(folder / name);
   }
 
-  TempFolder folder_;
+  TempFolder folder;
 };
 
 TEST_F(EncodecRecipe, GivesTheSameBytesOnAnyDataThreadsButNotFromAnotherSeed) {
@@ -45,7 +45,7 @@ TEST_F(EncodecRecipe, ValidationChangesNothingInTraining) {
 
 TEST_F(EncodecRecipe, LogsScoresFromBeforeTheFirstStepAndImprovesOnThem) {
   run("run", {"steps=60", "lr=3e-3"});
-  const std::vector<nlohmann::json> lines = read_metrics(folder_ / "run");
+  const std::vector<nlohmann::json> lines = read_metrics(folder / "run");
   EXPECT_EQ(lines.front()["step"], 0);
   EXPECT_EQ(lines.back()["step"], 60);
   EXPECT_LT(lines.back()["valid/mel_distance"], lines.front()["valid/mel_distance"]);
@@ -53,7 +53,7 @@ TEST_F(EncodecRecipe, LogsScoresFromBeforeTheFirstStepAndImprovesOnThem) {
   EXPECT_GT(lines.back()["train/codebook_usage"], 0.3);
   EXPECT_TRUE(lines.back().contains("train/critic"));
   for (const char* file : {"step-00000000", "step-00000060"}) {
-    EXPECT_FALSE(is_empty(folder_ / "run/audio" / file));
+    EXPECT_FALSE(is_empty(folder / "run/audio" / file));
   }
 }
 
@@ -61,8 +61,8 @@ TEST_F(EncodecRecipe, SilenceGivesFiniteLossesAndGradients) {
   const Outcome outcome =
       run("run", {"train.data.in.audio=polarity * 0", "valid.data.in.audio=resample * 0"});
   EXPECT_EQ(outcome.err, "");
-  EXPECT_EQ(latest_tensors(folder_ / "run", "optimizer.g").at("updates").item<int>(), 20);
-  for (const auto& [name, tensor] : latest_tensors(folder_ / "run", "codec")) {
+  EXPECT_EQ(latest_tensors(folder / "run", "optimizer.g").at("updates").item<int>(), 20);
+  for (const auto& [name, tensor] : latest_tensors(folder / "run", "codec")) {
     EXPECT_TRUE(tensor.isfinite().all().item<bool>()) << name;
   }
 }
@@ -72,7 +72,7 @@ TEST_F(EncodecRecipe, ANonFiniteStepLeavesCodebooksAndBalancerAsTheyWere) {
   const auto before = checkpoint("run", {poison, "d_chance=1"}, {.stop_at = 5});
   const Outcome outcome = run("run", {poison, "d_chance=1"}, {.stop_at = 6});
   EXPECT_THAT(outcome.err, testing::HasSubstr("came from node 'train.fake'"));
-  const auto after = latest_checkpoint_files(folder_ / "run");
+  const auto after = latest_checkpoint_files(folder / "run");
   for (const char* file : {"codec", "codec_ema", "critic", "run.nodes"}) {
     EXPECT_EQ(after.at(file + std::string(".safetensors")),
               before.at(file + std::string(".safetensors")))

@@ -14,17 +14,17 @@ using testing::HasSubstr;
 class NonFinite : public testing::Test {
  protected:
   Outcome run(std::vector<std::string> overrides, const std::string& name = "run") {
-    return run_graph_text(folder_, graph_,
-                          {.overrides = std::move(overrides), .settings = {.out = folder_ / name}});
+    return run_graph_text(folder, graph,
+                          {.overrides = std::move(overrides), .settings = {.out = folder / name}});
   }
 
   [[nodiscard]] double stored(const std::string& file, const std::string& tensor,
                               const std::string& name = "run") const {
-    return latest_tensors(folder_ / name, file).at(tensor).item<double>();
+    return latest_tensors(folder / name, file).at(tensor).item<double>();
   }
 
-  TempFolder folder_;
-  std::string graph_ = small_graph + R"(
+  TempFolder folder;
+  std::string graph = small_graph + R"(
 [model.average]
 copy_of = "m"
 [state]
@@ -52,8 +52,8 @@ TEST_F(NonFinite, ABadBatchIsNamedAndPoisonsNothing) {
   EXPECT_THAT(outcome.err, AllOf(HasSubstr("step 3: skipped the update of optimizer 'o'"),
                                  HasSubstr("came from node 'train.prepare'"), HasSubstr("item4"),
                                  HasSubstr("item5")));
-  const auto before = latest_checkpoint_files(folder_ / "before");
-  const auto after = latest_checkpoint_files(folder_ / "run");
+  const auto before = latest_checkpoint_files(folder / "before");
+  const auto after = latest_checkpoint_files(folder / "run");
   for (const char* file : {"m.safetensors", "average.safetensors", "run.state.safetensors"}) {
     EXPECT_EQ(after.at(file), before.at(file)) << file;
   }
@@ -89,7 +89,7 @@ TEST_F(NonFinite, TooManyInARowStopTheRunWithItsGoodCheckpointsIntact) {
                                "train.loss.in=mean(y ** 2) / where(step < 3, 1, 0)"});
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, AllOf(HasSubstr("5 updates in a row"), HasSubstr("step 8:")));
-  EXPECT_THAT(CheckpointFolder(folder_ / "run").steps(), testing::ElementsAre(2, 3));
+  EXPECT_THAT(CheckpointFolder(folder / "run").steps(), testing::ElementsAre(2, 3));
 }
 
 }  // namespace

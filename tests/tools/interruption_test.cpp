@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <csignal>
@@ -17,8 +18,7 @@ using testing::HasSubstr;
 class Interruption : public testing::Test {
  protected:
   Interruption()
-      : graph_(
-            folder_.write("all_state.toml", fmt::format(R"toml(
+      : graph(folder.write("all_state.toml", fmt::format(R"toml(
 format  = 1
 extends = "{}"
 
@@ -36,24 +36,25 @@ in.scale = "lerp(state.scale, 1 + waveform, 0.1)"
 [train.g_backward]
 in = "balanced + state.scale * fake.commitment"
 )toml",
-                                                        shipped_graph("encodec.toml").string()))) {}
+                                                         shipped_graph("encodec.toml").string()))) {
+  }
 
   [[nodiscard]] std::vector<std::string> command(const std::string& run,
                                                  std::vector<std::string> more = {}) const {
-    more.insert(more.begin(), {graph_, "steps=100000", "log_every=2", "save_every=1",
+    more.insert(more.begin(), {graph, "steps=100000", "log_every=2", "save_every=1",
                                "valid_every=4", "valid.files.limit=2", "--preset", "tiny",
-                               "--threads", "1", "--device", "cpu", "--out", folder_ / run});
+                               "--threads", "1", "--device", "cpu", "--out", folder / run});
     return flowrun_command(std::move(more));
   }
 
   [[nodiscard]] std::int64_t saved_step(const std::string& run) const {
-    const std::vector<std::int64_t> steps = CheckpointFolder(folder_ / run).steps();
+    const std::vector<std::int64_t> steps = CheckpointFolder(folder / run).steps();
     return steps.empty() ? -1 : steps.back();
   }
 
   /// The logged numbers, which unlike the timings must not depend on interruptions.
   [[nodiscard]] std::vector<nlohmann::json> logged(const std::string& run) const {
-    std::vector<nlohmann::json> lines = read_metrics(folder_ / run);
+    std::vector<nlohmann::json> lines = read_metrics(folder / run);
     for (nlohmann::json& line : lines) {
       line.erase("time/step_s");
       line.erase("time/data_wait_share");
@@ -68,19 +69,18 @@ in = "balanced + state.scale * fake.commitment"
     Program straight(command("straight", {"--stop-at", end}));
     ASSERT_EQ(resumed.wait(), 0) << resumed.err();
     ASSERT_EQ(straight.wait(), 0) << straight.err();
-    EXPECT_EQ(latest_checkpoint_files(folder_ / run),
-              latest_checkpoint_files(folder_ / "straight"));
-    EXPECT_EQ(read_symlink(folder_ / run / "checkpoints/best"),
-              read_symlink(folder_ / "straight/checkpoints/best"));
+    EXPECT_EQ(latest_checkpoint_files(folder / run), latest_checkpoint_files(folder / "straight"));
+    EXPECT_EQ(read_symlink(folder / run / "checkpoints/best"),
+              read_symlink(folder / "straight/checkpoints/best"));
   }
 
-  TempFolder folder_;
-  std::filesystem::path graph_;
+  TempFolder folder;
+  std::filesystem::path graph;
 };
 
 TEST_F(Interruption, FiftyKillsChangeNoBit) {
   Random random(50);
-  const std::filesystem::path half_written = folder_ / "run/checkpoints/.incomplete";
+  const std::filesystem::path half_written = folder / "run/checkpoints/.incomplete";
   int during_a_save = 0;
   for (int kill = 0; kill < 50; ++kill) {
     const std::int64_t saved = saved_step("run");
@@ -113,7 +113,7 @@ TEST_F(Interruption, SignalsFinishTheStepAndSave) {
     EXPECT_EQ(program.wait(), 128 + signal);
     EXPECT_THAT(program.out(), HasSubstr(fmt::format("Stopped by signal {} at step {},", signal,
                                                      saved_step("run"))));
-    EXPECT_EQ(read_metrics(folder_ / "run").back()["step"], saved_step("run"));
+    EXPECT_EQ(read_metrics(folder / "run").back()["step"], saved_step("run"));
   }
 }
 
@@ -128,7 +128,7 @@ TEST_F(Interruption, AStoppedRunGoesOnAsIfNothingHappened) {
 TEST_F(Interruption, ASecondInterruptExitsAtOnce) {
   // This validation would take hours.
   Program program(command("run", {"flow.valid.steps=100000000"}));
-  ASSERT_TRUE(program.wait_until([&] { return exists(folder_ / "run/metrics.jsonl"); }))
+  ASSERT_TRUE(program.wait_until([&] { return exists(folder / "run/metrics.jsonl"); }))
       << program.err();
   program.signal(SIGINT);
   ASSERT_TRUE(program.wait_until(
@@ -150,7 +150,7 @@ TEST_F(Interruption, ASecondProcessIsRefused) {
 
 TEST_F(Interruption, AFullDiskKeepsTheLastGoodCheckpoint) {
   ASSERT_EQ(Program(command("run", {"--stop-at", "3"})).wait(), 0);
-  const auto before = latest_checkpoint_files(folder_ / "run");
+  const auto before = latest_checkpoint_files(folder / "run");
 
   // A limit on file sizes makes writes fail part way, as a full disk does, and needs no mount.
   std::vector<std::string> limited = command("run");
@@ -159,8 +159,8 @@ TEST_F(Interruption, AFullDiskKeepsTheLastGoodCheckpoint) {
   EXPECT_EQ(program.wait(), 1);
   EXPECT_THAT(program.err(),
               testing::AllOf(HasSubstr("could not be saved"), HasSubstr("File too large")));
-  EXPECT_EQ(latest_checkpoint_files(folder_ / "run"), before);
-  EXPECT_FALSE(exists(folder_ / "run/checkpoints/.incomplete"));
+  EXPECT_EQ(latest_checkpoint_files(folder / "run"), before);
+  EXPECT_FALSE(exists(folder / "run/checkpoints/.incomplete"));
   expect_unharmed("run");
 }
 

@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "tests/support/run_graph.h"
@@ -47,33 +48,33 @@ class Evaluation : public testing::Test {
  protected:
   void run(std::vector<std::string> overrides = {}) {
     const Outcome outcome =
-        run_graph_text(folder_, evaluated_graph, {.overrides = std::move(overrides)});
+        run_graph_text(folder, evaluated_graph, {.overrides = std::move(overrides)});
     ASSERT_EQ(outcome.status, 0) << outcome.err;
   }
 
   [[nodiscard]] std::vector<std::pair<int, double>> logged(const std::string& key) const {
     std::vector<std::pair<int, double>> values;
-    for (const nlohmann::json& line : read_metrics(folder_ / "run")) {
+    for (const nlohmann::json& line : read_metrics(folder / "run")) {
       if (line.contains(key)) values.emplace_back(line["step"], line[key]);
     }
     return values;
   }
 
-  TempFolder folder_;
+  TempFolder folder;
 };
 
 TEST_F(Evaluation, RunsAtTheStartOnTheIntervalAndAtTheEnd) {
   run();
   // The mean is over items, although the last batch is short.
   EXPECT_THAT(logged("valid/x"), ElementsAre(Pair(0, 2), Pair(4, 2), Pair(6, 2)));
-  EXPECT_EQ(read_metrics(folder_ / "run").size(), 3);
+  EXPECT_EQ(read_metrics(folder / "run").size(), 3);
 }
 
 TEST_F(Evaluation, RestartsItsDrawsAndLeavesTheModelAlone) {
   run();
   const auto draws = logged("valid/draw");
   EXPECT_EQ(draws.front().second, draws.back().second);
-  EXPECT_EQ(latest_tensors(folder_ / "run", "m").at("seen").item<double>(), 34);
+  EXPECT_EQ(latest_tensors(folder / "run", "m").at("seen").item<double>(), 34);
 }
 
 TEST_F(Evaluation, CanUseOtherModels) {
@@ -83,8 +84,8 @@ TEST_F(Evaluation, CanUseOtherModels) {
 
 TEST_F(Evaluation, FeedsTheBestCheckpoint) {
   run({"steps=12"});
-  EXPECT_EQ(std::filesystem::read_symlink(folder_ / "run/checkpoints/best"), "step-00000004");
-  EXPECT_EQ(std::filesystem::read_symlink(folder_ / "run/checkpoints/latest"), "step-00000012");
+  EXPECT_EQ(std::filesystem::read_symlink(folder / "run/checkpoints/best"), "step-00000004");
+  EXPECT_EQ(std::filesystem::read_symlink(folder / "run/checkpoints/latest"), "step-00000012");
 }
 
 TEST_F(Evaluation, LogAveragesSinceItsLastLineAndLeavesOutWhatIsAbsent) {
@@ -95,12 +96,12 @@ TEST_F(Evaluation, LogAveragesSinceItsLastLineAndLeavesOutWhatIsAbsent) {
 
 TEST_F(Evaluation, RunByItselfScoresTheTrainedRunAndChangesNothingInIt) {
   run();
-  const auto before = latest_checkpoint_files(folder_ / "run");
-  const Outcome outcome = run_graph_text(folder_, evaluated_graph, {.settings = {.flow = "valid"}});
+  const auto before = latest_checkpoint_files(folder / "run");
+  const Outcome outcome = run_graph_text(folder, evaluated_graph, {.settings = {.flow = "valid"}});
   EXPECT_THAT(outcome.out,
               testing::HasSubstr(fmt::format("y = {:.6g}", logged("valid/y").back().second)));
-  EXPECT_EQ(latest_checkpoint_files(folder_ / "run"), before);
-  EXPECT_EQ(read_metrics(folder_ / "run").size(), 3);
+  EXPECT_EQ(latest_checkpoint_files(folder / "run"), before);
+  EXPECT_EQ(read_metrics(folder / "run").size(), 3);
 }
 
 }  // namespace

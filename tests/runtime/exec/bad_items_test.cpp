@@ -23,17 +23,17 @@ class BadItems : public testing::Test {
         throw BadItem("it is odd, \"very\"");
     };
     return run_graph_text(
-        folder_, graph_,
+        folder, graph,
         {.overrides = std::move(overrides), .settings = std::move(settings), .on_hook = refuse});
   }
 
-  TempFolder folder_;
-  std::string graph_ =
+  TempFolder folder;
+  std::string graph =
       small_graph + probe(R"x(sum = "sum(data.x * 10 ** data.x)", size = "data.size")x");
 };
 
 TEST_F(BadItems, AreReplacedAlikeOnAnyThreadsAndAfterAPause) {
-  const Outcome serial = run({1, 6}, {.out = folder_ / "serial", .serial = true});
+  const Outcome serial = run({1, 6}, {.out = folder / "serial", .serial = true});
   ASSERT_EQ(serial.status, 0) << serial.err;
   EXPECT_THAT(serial.numbers("size"), AllOf(testing::SizeIs(12), testing::Each(2)));
 
@@ -42,12 +42,12 @@ TEST_F(BadItems, AreReplacedAlikeOnAnyThreadsAndAfterAPause) {
   std::ranges::copy(rest.numbers("sum"), std::back_inserter(sums));
   EXPECT_EQ(sums, serial.numbers("sum"));
   EXPECT_THAT(rest.err, HasSubstr("bad files skipped: 2"));
-  EXPECT_EQ(read_file(folder_ / "run/skipped.csv"),
+  EXPECT_EQ(read_file(folder / "run/skipped.csv"),
             "path,reason\nitem1,\"it is odd, \"\"very\"\"\"\nitem6,\"it is odd, \"\"very\"\"\"\n");
 }
 
 TEST_F(BadItems, AreDroppedInAFlowThatDoesNotTrain) {
-  graph_ = R"(
+  graph = R"(
 [flow.scan]
 [scan.item]
 type = "numbers"
@@ -74,7 +74,7 @@ TEST_F(BadItems, PastTheirShareStopTheRun) {
   EXPECT_EQ(outcome.status, 2);
   EXPECT_THAT(outcome.err, AllOf(HasSubstr("3 of its 8 files are bad"), HasSubstr("max_bad_share"),
                                  HasSubstr("item7: it is odd")));
-  EXPECT_EQ(run({3, 5, 7}, {.out = folder_ / "lenient"}, {"train.item.max_bad_share=0.5"}).status,
+  EXPECT_EQ(run({3, 5, 7}, {.out = folder / "lenient"}, {"train.item.max_bad_share=0.5"}).status,
             0);
 }
 
@@ -90,13 +90,13 @@ TEST_F(BadItems, AnIoErrorIsRetriedAndThenFatalButNeverReplaced) {
     const auto fail = [&](Call& call) {
       if (call.item().index == 5 && left-- > 0) throw IoError("the disk hiccuped");
     };
-    return run_graph_text(folder_, graph_, {.settings = {.out = folder_ / name}, .on_hook = fail});
+    return run_graph_text(folder, graph, {.settings = {.out = folder / name}, .on_hook = fail});
   };
   EXPECT_EQ(run_failing(2, "retried").numbers("sum"), run_failing(0, "sound").numbers("sum"));
   const Outcome fatal = run_failing(100, "fatal");
   EXPECT_EQ(fatal.status, 1);
   EXPECT_THAT(fatal.err, AllOf(HasSubstr("the disk hiccuped"), HasSubstr("item5")));
-  EXPECT_EQ(read_file(folder_ / "fatal/skipped.csv"), "path,reason\n");
+  EXPECT_EQ(read_file(folder / "fatal/skipped.csv"), "path,reason\n");
 }
 
 TEST_F(BadItems, AreNotBlamedForASkippedNode) {
