@@ -3,11 +3,14 @@
 #include <ATen/Parallel.h>
 #include <ATen/core/grad_mode.h>
 #include <dlfcn.h>
+#include <sched.h>
 #include <tbb/global_control.h>
 #include <tbb/info.h>
 #include <tbb/task_arena.h>
+#include <tbb/task_scheduler_observer.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace flowrun {
 namespace {
@@ -23,6 +26,23 @@ void set_own_compute_threads(int count) {
   if (mkl != nullptr) mkl(count);
 }
 
+/// Marks the arena's workers as batch jobs. They keep their share of the cores, but waking one no
+/// longer takes the core from the step at once, so their work tends to fall into the step's gaps.
+class PoliteWorkers : public tbb::task_scheduler_observer {
+ public:
+  explicit PoliteWorkers(tbb::task_arena& arena) : task_scheduler_observer(arena) { observe(true); }
+  PoliteWorkers(const PoliteWorkers&) = delete;
+  PoliteWorkers& operator=(const PoliteWorkers&) = delete;
+  ~PoliteWorkers() override { observe(false); }
+
+  void on_scheduler_entry(bool is_worker) override {
+    thread_local bool marked = false;
+    const sched_param no_priority{};
+    if (is_worker && !std::exchange(marked, true))
+      ::sched_setscheduler(0, SCHED_BATCH, &no_priority);
+  }
+};
+
 }  // namespace
 
 struct Threads::Workers {
@@ -32,6 +52,7 @@ struct Threads::Workers {
 
   tbb::global_control limit;
   tbb::task_arena data_arena;
+  PoliteWorkers polite{data_arena};
 };
 
 Threads::Threads(int compute, int data)
