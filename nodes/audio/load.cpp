@@ -4,27 +4,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <span>
 
 #include "nodes/audio/channels.h"
-#include "nodes/audio/decode/decoder.h"
 #include "nodes/audio/items.h"
 #include "nodes/audio/limits.h"
 #include "runtime/node.h"
 
 namespace flowrun {
 namespace {
-
-/// NaN if there is one: without their signs, floats order as their bits do, and NaN comes last.
-float peak_of(std::span<const float> samples) {
-  std::uint32_t peak = 0;
-  for (const float sample : samples) {
-    peak = std::max(peak, std::bit_cast<std::uint32_t>(sample) & 0x7FFF'FFFFU);
-  }
-  return std::bit_cast<float>(peak);
-}
 
 Tensor deinterleave(const Tensor& frames) {
   const std::int64_t count = frames.size(0);
@@ -33,6 +22,13 @@ Tensor deinterleave(const Tensor& frames) {
   Tensor planar = at::empty({channels, count}, at::kFloat);
   const float* from = frames.data_ptr<float>();
   auto* to = planar.data_ptr<float>();
+  if (channels == 2) {
+    for (std::int64_t i = 0; i < count; ++i) {
+      to[i] = from[2 * i];
+      to[count + i] = from[(2 * i) + 1];
+    }
+    return planar;
+  }
   for (std::int64_t channel = 0; channel < channels; ++channel) {
     for (std::int64_t i = 0; i < count; ++i) *to++ = from[(i * channels) + channel];
   }
@@ -104,12 +100,13 @@ class Cropper {
         frames.data_ptr<float>() + ((first - start + margin_) * format_.channels),
         count * format_.channels);
     file_->read(first, target);
-    check_values(target);
+    check_values(frames);
     return deinterleave(frames);
   }
 
-  void check_values(std::span<const float> samples) {
-    const float peak = peak_of(samples);
+  void check_values(const Tensor& samples) {
+    // Both are NaN if any sample is.
+    const float peak = std::max(-samples.min().item<float>(), samples.max().item<float>());
     if (!std::isfinite(peak)) throw BadItem("non-finite samples (NaN or infinity)");
     if (peak > max_sample_value) {
       throw BadItem(fmt::format(
@@ -164,9 +161,8 @@ class Cropper {
 
 }  // namespace
 
-LoadedAudio load_audio(const std::string& path, const AudioRequest& request, Random& random) {
-  const std::unique_ptr<Decoder> file = open_audio(path);
-  return Cropper(*file, request).load(random);
+LoadedAudio load_audio(Decoder& file, const AudioRequest& request, Random& random) {
+  return Cropper(file, request).load(random);
 }
 
 }  // namespace flowrun

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "nodes/audio/decode/decoder.h"
 #include "nodes/audio/resampler.h"
 #include "runtime/random.h"
 #include "runtime/value.h"
@@ -33,6 +34,6 @@ struct LoadedAudio {
 
 /// Decodes only what the request needs. Throws BadItem for what is wrong with the file, and
 /// IoError for what is wrong with reading it.
-LoadedAudio load_audio(const std::string& path, const AudioRequest& request, Random& random);
+LoadedAudio load_audio(Decoder& file, const AudioRequest& request, Random& random);
 
 }  // namespace flowrun

@@ -1,4 +1,5 @@
 #include "nodes/audio/channels.h"
+#include "nodes/audio/decode/decoded_cache.h"
 #include "nodes/audio/limits.h"
 #include "nodes/audio/load.h"
 #include "runtime/registry.h"
@@ -50,6 +51,12 @@ class LoadAudioNode : public Node {
                      .help = "Draws a random crop again while its level is below this, such as -60",
                      .range = between(-200, 0),
                      .optional = true},
+                    {.name = "cache_mb",
+                     .kind = OptionKind::integer,
+                     .help = "Keeps up to this many MiB of decoded files in memory",
+                     .fallback = 0,
+                     .range = between(0, 1e8),
+                     .harmless = true},
                     rate_option("Resamples to this rate; without it, the file's own", true),
                     channels_option("Mixes to this many channels; without it, the file's own",
                                     true),
@@ -59,7 +66,8 @@ class LoadAudioNode : public Node {
         .draws = true};
   }
 
-  explicit LoadAudioNode(const NodeSetup& setup) {
+  explicit LoadAudioNode(const NodeSetup& setup)
+      : cache_(setup.options.integer("cache_mb") * 1024 * 1024) {
     const Options& options = setup.options;
     if (options.has("seconds")) request_.seconds = options.number("seconds");
     if (options.text("crop") == "start") request_.crop = AudioRequest::Crop::start;
@@ -75,13 +83,14 @@ class LoadAudioNode : public Node {
   }
 
   void run(Call& call) override {
-    LoadedAudio loaded = load_audio(call.in("path").text(), request_, call.random());
+    LoadedAudio loaded = load_audio(*cache_.open(call.in("path").text()), request_, call.random());
     for (const std::string& warning : loaded.warnings) call.warn(warning);
     call.out("audio", std::move(loaded.audio));
   }
 
  private:
   AudioRequest request_;
+  DecodedCache cache_;
 };
 
 class ResampleNode : public Node {

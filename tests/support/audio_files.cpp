@@ -53,7 +53,7 @@ bool convert_with_ffmpeg(const std::string& input, const std::vector<std::string
 
 LoadedAudio load_sound(const std::string& path, const AudioRequest& request, std::uint64_t seed) {
   Random random(seed);
-  return load_audio(path, request, random);
+  return load_audio(*open_audio(path), request, random);
 }
 
 std::string skip_reason(const std::string& path, const AudioRequest& request) {

@@ -56,8 +56,8 @@ def compare_step(arguments: argparse.Namespace) -> None:
     print(table(results, "s per step", higher_is_faster=False), flush=True)
 
 
-def flowrun_loader(arguments: argparse.Namespace, folder: Path) -> Result:
-    output, peak = flowrun(arguments, f"data={folder}", "--benchmark=data")
+def flowrun_loader(arguments: argparse.Namespace, folder: Path, *more: str) -> Result:
+    output, peak = flowrun(arguments, f"data={folder}", *more, "--benchmark=data")
     rate = re.search(r"(\d[\d,.]*) items per core-second", output)
     if rate is None:
         sys.exit(f"{output}bench: flowrun printed no items per core-second")
@@ -74,6 +74,7 @@ def compare_loader(arguments: argparse.Namespace, folder: Path) -> None:
         "flowrun": partial(flowrun_loader, arguments, folder),
         "librosa, whole files": partial(peer_loader, arguments, folder, "librosa"),
         "DataLoader, seek and soxr": partial(peer_loader, arguments, folder, "seek"),
+        "flowrun, cached": partial(flowrun_loader, arguments, folder, "train.load.cache_mb=512"),
     }
     results = alternate(contenders, arguments.rounds)
     print(f"\nLoader: 1 s crops at 24 kHz mono from {folder}\n")

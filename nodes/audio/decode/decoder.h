@@ -10,8 +10,9 @@ namespace flowrun {
 struct AudioFormat {
   std::int64_t rate = 0;
   std::int64_t channels = 0;
-  std::int64_t frames = 0;  ///< What can really be read, whatever the header claims.
-  std::string flaw = {};    ///< For a warning: what is wrong with a file that is still usable.
+  std::int64_t frames = 0;   ///< What can really be read, whatever the header claims.
+  std::string flaw = {};     ///< For a warning: what is wrong with a file that is still usable.
+  bool exact_crops = false;  ///< A crop has the very bits of a full decode, not just nearly.
 };
 
 /// One open recording, for one thread. Everything here throws BadItem for what is wrong with the

@@ -84,6 +84,8 @@ class SndfileDecoder : public Decoder {
     format_.channels = info_.channels;
     format_.frames = info_.frames;
     check_format(format_);
+    const int coding = info_.format & SF_FORMAT_SUBMASK;
+    format_.exact_crops = coding >= SF_FORMAT_PCM_S8 && coding <= SF_FORMAT_DOUBLE;
     if (container() == SF_FORMAT_OGG && find_ogg_ending(file_).other_stream) return false;
 
     if (container() == SF_FORMAT_FLAC || container() == SF_FORMAT_OGG) {

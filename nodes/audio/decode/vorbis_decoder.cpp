@@ -47,7 +47,8 @@ class VorbisDecoder : public Decoder {
     if (status != 0) return false;
     format_ = {.rate = ov_info(&stream_, 0)->rate,
                .channels = ov_info(&stream_, 0)->channels,
-               .frames = ov_pcm_total(&stream_, -1)};
+               .frames = ov_pcm_total(&stream_, -1),
+               .exact_crops = true};
     check_format(format_);
     for (int link = 1; link < ov_streams(&stream_); ++link) {
       const vorbis_info* const info = ov_info(&stream_, link);
