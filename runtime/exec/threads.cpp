@@ -26,6 +26,8 @@ void set_own_compute_threads(int count) {
   if (mkl != nullptr) mkl(count);
 }
 
+}  // namespace
+
 /// Marks the arena's workers as batch jobs. They keep their share of the cores, but waking one no
 /// longer takes the core from the step at once, so their work tends to fall into the step's gaps.
 class PoliteWorkers : public tbb::task_scheduler_observer {
@@ -42,8 +44,6 @@ class PoliteWorkers : public tbb::task_scheduler_observer {
       ::sched_setscheduler(0, SCHED_BATCH, &no_priority);
   }
 };
-
-}  // namespace
 
 struct Threads::Workers {
   // The limit counts the caller and the background worker too.
