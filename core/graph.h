@@ -36,6 +36,7 @@ struct GraphNode {
   Options options;
   std::vector<Wire> wires;           ///< In file order.
   std::vector<std::string> outputs;  ///< Port names; `Expr::port` indexes them.
+  bool open_outputs = false;         ///< Reading another name adds it to `outputs`.
   std::optional<Expr> when;
   std::optional<Every> every;
   std::vector<int> needs;
@@ -63,6 +64,25 @@ struct FlowOutput {
   Expr expr;  ///< Read when the flow ends, from reducers and from its last step.
 };
 
+/// One use of a subgraph, whose nodes are named "<name>/...".
+struct SubgraphUse {
+  std::string name;
+  std::string type;
+};
+
+/// A node that a mistake kept out of its flow, as far as it can be drawn.
+struct FaultyNode {
+  std::string name;
+  std::string type;
+  int place = 0;  ///< How many of the flow's nodes stand above it.
+};
+
+/// A wire that a mistake kept from being bound, by the names of its nodes.
+struct LooseWire {
+  std::string from;
+  std::string to;
+};
+
 struct GraphFlow {
   std::string name;
   std::string help;
@@ -76,6 +96,11 @@ struct GraphFlow {
   std::vector<FlowOutput> outputs;
   bool trains = false;  ///< Some unpruned node steps an optimizer.
   Location where;
+
+  // For drawings.
+  std::vector<SubgraphUse> uses;
+  std::vector<FaultyNode> faulty_nodes;
+  std::vector<LooseWire> loose_wires;
 };
 
 struct GraphModel {
@@ -111,6 +136,15 @@ struct GraphParam {
   std::string name;
   std::string help;
   Literal value;
+  std::string type = "any";
+  Literal::List choices = {};
+  bool optional = false;
+};
+
+struct GraphPreset {
+  std::string name;
+  std::string help;
+  std::vector<std::string> keys;  ///< What it sets: "batch", "model.codec".
 };
 
 /// One key of the expanded graph, for telling what changed between two starts of a run.
@@ -126,6 +160,7 @@ struct Graph {
   std::string name;    ///< The file's name without folder and extension.
   std::string preset;  ///< The one in force, named or implied; may be empty.
   std::vector<std::string> presets;
+  std::vector<GraphPreset> preset_details;
   std::vector<std::string> notices;  ///< What loading chose for the user, to be said once.
   std::uint64_t seed = 0;            ///< The param `seed`.
   std::vector<GraphParam> params;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,12 @@ struct LoadRequest {
   /// The graph is only to be drawn or checked: keys that read a param without a value are left out
   /// instead.
   bool only_to_inspect = false;
+  /// Adds the types of one of the graph's `plugins` to the catalog, or throws InputError.
+  std::function<void(const std::filesystem::path&)> load_plugin = {};
+  /// The options, by name, of the model that is stored at `place` under `name`; an empty table if
+  /// they are not known. May throw InputError.
+  std::function<Literal(const std::string& place, const std::string& name, const ModelSpec&)>
+      stored_options = {};
 };
 
 struct LoadResult {

@@ -20,6 +20,8 @@ enum class OptionKind {
   number,
   text,      ///< One of `choices`, if there are any.
   path,      ///< Text; a relative path starts at the working directory.
+  file,      ///< Text; a relative path starts at the graph file that it is written in.
+  texts,     ///< A list.
   integers,  ///< A list. The range holds for each element, here and below.
   numbers,
   number_table,   ///< Names to numbers.
@@ -44,6 +46,9 @@ constexpr Range at_least(double min) { return {.min = min}; }
 constexpr Range above(double min) { return {.min = min, .above_min = true}; }
 constexpr Range between(double min, double max) { return {.min = min, .max = max}; }
 
+/// What a node's option settles about the audio that the node yields.
+enum class AudioFact { none, rate, seconds, channels };
+
 struct OptionSpec {
   std::string name;
   OptionKind kind = OptionKind::any;
@@ -53,6 +58,9 @@ struct OptionSpec {
   std::vector<std::string> choices = {};
   bool optional = false;
   bool harmless = false;  ///< Changing it does not make a resumed run a different run.
+  AudioFact sets = AudioFact::none;
+  /// A model's weights only make sense with the value that they were made with.
+  bool of_weights = false;
 };
 
 /// What becomes of gradients at an input.
@@ -128,6 +136,8 @@ struct NodeSpec {
   bool fires_last = false;
   /// Only observes the run: adding, removing or changing it is harmless to a resumed run.
   bool observes = false;
+  /// Its inputs must be audio of one sample rate.
+  bool compares_audio = false;
 
   OptionCheck check = {};
 };
@@ -139,12 +149,23 @@ struct MethodSpec {
   std::vector<PortSpec> outputs = {};
 };
 
+/// What a model's input `audio` must be like; 0 where anything goes.
+struct AudioNeeds {
+  std::int64_t rate = 0;
+  std::int64_t channels = 0;
+  std::int64_t hop = 0;  ///< It pads audio whose length is no multiple of this.
+  std::int64_t least_samples = 0;
+};
+
 struct ModelSpec {
   std::string type;
   std::string help;
   std::vector<OptionSpec> options = {};
   std::vector<MethodSpec> methods = {};  ///< The first is what the bare model name calls.
   OptionCheck check = {};
+  /// Its ports are known only once it is built, so a graph may name any method, input and output.
+  bool open = false;
+  std::function<AudioNeeds(const Options&)> audio_needs = {};
 };
 
 struct OptimizerSpec {

@@ -26,7 +26,10 @@ struct Registry {
 
   static Registry& instance();
 
-  /// Each throws std::logic_error if the type's name is taken.
+  /// While a plugin loads: its types are named here, and replace those of the same name.
+  std::vector<std::string>* plugin_types = nullptr;
+
+  /// Outside plugins, each throws std::logic_error if the type's name is taken.
   void add(NodeSpec spec, decltype(nodes)::mapped_type make);
   void add(ModelSpec spec, decltype(models)::mapped_type make);
   void add(OptimizerSpec spec, decltype(optimizers)::mapped_type make);

@@ -8,6 +8,7 @@
 #include "runtime/exec/built_flow.h"
 #include "runtime/exec/node_error.h"
 #include "runtime/registry.h"
+#include "runtime/watch/dashboard.h"
 
 namespace flowrun {
 
@@ -17,6 +18,7 @@ Session::Session(const Graph& graph, RunSettings settings, at::Device device)
       device_(device),
       threads_(settings_.threads, settings_.data_threads),
       state_(graph.state),
+      dashboard_(std::make_unique<Dashboard>()),
       background_(settings_.serial) {
   build_models();
   build_optimizers();

@@ -25,6 +25,7 @@
 namespace flowrun {
 
 class BuiltFlow;
+class Dashboard;
 
 /// What nodes have asked of the next checkpoint.
 struct CheckpointWish {
@@ -87,6 +88,7 @@ class Session {
   void warn(const std::string& message);
   [[nodiscard]] CheckpointWish& checkpoint_wish() { return checkpoint_wish_; }
   [[nodiscard]] SkippedFile& skipped() { return skipped_; }
+  [[nodiscard]] Dashboard& dashboard() { return *dashboard_; }
   [[nodiscard]] Console& console() { return console_; }
   [[nodiscard]] Profile& profile() { return profile_; }
   [[nodiscard]] Threads& threads() { return threads_; }
@@ -122,6 +124,7 @@ class Session {
   std::set<std::string> warned_;
   CheckpointWish checkpoint_wish_;
   SkippedFile skipped_;
+  std::unique_ptr<Dashboard> dashboard_;
   BackgroundLane background_;  // Last, so that its jobs end while all they refer to still lives.
 };
 

@@ -35,6 +35,7 @@ class ValueChecker {
         return list(value, OptionKind::integer);
       case OptionKind::numbers:
         return list(value, OptionKind::number);
+      case OptionKind::texts:
       case OptionKind::models:
         return list(value, OptionKind::text);
       case OptionKind::number_table:

@@ -39,10 +39,10 @@ install_packages() {
 install_build_packages() {
   install_packages g++ cmake ninja-build ccache pkg-config python3-venv libtbb-dev \
     libtomlplusplus-dev libsndfile1-dev libsamplerate0-dev libsoxr-dev libmpg123-dev libcli11-dev \
-    nlohmann-json3-dev libfmt-dev libxxhash-dev zlib1g-dev libvorbis-dev
+    nlohmann-json3-dev libfmt-dev libxxhash-dev zlib1g-dev libvorbis-dev graphviz
 }
 
-install_test_packages() { install_packages libgtest-dev libgmock-dev ffmpeg graphviz; }
+install_test_packages() { install_packages libgtest-dev libgmock-dev ffmpeg; }
 
 site_packages() { "$1/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))'; }
 
