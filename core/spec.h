@@ -147,6 +147,7 @@ struct MethodSpec {
   std::string help;
   std::vector<PortSpec> inputs = {};
   std::vector<PortSpec> outputs = {};
+  bool streams = false;  ///< Takes a long item piece by piece; see `Stream`.
 };
 
 /// What a model's input `audio` must be like; 0 where anything goes.

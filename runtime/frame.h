@@ -50,6 +50,7 @@ class Frame {
   int node = 0;                              ///< The one that is running.
   std::optional<Item> item;                  ///< In the data lane.
   std::vector<std::string> sources;          ///< The batch's items, below it.
+  Piece piece;                               ///< Of the batch's one item, below it.
   std::vector<std::string> warnings;         ///< Of an item; said when its batch is taken.
   std::vector<std::int64_t> updates_before;  ///< Each optimizer's count when the step began.
 

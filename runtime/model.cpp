@@ -31,8 +31,13 @@ Tensor Scope::parameter(std::string_view name, const Tensor& initial) const {
 }
 
 Tensor Scope::buffer(std::string_view name, const Tensor& initial, ModelTensor::Role role) const {
-  model_->tensors_.push_back({prefix_ + std::string(name), initial.detach().clone(), role});
-  return model_->tensors_.back().tensor;
+  Tensor own = initial.detach().clone();
+  adopt(name, own, role);
+  return own;
+}
+
+void Scope::adopt(std::string_view name, const Tensor& tensor, ModelTensor::Role role) const {
+  model_->tensors_.push_back({prefix_ + std::string(name), tensor, role});
 }
 
 }  // namespace flowrun

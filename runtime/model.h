@@ -23,12 +23,20 @@ struct ModelTensor {
   Role role = Role::parameter;
 };
 
+/// What a method keeps between the pieces of one long item. It may yield less than a piece's share
+/// of its outputs, and the rest with later pieces.
+struct Stream {
+  TensorMap memory;   ///< Empty at the first piece.
+  bool ends = false;  ///< This is the last piece.
+};
+
 /// One call of a model's method.
 struct MethodCall {
   std::string_view method;
   Ports& ports;
   bool training;
   Random& random;
+  Stream* stream = nullptr;  ///< Null when the inputs are whole.
 };
 
 /// Named tensors, and the methods that its ModelSpec declares. The runtime loads, updates and
@@ -63,6 +71,8 @@ class Scope {
   [[nodiscard]] Tensor parameter(std::string_view name, const Tensor& initial) const;
   [[nodiscard]] Tensor buffer(std::string_view name, const Tensor& initial,
                               ModelTensor::Role role = ModelTensor::Role::buffer) const;
+  /// Declares a tensor that exists already, without copying it.
+  void adopt(std::string_view name, const Tensor& tensor, ModelTensor::Role role) const;
 
  private:
   Model* model_;

@@ -29,6 +29,16 @@ class IoError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// Which part of a file an item is, when its source cuts long files into consecutive pieces.
+struct Piece {
+  std::int64_t index = 0;
+  std::int64_t count = 1;
+
+  [[nodiscard]] bool whole() const { return count == 1; }
+  [[nodiscard]] bool first() const { return index == 0; }
+  [[nodiscard]] bool last() const { return index + 1 == count; }
+};
+
 /// The item that a data-lane node is working on.
 struct Item {
   std::int64_t index = 0;  ///< Counts samples from the start of the flow.
@@ -36,6 +46,7 @@ struct Item {
   std::int64_t slot = 0;  ///< Its place in the epoch; past the source's size when it fills a batch.
   int attempt = 0;        ///< How many bad items this slot drew before.
   std::string source;     ///< Its path, set by the source node.
+  Piece piece = {};        ///< Also set by the source node.
 };
 
 /// What a node is built from.
