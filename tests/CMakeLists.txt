@@ -21,3 +21,14 @@ flowrun_precompile_torch(engine_tests <gmock/gmock.h> <nlohmann/json.hpp>)
 add_custom_target(tests DEPENDS core_tests engine_tests flowrun graphdot)
 
 add_test(NAME setup_tests COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/tools/setup_test.py)
+
+flowrun_cache_folder(cache)
+set(FLOWRUN_TEST_PYTHON "" CACHE FILEPATH
+    "A Python with PyTorch and tests/interop/requirements.txt; the one in the cache if empty")
+if(NOT FLOWRUN_TEST_PYTHON)
+  set(FLOWRUN_TEST_PYTHON "${cache}/interop/bin/python")
+endif()
+add_test(NAME interop_tests COMMAND "${FLOWRUN_TEST_PYTHON}" -B -m pytest -q -rs -p no:cacheprovider
+         ${CMAKE_CURRENT_SOURCE_DIR}/interop)
+set_tests_properties(interop_tests PROPERTIES
+  ENVIRONMENT "FLOWRUN_BIN_DIR=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};OMP_WAIT_POLICY=passive")

@@ -36,8 +36,7 @@ function(flowrun_check_torch_version torch)
   endif()
 endfunction()
 
-# The finished installations of tools/setup, newest first.
-function(flowrun_cached_torches result)
+function(flowrun_cache_folder result)
   if(NOT "$ENV{FLOWRUN_CACHE}" STREQUAL "")
     set(cache "$ENV{FLOWRUN_CACHE}")
   elseif(NOT "$ENV{XDG_CACHE_HOME}" STREQUAL "")
@@ -45,6 +44,12 @@ function(flowrun_cached_torches result)
   else()
     set(cache "$ENV{HOME}/.cache/flowrun")
   endif()
+  set(${result} "${cache}" PARENT_SCOPE)
+endfunction()
+
+# The finished installations of tools/setup, newest first.
+function(flowrun_cached_torches result)
+  flowrun_cache_folder(cache)
   file(GLOB stamps "${cache}/torch-*/.installed")
   list(SORT stamps COMPARE NATURAL ORDER DESCENDING)
   list(TRANSFORM stamps REPLACE "/\\.installed$" "")

@@ -42,7 +42,12 @@ install_build_packages() {
     nlohmann-json3-dev libfmt-dev libxxhash-dev zlib1g-dev libvorbis-dev graphviz
 }
 
-install_test_packages() { install_packages libgtest-dev libgmock-dev ffmpeg; }
+install_test_packages() {
+  local browser=()
+  # Ubuntu has Chromium only as a snap. Without a browser, the tests that need one are skipped.
+  if grep -qsx ID=debian /etc/os-release; then browser=(chromium); fi
+  install_packages libgtest-dev libgmock-dev ffmpeg "${browser[@]}"
+}
 
 site_packages() { "$1/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))'; }
 

@@ -44,3 +44,14 @@ provide_libtorch() {
   fi
   echo "$torch"
 }
+
+# The Python of tests/interop. It shares the cache's PyTorch, if there is one.
+install_interop_venv() {
+  local base=$torch_venv requirements
+  mapfile -t requirements < <(grep '^[^#]' "$root/tests/interop/requirements.txt")
+  if [[ ! -f $base/.installed ]]; then
+    base=
+    requirements+=("torch==$torch_version" numpy)
+  fi
+  install_venv "$cache/interop" "$base" pytest "${requirements[@]}"
+}
