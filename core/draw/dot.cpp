@@ -3,217 +3,147 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <algorithm>
-#include <cstdlib>
 #include <map>
-#include <set>
-#include <utility>
 
-#include "core/plan/reads.h"
-#include "core/report.h"
-#include "core/text.h"
+#include "core/draw/diagram.h"
+#include "core/draw/palette.h"
 
-namespace flowrun {
+namespace flowrun::draw {
 namespace {
 
-/// Users' text for an HTML-like label, broken into lines.
-std::string label_text(std::string_view text) {
-  constexpr std::size_t line_width = 34;
-  constexpr std::size_t longest = 200;
+constexpr std::string_view dot_defaults = R"(digraph flowrun {
+  graph [fontname=Helvetica, fontsize=11, bgcolor=white, labelloc=t, labeljust=l, newrank=true,
+         ranksep=0.2, nodesep=0.2, pad=0.1]
+  node [fontname=Helvetica, fontsize=11, shape=box, height=0.3, width=0.5, margin="0.09,0.035",
+        penwidth=0.8]
+  edge [fontname=Helvetica, fontsize=9, arrowsize=0.6, penwidth=0.9]
+)";
+
+/// Text for an HTML-like label.
+std::string dot_text(std::string_view text) {
   // Graphviz reads a backslash as the start of an escape, even in HTML.
-  const std::map<char, std::string_view> entities = {
+  static const std::map<char, std::string_view> entities = {
       {'&', "&amp;"}, {'<', "&lt;"}, {'>', "&gt;"}, {'"', "&quot;"}, {'\\', "\\\\"}};
-  std::string label;
-  std::size_t width = 0;
-  for (const char c : printable(text.substr(0, longest))) {
-    if (c == ' ' && width >= line_width) {
-      label += "<br/>";
-      width = 0;
-      continue;
-    }
+  std::string escaped;
+  for (const char c : text) {
     const auto entity = entities.find(c);
-    label += entity != entities.end() ? entity->second : std::string_view(&c, 1);
-    ++width;
+    escaped += entity != entities.end() ? entity->second : std::string_view(&c, 1);
   }
-  return text.size() > longest ? label + "..." : label;
+  return escaped;
 }
 
-std::string small_line(std::string_view text, std::string_view color) {
-  return fmt::format(R"(<br/><font point-size="10" color="{}">{}</font>)", color, label_text(text));
+/// Ids end up in SVG titles and comments, so all but the plainest bytes are spelt out.
+std::string dot_id(std::string_view id) {
+  std::string quoted = "\"";
+  for (const char c : id) {
+    const bool plain = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '.' && c <= '9') ||
+                       c == '_' || c == ' ';
+    quoted += plain ? std::string(1, c) : fmt::format("~{:02x}", static_cast<unsigned char>(c));
+  }
+  return quoted + '"';
 }
 
-/// The expression in brief: a node with one output goes by its bare name, and numbers are rounded.
-std::string short_source(Expr expr, const GraphFlow& flow) {
-  for_each_part(expr, [&](Expr& part) {
-    if (part.value.is<double>())
-      part.value = std::strtod(fmt::format("{:.6g}", part.value.number()).c_str(), nullptr);
-    if (part.kind == Expr::Kind::wire && flow.nodes[part.index].outputs.size() == 1)
-      part.name = flow.nodes[part.index].name;
-  });
-  return expr.str();
+std::string dot_line(const Line& line) {
+  const std::string text = dot_text(line.text);
+  if (line.kind == Line::Kind::title) return fmt::format("<b>{}</b>", text);
+  return fmt::format(R"(<font point-size="9" color="{}">{}</font>)", palette::of(line.kind),
+                     line.kind == Line::Kind::time ? "<b>" + text + "</b>" : text);
 }
 
-/// The type, with the models, optimizer or flow that the node works on.
-std::string type_line(const GraphNode& node) {
-  std::vector<std::string> subjects;
-  for (const OptionSpec& option : node.spec->options) {
-    const bool names = option.kind == OptionKind::model ||
-                       option.kind == OptionKind::written_model ||
-                       option.kind == OptionKind::method || option.kind == OptionKind::optimizer ||
-                       option.kind == OptionKind::flow;
-    if (names && node.options.has(option.name)) subjects.push_back(node.options.text(option.name));
-  }
-  return subjects.empty() ? node.spec->type : node.spec->type + ": " + listed(subjects);
+std::string dot_label(const Lines& lines, bool flush_left = false) {
+  if (lines.empty()) return "\"\"";
+  std::string label;
+  for (const Line& line : lines)
+    label += dot_line(line) + (flush_left ? R"(<br align="left"/>)" : "<br/>");
+  return "<" + label + ">";
 }
 
-std::string_view fill_color(const GraphNode& node) {
-  if (node.pruned) return "#eeeeee";
-  if (node.spec->outputs_from == Outputs::of_method) return "#d6e6ff";
-  if (differentiates(node) || node.spec->steps_optimizer) return "#ffe0cc";
-  return "white";
+std::string_view dot_shape(Box::Shape shape) {
+  if (shape == Box::Shape::model) return "cylinder";
+  if (shape == Box::Shape::optimizer) return "octagon";
+  if (shape == Box::Shape::outputs) return "note";
+  return shape == Box::Shape::folded ? "box3d" : "box";
 }
 
-bool is_drawn(const GraphNode& node) { return !node.pruned || !node.otherwise.empty(); }
+std::string dot_box(const Box& box, const std::string& indent) {
+  return fmt::format(
+      "{}{} [label={}, shape={}, style=\"filled{}{}\", fillcolor=\"{}\", color=\"{}\"{}]\n", indent,
+      dot_id(box.id), dot_label(box.lines), dot_shape(box.shape),
+      box.shape == Box::Shape::node ? ",rounded" : "", box.conditional ? ",dashed" : "", box.fill,
+      box.faulty ? palette::error : palette::outline, box.faulty ? ", penwidth=2" : "");
+}
 
-class FlowDrawing {
- public:
-  FlowDrawing(const Graph& graph, const GraphFlow& flow, std::string& out)
-      : graph_(graph), flow_(flow), out_(out) {}
-
-  void draw() {
-    std::string title = fmt::format("<b>flow {}</b>", label_text(flow_.name));
-    if (flow_.steps) title += small_line("steps = " + flow_.steps->str(), "#555555");
-    if (flow_.until) title += small_line("until " + flow_.until->str(), "#555555");
-    out_ += fmt::format("  subgraph \"cluster {}\" {{\n    label=<{}>; color=\"#999999\"\n",
-                        flow_.name, title);
-    draw_lane(Lane::data, "data", "#eaf6ea");
-    draw_lane(Lane::step, "step", "#f6f8fc");
-    draw_lane(Lane::background, "background", "#fbf6e8");
-    int previous = -1;
-    for (int i = 0; i < std::ssize(flow_.nodes); ++i) {
-      if (is_drawn(flow_.nodes[i])) draw_edges_into(flow_.nodes[i], std::exchange(previous, i));
-    }
-    draw_outputs();
-    out_ += "  }\n";
+std::string dot_group(const Group& group, const std::string& indent) {
+  const std::string inner = indent + "  ";
+  std::string out = fmt::format(
+      "{}subgraph {} {{\n{}graph [label={}, style=\"filled,rounded\", fillcolor=\"{}\", "
+      "color=\"{}\"]\n",
+      indent, dot_id("cluster " + group.id), inner, dot_label(group.lines, true), group.fill,
+      group.kind == Group::Kind::lane ? group.fill : palette::faint);
+  for (const Group& part : group.groups) out += dot_group(part, inner);
+  std::vector<std::string> ids;
+  for (const Box& box : group.boxes) {
+    out += dot_box(box, inner);
+    ids.push_back(dot_id(box.id));
   }
+  if (group.in_row) out += fmt::format("{}{{ rank=same; {} }}\n", inner, fmt::join(ids, "; "));
+  return out + indent + "}\n";
+}
 
- private:
-  /// Names of flows and nodes are identifiers, but a subgraph's outputs may have any name.
-  [[nodiscard]] std::string id(const GraphNode& node) const {
-    std::string name = printable(node.name);
-    std::ranges::replace(name, '\\', '|');
-    std::ranges::replace(name, '"', '\'');
-    return fmt::format("\"{}.{}\"", flow_.name, name);
+std::string_view dot_style(Arrow::Kind kind) {
+  if (kind == Arrow::Kind::otherwise || kind == Arrow::Kind::loose) return "dashed";
+  if (kind == Arrow::Kind::condition) return "dotted";
+  return kind == Arrow::Kind::order ? "invis" : "solid";
+}
+
+std::string dot_arrow(const Arrow& arrow) {
+  std::string attributes =
+      fmt::format("style={}, color=\"{}\"", dot_style(arrow.kind), palette::of(arrow.kind));
+  std::vector<std::string> labels;
+  for (const std::string& label : arrow.labels) labels.push_back(dot_text(label));
+  // The space keeps the text off the line.
+  if (!labels.empty()) attributes += fmt::format(", label=< {}>", fmt::join(labels, "<br/> "));
+  if (arrow.kind == Arrow::Kind::weights)
+    attributes += fmt::format(", fontcolor=\"{}\"", palette::of(arrow.kind));
+  // Heavy edges are kept short and straight.
+  if (arrow.kind == Arrow::Kind::wire) attributes += ", weight=4";
+  if (arrow.upward) attributes += ", dir=back";
+  return fmt::format("  {} -> {} [{}]\n", dot_id(arrow.upward ? arrow.to : arrow.from),
+                     dot_id(arrow.upward ? arrow.from : arrow.to), attributes);
+}
+
+/// The title with the legend beside it, and the notes below.
+std::string dot_heading(const Diagram& diagram) {
+  std::string rows =
+      fmt::format(R"(<tr><td align="left"><font point-size="14"><b>{} </b></font></td>)",
+                  dot_text(diagram.title));
+  for (const Swatch& swatch : diagram.legend) {
+    rows += fmt::format(R"(<td bgcolor="{}">{}</td>)", swatch.fill,
+                        dot_line({Line::Kind::detail, std::string(swatch.meaning)}));
   }
-
-  void draw_lane(Lane lane, std::string_view name, std::string_view color) {
-    std::string nodes;
-    for (const GraphNode& node : flow_.nodes) {
-      if (node.lane != lane || !is_drawn(node)) continue;
-      nodes += fmt::format("      {} [label=<{}>, fillcolor=\"{}\"{}]\n", id(node), label(node),
-                           fill_color(node),
-                           node.when || node.every ? ", style=\"rounded,filled,dashed\"" : "");
-    }
-    if (nodes.empty()) return;
-    out_ += fmt::format(
-        "    subgraph \"cluster {0} {1}\" {{\n      label=\"{1} lane\"; style=filled; "
-        "color=\"{2}\"\n{3}    }}\n",
-        flow_.name, name, color, nodes);
+  rows += "</tr>";
+  for (const Line& note : diagram.notes) {
+    rows += fmt::format(R"(<tr><td align="left" colspan="{}">{}</td></tr>)",
+                        diagram.legend.size() + 1, dot_line(note));
   }
+  return fmt::format("  label=<<table border=\"0\" cellspacing=\"3\">{}</table>>\n", rows);
+}
 
-  [[nodiscard]] std::string label(const GraphNode& node) const {
-    constexpr std::string_view condition = "#a04000";
-    std::string text =
-        fmt::format("<b>{}</b>", label_text(node.name)) + small_line(type_line(node), "#555555");
-    if (node.pruned) return text + small_line("switched off", condition);
-    for (const Wire& wire : node.wires) {
-      if (wire.expr.kind == Expr::Kind::wire) continue;
-      const std::string port = wire.port == "value" ? "" : wire.port + " = ";
-      text += small_line(port + short_source(wire.expr, flow_), "#204a87");
-    }
-    if (node.when) text += small_line("when " + short_source(*node.when, flow_), condition);
-    if (node.every) {
-      const int optimizer = node.every->optimizer;
-      const std::string unit =
-          optimizer < 0 ? "steps" : "updates of " + graph_.optimizers[optimizer].name;
-      text += small_line(fmt::format("every {} {}", node.every->interval.str(), unit), condition);
-    }
-    return text;
-  }
-
-  /// The labels of the edges into one node, by source node and line style.
-  using Edges = std::map<std::pair<int, std::string_view>, std::set<std::string>>;
-
-  void add_edges(const Expr& expr, const std::string& input, std::string_view style,
-                 Edges& edges) const {
-    for_each_read(expr, [&](const Expr& read) {
-      const GraphNode& source = flow_.nodes[read.index];
-      const std::string output = source.outputs.size() > 1 ? source.outputs[read.port] : "";
-      const bool both = !output.empty() && !input.empty() && output != input;
-      edges[{read.index, style}].insert(
-          label_text(both ? output + " → " + input : std::max(output, input)));
-    });
-  }
-
-  void write_edges(Edges edges, const std::string& target) {
-    for (auto& [from, labels] : edges) {
-      const GraphNode& source = flow_.nodes[from.first];
-      if (!is_drawn(source)) continue;
-      labels.erase("");
-      const std::string label =
-          labels.empty() ? "" : fmt::format(", label=<{}>", fmt::join(labels, "<br/>"));
-      out_ += fmt::format("    {} -> {} [style={}{}]\n", id(source), target, from.second, label);
-    }
-  }
-
-  void draw_edges_into(const GraphNode& node, int previous) {
-    Edges edges;
-    for (const std::optional<Expr>& otherwise : node.otherwise) {
-      if (otherwise) add_edges(*otherwise, "otherwise", "dashed", edges);
-    }
-    if (!node.pruned) {
-      for (const Wire& wire : node.wires)
-        add_edges(wire.expr, node.wires.size() > 1 ? wire.port : "", "solid", edges);
-      if (node.when) add_edges(*node.when, "when", "dotted", edges);
-      for (const int need : node.needs) edges[{need, "dotted"}].insert("needs");
-    }
-    // A node that reads nothing would float to the top, though it runs in its turn.
-    if (edges.empty() && previous >= 0) edges[{previous, "invis"}].insert("");
-    write_edges(std::move(edges), id(node));
-  }
-
-  void draw_outputs() {
-    if (flow_.outputs.empty()) return;
-    const std::string target = fmt::format("\"outputs of {}\"", flow_.name);
-    out_ += fmt::format("    {} [shape=note, fillcolor=white, label=<<b>outputs</b>{}>]\n", target,
-                        small_line(listed(names_of(flow_.outputs)), "#555555"));
-    Edges edges;
-    for (const FlowOutput& output : flow_.outputs) {
-      for_each_read(output.expr,
-                    [&](const Expr& read) { edges[{read.index, "solid"}].insert(""); });
-    }
-    write_edges(std::move(edges), target);
-  }
-
-  const Graph& graph_;
-  const GraphFlow& flow_;
-  std::string& out_;
-};
+std::string write_dot(const Diagram& diagram) {
+  std::string out = std::string(dot_defaults) + dot_heading(diagram);
+  for (const Group& flow : diagram.flows) out += dot_group(flow, "  ");
+  for (const Box& box : diagram.unused) out += dot_box(box, "  ");
+  for (const Arrow& arrow : diagram.arrows) out += dot_arrow(arrow);
+  return out + "}\n";
+}
 
 }  // namespace
+}  // namespace flowrun::draw
 
-std::string draw_dot(const Graph& graph, std::string_view flow) {
-  std::string out = fmt::format(
-      "digraph flowrun {{\n"
-      "  graph [fontname=Helvetica, labelloc=t, labeljust=l, newrank=true, ranksep=0.3, "
-      "label=<<b>{} </b>>]\n"
-      "  node [fontname=Helvetica, fontsize=12, shape=box, style=\"rounded,filled\"]\n"
-      "  edge [fontname=Helvetica, fontsize=9, color=\"#666666\", arrowsize=0.7]\n",
-      label_text(graph.preset.empty() ? graph.name : graph.name + ", preset " + graph.preset));
-  for (const GraphFlow& one : graph.flows) {
-    if (flow.empty() || one.name == flow) FlowDrawing(graph, one, out).draw();
-  }
-  return out + "}\n";
+namespace flowrun {
+
+std::string draw_dot(const Graph& graph, const DrawOptions& options) {
+  return draw::write_dot(draw::make_diagram(graph, options));
 }
 
 }  // namespace flowrun

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 
+#include "core/draw/draw_options.h"
 #include "core/graph.h"
 
 namespace flowrun {
 
-/// The graph in Graphviz's DOT language: one flow, or all of them if `flow` is empty. Pruned nodes
-/// are left out, unless their `otherwise` is read.
-std::string draw_dot(const Graph& graph, std::string_view flow = {});
+/// The graph, which may have errors, in Graphviz's DOT language.
+std::string draw_dot(const Graph& graph, const DrawOptions& options = {});
 
 }  // namespace flowrun

@@ -6,6 +6,7 @@
 
 #include "core/check/node.h"
 #include "core/check/options.h"
+#include "core/expand/remains.h"
 #include "core/limits.h"
 #include "core/read/merge.h"
 #include "core/read/words.h"
@@ -35,7 +36,10 @@ void NodeExpander::expand(const Site& site) {
     if (++tables_ > limits::nodes) refuse_node_count(entry.key_where, load_.report);
     const std::string outer =
         std::exchange(load_.report.node, draft_.flow.name + "." + site.prefix + entry.key);
+    const int mistakes = load_.report.tally.mistakes;
     Symbol symbol = expand_table(entry, site);
+    if (symbol.broken || load_.report.tally.mistakes > mistakes)
+      keep_remains(entry, site.prefix, site.scope, symbol.broken, draft_.flow);
     if (symbol.broken) draft_.complete = false;
     site.scope.define(entry.key, std::move(symbol));
     load_.report.node = outer;

@@ -74,6 +74,7 @@ Symbol NodeExpander::instantiate(const Literal& table, const Literal::Entry& sub
     return Symbol::of_mistake();
   Params params(report, &load_.params);
   if (!declare_params(table, subgraph, place, params)) return Symbol::of_mistake();
+  draft_.flow.uses.push_back({place.path[1], subgraph.key});
   Scope scope(draft_, node_names(load_.document, subgraph.key));
   const Site inner{subgraph.key, place.path[1] + "/", scope, params,
                    open_gate(table, outer, place)};

@@ -1,20 +1,15 @@
 #include <fmt/format.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <CLI/CLI.hpp>
-#include <array>
-#include <cstdio>
-#include <fstream>
 #include <iostream>
-#include <memory>
-#include <system_error>
 
-#include "core/draw/dot.h"
+#include "core/draw/folding.h"
 #include "core/load.h"
+#include "core/read/table.h"
 #include "core/text.h"
 #include "runtime/registry.h"
+#include "tools/graphdot/output.h"
+#include "tools/graphdot/run_times.h"
 
 namespace flowrun {
 namespace {
@@ -22,78 +17,107 @@ namespace {
 constexpr int failed = 1;
 constexpr int bad_input = 2;
 
-struct CloseFile {
-  void operator()(std::FILE* file) const { (void)std::fclose(file); }
+constexpr const char* help_footer = R"(Examples:
+  graphdot graphs/encodec.toml -o encodec.svg
+  graphdot graphs/encodec.toml --flow train --unfold judge -o train.png
+  graphdot graphs/encodec.toml --format mermaid
+  graphdot --run runs/encodec-demo -o times.svg
+
+SVG and PNG need Graphviz (sudo apt install graphviz); DOT and Mermaid do not.
+A graph with errors is drawn too, with the bad nodes in red.
+Exit status: 0 drawn; 2 a mistake in the graph or the arguments; 1 any other failure.)";
+
+struct Command {
+  std::string graph;
+  std::string run;
+  LoadRequest request{.only_to_inspect = true};
+  DrawOptions options;
+  DrawingOutput output;
 };
 
-/// Runs Graphviz on the drawing. A temporary file carries it, so that an early exit breaks no pipe.
-void render(const std::string& drawing, const std::string& format, const std::string& file) {
-  const std::unique_ptr<std::FILE, CloseFile> input(std::tmpfile());
-  if (!input || std::fputs(drawing.c_str(), input.get()) < 0 ||
-      std::fseek(input.get(), 0, SEEK_SET) != 0) {
-    throw std::system_error(errno, std::generic_category(), "cannot write a temporary file");
-  }
-  std::array<std::string, 3> words = {"dot", "-T" + format, "-o" + file};
-  std::array<char*, 4> argv = {words[0].data(), words[1].data(), words[2].data(), nullptr};
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, fileno(input.get()), STDIN_FILENO);
-  pid_t child = 0;
-  const int error = posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) {
-    throw std::runtime_error(
-        fmt::format("cannot run Graphviz's dot ({}); install it with 'sudo apt install graphviz', "
-                    "or write a .dot file",
-                    std::generic_category().message(error)));
-  }
-  int status = 0;
-  if (waitpid(child, &status, 0) < 0 || status != 0)
-    throw std::runtime_error(fmt::format("Graphviz's dot could not write '{}'", file));
+void declare_arguments(CLI::App& app, Command& command) {
+  app.set_version_flag("--version", "graphdot " FLOWRUN_VERSION);
+  app.footer(help_footer);
+  CLI::Option* graph = app.add_option("graph", command.graph, "The graph file");
+  app.add_option("settings", command.request.overrides,
+                 "name=value sets a param, flow.node.key=value any key");
+  CLI::Option* preset = app.add_option("--preset", command.request.preset, "A preset of the graph");
+  app.add_option("--run", command.run, "Draw a run folder's graph, coloured by measured time")
+      ->option_text("DIR")
+      ->excludes(graph, preset);
+  app.add_option("--flow", command.request.flow, "Draw only this flow");
+  app.add_option("--unfold", command.options.unfold,
+                 "Show the nodes inside this subgraph; may be repeated")
+      ->option_text("NAME")
+      ->allow_extra_args(false)
+      ->delimiter(',');
+  app.add_flag("--unfold-all", command.options.unfold_all, "Show the nodes inside all subgraphs");
+  app.add_option("-o,--output", command.output.file, "Write a .dot, .mmd, .svg or .png file")
+      ->option_text("FILE");
+  app.add_option("--format", command.output.format,
+                 "dot, mermaid, svg or png; by default what -o ends in, or else dot")
+      ->option_text("FORMAT")
+      ->check(CLI::IsMember({"dot", "mermaid", "svg", "png"}));
 }
 
-void write_drawing(const std::string& drawing, const std::string& file) {
-  if (file.empty()) {
-    if (!(std::cout << drawing << std::flush))
-      throw std::runtime_error("cannot write to standard output");
-    return;
+void check_unfolded_names(const Graph& graph, const std::vector<std::string>& names) {
+  std::vector<std::string> known;
+  for (const GraphFlow& flow : graph.flows) {
+    for (const SubgraphUse& use : flow.uses) {
+      for (const std::string& name : draw::names_to_unfold(use, flow)) {
+        if (!holds(known, name)) known.push_back(name);
+      }
+    }
   }
-  std::string extension = std::filesystem::path(file).extension();
-  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  if (extension == ".svg" || extension == ".png") {
-    render(drawing, extension.substr(1), file);
-  } else if (extension != ".dot" && extension != ".gv" && !extension.empty()) {
-    throw InputError(
-        fmt::format("cannot write a {} file; end the name in .dot, .svg or .png", extension));
-  } else if (!(std::ofstream(file) << drawing << std::flush)) {
-    throw std::system_error(errno, std::generic_category(), fmt::format("cannot write '{}'", file));
+  for (const std::string& name : names) {
+    if (holds(known, name)) continue;
+    throw InputError(fmt::format("there is no subgraph {} to unfold; {}", in_quotes(name),
+                                 known.empty() ? "the graph uses none" : suggestion(name, known)));
   }
+}
+
+/// "encodec-demo" for "runs/encodec-demo/", and for "." inside it.
+std::string run_name(const std::filesystem::path& folder) {
+  return std::filesystem::canonical(folder).filename();
+}
+
+int draw_graph(Command command) {
+  if (command.graph.empty() && command.run.empty())
+    throw InputError("a graph is required, or --run DIR; --help says more");
+  if (command.output.format.empty()) command.output.format = format_of_file(command.output.file);
+  LoadRequest& request = command.request;
+  DrawOptions& options = command.options;
+  request.file = command.graph;
+  if (!command.run.empty()) {
+    read_run_times(command.run, options);
+    request.file = std::filesystem::path(command.run) / "graph.toml";
+  }
+
+  LoadResult result = load_graph(request, Registry::instance().catalog);
+
+  for (const Diagnostic& diagnostic : result.diagnostics) std::cerr << diagnostic.str() << '\n';
+  Graph& graph = result.graph;
+  if (request.flow.empty() ? graph.flows.empty() : graph.find_flow(request.flow) == nullptr)
+    return bad_input;
+  if (result.ok()) check_unfolded_names(graph, options.unfold);
+  if (!command.run.empty()) graph.name = run_name(command.run);
+  options.flow = request.flow;
+  options.diagnostics = result.diagnostics;
+  write_drawing(graph, options, command.output);
+  return result.ok() ? 0 : bad_input;
 }
 
 int run_graphdot(int argc, char** argv) {
-  LoadRequest request{.only_to_inspect = true};
-  std::string graph;
-  std::string output;
-  CLI::App app("Draws a flowrun graph. Prints Graphviz DOT unless -o is given.", "graphdot");
-  app.set_version_flag("--version", "graphdot " FLOWRUN_VERSION);
-  app.add_option("graph", graph, "The graph file")->required();
-  app.add_option("settings", request.overrides,
-                 "name=value sets a param, flow.node.key=value any key");
-  app.add_option("--preset", request.preset, "A preset of the graph");
-  app.add_option("--flow", request.flow, "Draw only this flow");
-  app.add_option("-o,--output", output,
-                 "Write a .dot file, or a .svg or .png picture (needs Graphviz)");
+  CLI::App app("Draws a flowrun graph, without data or a GPU. Prints DOT unless told otherwise.",
+               "graphdot");
+  Command command;
+  declare_arguments(app, command);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : bad_input;
   }
-  request.file = graph;
-  const LoadResult result = load_graph(request, Registry::instance().catalog);
-  for (const Diagnostic& diagnostic : result.diagnostics) std::cerr << diagnostic.str() << '\n';
-  if (!result.ok()) return bad_input;
-  write_drawing(draw_dot(result.graph, request.flow), output);
-  return 0;
+  return draw_graph(std::move(command));
 }
 
 }  // namespace
