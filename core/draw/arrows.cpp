@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 #include <utility>
 
 #include "core/draw/labels.h"
@@ -99,13 +98,22 @@ class Wiring {
       add(sources.back(), targets.front(), Arrow::Kind::loose, "");
   }
 
-  /// A node that reads nothing would float to the top, though it runs in its turn.
+  /// A node that reads nothing would float to the top, though it runs in its turn. This hangs it
+  /// level with the node before it, from the lowest node that feeds that one.
   void keep_order() {
-    std::set<std::string> fed;
-    for (const Arrow& arrow : arrows_) fed.insert(arrow.to);
+    std::vector<int> depths(boxes_.size());
+    std::size_t feeder = 0;
     for (std::size_t i = 1; i < boxes_.size(); ++i) {
-      if (!fed.contains(boxes_[i].box.id))
-        add(boxes_[i - 1].box.id, boxes_[i].box.id, Arrow::Kind::order, "");
+      const std::string& id = boxes_[i].box.id;
+      if (boxes_[i - 1].lane == Lane::data) feeder = i - 1;
+      for (std::size_t above = 0; above < i; ++above) {
+        if (depths[above] < depths[i] || !places_.contains({boxes_[above].box.id, id})) continue;
+        depths[i] = depths[above] + 1;
+        feeder = above;
+      }
+      if (depths[i] > 0) continue;
+      depths[i] = depths[feeder] + 1;
+      add(boxes_[feeder].box.id, id, Arrow::Kind::order, "");
     }
   }
 

@@ -46,7 +46,7 @@ struct Arrow {
   std::string to;
   Kind kind = Kind::wire;
   std::vector<std::string> labels = {};
-  bool upward = false;  ///< It closes the loop from one step to the next.
+  bool upward = false;  ///< It writes weights, which stand above the nodes that use them.
 };
 
 struct Group {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <map>
 
 #include "core/draw/diagram.h"
@@ -11,12 +12,13 @@
 namespace flowrun::draw {
 namespace {
 
+// A lone "Helvetica" makes Graphviz measure another font than the one that browsers show.
 constexpr std::string_view dot_defaults = R"(digraph flowrun {
-  graph [fontname=Helvetica, fontsize=11, bgcolor=white, labelloc=t, labeljust=l, newrank=true,
-         ranksep=0.2, nodesep=0.2, pad=0.1]
-  node [fontname=Helvetica, fontsize=11, shape=box, height=0.3, width=0.5, margin="0.09,0.035",
-        penwidth=0.8]
-  edge [fontname=Helvetica, fontsize=9, arrowsize=0.6, penwidth=0.9]
+  graph [fontname="Helvetica,Arial,sans-serif", fontsize=11, bgcolor=white, labelloc=t, labeljust=l,
+         newrank=true, mclimit=10, ranksep=0.1, nodesep=0.18, pad=0.06]
+  node [fontname="Helvetica,Arial,sans-serif", fontsize=11, height=0.3, width=0.5,
+        margin="0.08,0.03", penwidth=0.8]
+  edge [fontname="Helvetica,Arial,sans-serif", fontsize=9, arrowsize=0.6, penwidth=0.9]
 )";
 
 /// Text for an HTML-like label.
@@ -50,17 +52,29 @@ std::string dot_line(const Line& line) {
                      line.kind == Line::Kind::time ? "<b>" + text + "</b>" : text);
 }
 
-std::string dot_label(const Lines& lines, bool flush_left = false) {
+/// Whether the type fits beside the name without making the box much wider.
+bool type_fits_beside(const Lines& lines) {
+  constexpr std::size_t slack = 4;
+  if (lines.size() < 3 || lines[1].kind != Line::Kind::detail) return false;
+  return std::any_of(lines.begin() + 2, lines.end(), [&](const Line& line) {
+    return line.text.size() + slack >= lines[0].text.size() + lines[1].text.size();
+  });
+}
+
+std::string dot_label(const Lines& lines, bool joins_first_two, std::string_view line_end) {
   if (lines.empty()) return "\"\"";
   std::string label;
-  for (const Line& line : lines)
-    label += dot_line(line) + (flush_left ? R"(<br align="left"/>)" : "<br/>");
+  for (const Line& line : lines) {
+    const bool goes_on = joins_first_two && label.empty() && lines.size() > 1;
+    label += dot_line(line);
+    label += goes_on ? "  " : line_end;
+  }
   return "<" + label + ">";
 }
 
 std::string_view dot_shape(Box::Shape shape) {
   if (shape == Box::Shape::model) return "cylinder";
-  if (shape == Box::Shape::optimizer) return "octagon";
+  if (shape == Box::Shape::optimizer) return R"(octagon, margin="0.02,0")";
   if (shape == Box::Shape::outputs) return "note";
   return shape == Box::Shape::folded ? "box3d" : "box";
 }
@@ -68,17 +82,19 @@ std::string_view dot_shape(Box::Shape shape) {
 std::string dot_box(const Box& box, const std::string& indent) {
   return fmt::format(
       "{}{} [label={}, shape={}, style=\"filled{}{}\", fillcolor=\"{}\", color=\"{}\"{}]\n", indent,
-      dot_id(box.id), dot_label(box.lines), dot_shape(box.shape),
+      dot_id(box.id), dot_label(box.lines, type_fits_beside(box.lines), "<br/>"), dot_shape(box.shape),
       box.shape == Box::Shape::node ? ",rounded" : "", box.conditional ? ",dashed" : "", box.fill,
       box.faulty ? palette::error : palette::outline, box.faulty ? ", penwidth=2" : "");
 }
 
 std::string dot_group(const Group& group, const std::string& indent) {
   const std::string inner = indent + "  ";
+  // Arrows come into a lane from above.
+  const bool label_below = group.kind == Group::Kind::lane && !group.in_row;
   std::string out = fmt::format(
-      "{}subgraph {} {{\n{}graph [label={}, style=\"filled,rounded\", fillcolor=\"{}\", "
+      "{}subgraph {} {{\n{}graph [label={}, labelloc={}, style=\"filled,rounded\", fillcolor=\"{}\", "
       "color=\"{}\"]\n",
-      indent, dot_id("cluster " + group.id), inner, dot_label(group.lines, true), group.fill,
+      indent, dot_id("cluster " + group.id), inner, dot_label(group.lines, true, R"(<br align="left"/>)"), label_below ? "b" : "t", group.fill,
       group.kind == Group::Kind::lane ? group.fill : palette::faint);
   for (const Group& part : group.groups) out += dot_group(part, inner);
   std::vector<std::string> ids;
@@ -106,7 +122,7 @@ std::string dot_arrow(const Arrow& arrow) {
   if (arrow.kind == Arrow::Kind::weights)
     attributes += fmt::format(", fontcolor=\"{}\"", palette::of(arrow.kind));
   // Heavy edges are kept short and straight.
-  if (arrow.kind == Arrow::Kind::wire) attributes += ", weight=4";
+  if (arrow.kind == Arrow::Kind::wire) attributes += ", weight=2";
   if (arrow.upward) attributes += ", dir=back";
   return fmt::format("  {} -> {} [{}]\n", dot_id(arrow.upward ? arrow.to : arrow.from),
                      dot_id(arrow.upward ? arrow.from : arrow.to), attributes);

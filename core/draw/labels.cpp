@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "core/check/options.h"
@@ -80,12 +81,13 @@ std::string type_text(const GraphNode& node) {
 }
 
 void add_expressions(Lines& lines, const GraphNode& node, const GraphFlow& flow) {
+  constexpr std::size_t width = 48;
   for (const Wire& wire : node.wires) {
     const bool unbound =
         wire.expr.kind == Expr::Kind::constant && wire.expr.value.is<Literal::None>();
     if (wire.expr.kind == Expr::Kind::wire || unbound) continue;
     const std::string port = wire.port == "value" ? "" : wire.port + " = ";
-    add_text(lines, Line::Kind::expression, port + short_source(wire.expr, flow));
+    add_text(lines, Line::Kind::expression, port + short_source(wire.expr, flow), width);
   }
 }
 

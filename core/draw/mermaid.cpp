@@ -13,14 +13,17 @@
 namespace flowrun::draw {
 namespace {
 
-bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
-bool is_letter_or_digit(char c) { return is_letter(c) || (c >= '0' && c <= '9'); }
+bool is_letter_or_digit(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9');
+}
 
 /// Whether an ASCII character means nothing at this place to Mermaid, or to the Markdown and HTML
 /// that it reads labels as.
 bool is_harmless(std::string_view text, std::size_t at) {
   const char c = text[at];
-  if (at == 0) return is_letter(c);  // "1. " and "- " start lists.
+  // "- " and "1. " start lists.
+  if (at == 0) return is_letter_or_digit(c);
+  if ((c == '.' || c == ')') && text.find_first_not_of("0123456789") == at) return false;
   if (c == '_')
     return is_letter_or_digit(text[at - 1]) && at + 1 < text.size() &&
            is_letter_or_digit(text[at + 1]);

@@ -1,6 +1,5 @@
 #include "core/draw/weights.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "core/check/options.h"
@@ -76,7 +75,6 @@ class WeightUses {
 
   void add_read(const std::string& box, const std::string& model, const std::string& label = {}) {
     link(place_model(model), box, label, false);
-    read_.insert(model);
   }
 
   void add_option(const std::string& box, const OptionSpec& option, const Options& options) {
@@ -88,23 +86,19 @@ class WeightUses {
       for (const Literal::Entry& entry : entries_of(&options.literal(option.name)))
         add_read(box, entry.value.as<std::string>(), "as " + entry.key);
     } else if (option.kind == OptionKind::written_model) {
-      const std::string& model = options.text(option.name);
-      link(box, place_model(model), "writes", read_.contains(model));
+      link(box, place_model(options.text(option.name)), "writes", true);
     }
   }
 
   void add_step(const std::string& box, const GraphOptimizer& optimizer) {
-    const std::vector<std::string> models = models_of(optimizer);
-    const bool upward =
-        std::ranges::any_of(models, [&](const std::string& name) { return read_.contains(name); });
     const std::string id = place(optimizer);
-    link(box, id, "steps", upward);
-    for (const std::string& model : models) link(id, place_model(model), "trains", upward);
+    link(box, id, "steps", true);
+    for (const std::string& model : models_of(optimizer))
+      link(id, place_model(model), "trains", true);
   }
 
   const FlowView& view_;
   Weights weights_;
-  std::set<std::string> read_;  ///< The models that the nodes so far have read.
   std::set<std::pair<std::string, std::string>> linked_;
 };
 

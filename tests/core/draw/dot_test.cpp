@@ -56,9 +56,9 @@ TEST_F(DotDrawing, JoinsModelsAndOptimizersToTheirNodes) {
   EXPECT_NE(edge(drawn, "train model codec", "train.fake"), "");
   EXPECT_NE(edge(drawn, "train model critic", "train.stft"), "");
   EXPECT_NE(edge(drawn, "valid model codec", "valid.fake"), "");
-  EXPECT_THAT(edge(drawn, "train.average", "train model codec_ema"), HasSubstr("writes"));
   EXPECT_THAT(edge(drawn, "train model codec_ema", "train.score"), HasSubstr("as codec"));
   // These run up the page.
+  EXPECT_THAT(edge(drawn, "train model codec_ema", "train.average"), says("writes", "dir=back"));
   EXPECT_THAT(edge(drawn, "train optimizer g", "train.g_update"), says("steps", "dir=back"));
   EXPECT_THAT(edge(drawn, "train model codec", "train optimizer g"), says("trains", "dir=back"));
 }

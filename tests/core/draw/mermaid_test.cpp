@@ -25,9 +25,9 @@ TEST_F(MermaidDrawing, ShowsTimesWithALegend) {
 
 TEST_F(MermaidDrawing, KeepsUsersTextAsText) {
   ASSERT_THAT(load(R"toml(
-flow.graph = {}
-graph.end = { type = "expr", in = "step" }
-[graph.style]
+flow.train = {}
+train.end = { type = "expr", in = "step" }
+[train.style]
 type = "log"
 in.'"]<b>&#1;`\' = "end"
 in.'direction LR' = "end"
