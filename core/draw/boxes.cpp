@@ -86,9 +86,8 @@ PlacedBox faulty_box(const FaultyNode& node, const FlowView& view) {
 Group& group_for(const SubgraphUse& use, Group& outer, const std::string& lane_id) {
   const std::string id = lane_id + " " + use.name;
   if (outer.groups.empty() || outer.groups.back().id != id) {
-    outer.groups.push_back({.id = id,
-                            .kind = Group::Kind::subgraph,
-                            .lines = titled(use.name + ": " + use.type, "")});
+    outer.groups.push_back(
+        {.id = id, .kind = Group::Kind::subgraph, .lines = titled(use.name + ": " + use.type, "")});
   }
   return outer.groups.back();
 }

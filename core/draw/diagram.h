@@ -7,7 +7,8 @@
 #include "core/draw/draw_options.h"
 #include "core/graph.h"
 
-// What a drawing shows, apart from the syntax of any format. Its text is printable, but not escaped.
+// What a drawing shows, apart from the syntax of any format. Its text is printable, but not
+// escaped.
 namespace flowrun::draw {
 
 struct Line {

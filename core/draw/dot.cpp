@@ -82,9 +82,10 @@ std::string_view dot_shape(Box::Shape shape) {
 std::string dot_box(const Box& box, const std::string& indent) {
   return fmt::format(
       "{}{} [label={}, shape={}, style=\"filled{}{}\", fillcolor=\"{}\", color=\"{}\"{}]\n", indent,
-      dot_id(box.id), dot_label(box.lines, type_fits_beside(box.lines), "<br/>"), dot_shape(box.shape),
-      box.shape == Box::Shape::node ? ",rounded" : "", box.conditional ? ",dashed" : "", box.fill,
-      box.faulty ? palette::error : palette::outline, box.faulty ? ", penwidth=2" : "");
+      dot_id(box.id), dot_label(box.lines, type_fits_beside(box.lines), "<br/>"),
+      dot_shape(box.shape), box.shape == Box::Shape::node ? ",rounded" : "",
+      box.conditional ? ",dashed" : "", box.fill, box.faulty ? palette::error : palette::outline,
+      box.faulty ? ", penwidth=2" : "");
 }
 
 std::string dot_group(const Group& group, const std::string& indent) {
@@ -92,9 +93,11 @@ std::string dot_group(const Group& group, const std::string& indent) {
   // Arrows come into a lane from above.
   const bool label_below = group.kind == Group::Kind::lane && !group.in_row;
   std::string out = fmt::format(
-      "{}subgraph {} {{\n{}graph [label={}, labelloc={}, style=\"filled,rounded\", fillcolor=\"{}\", "
+      "{}subgraph {} {{\n{}graph [label={}, labelloc={}, style=\"filled,rounded\", "
+      "fillcolor=\"{}\", "
       "color=\"{}\"]\n",
-      indent, dot_id("cluster " + group.id), inner, dot_label(group.lines, true, R"(<br align="left"/>)"), label_below ? "b" : "t", group.fill,
+      indent, dot_id("cluster " + group.id), inner,
+      dot_label(group.lines, true, R"(<br align="left"/>)"), label_below ? "b" : "t", group.fill,
       group.kind == Group::Kind::lane ? group.fill : palette::faint);
   for (const Group& part : group.groups) out += dot_group(part, inner);
   std::vector<std::string> ids;

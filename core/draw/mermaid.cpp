@@ -105,7 +105,8 @@ class MermaidWriter {
 
   void add_style(const std::string& name, std::string_view fill, std::string_view stroke,
                  std::string_view more = {}) {
-    styles_ += fmt::format("  style {} fill:{},stroke:{},color:#000000{}\n", name, fill, stroke, more);
+    styles_ +=
+        fmt::format("  style {} fill:{},stroke:{},color:#000000{}\n", name, fill, stroke, more);
   }
 
   void add_box(const Box& box, const std::string& indent) {

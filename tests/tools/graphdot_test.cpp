@@ -61,9 +61,9 @@ TEST_F(GraphdotProgram, DrawsAGraphWithErrorsAndExitsWithTwo) {
 }
 
 TEST_F(GraphdotProgram, ColoursARunByItsTimes) {
-  const Outcome run =
-      run_graph_file(shipped_graph("examples/autoencoder.toml"),
-                     {.overrides = {"steps=2"}, .preset = "tiny", .settings = {.out = folder / "first"}});
+  const Outcome run = run_graph_file(
+      shipped_graph("examples/autoencoder.toml"),
+      {.overrides = {"steps=2"}, .preset = "tiny", .settings = {.out = folder / "first"}});
   ASSERT_EQ(run.status, 0) << run.err;
   ASSERT_EQ(graphdot({"--run", "first/"}), 0) << err;
   EXPECT_THAT(out, AllOf(HasSubstr("<b>first"), HasSubstr("2 steps took"),

@@ -25,8 +25,9 @@ void read_run_times(const std::filesystem::path& folder, DrawOptions& options) {
     options.run_seconds = timings.at("seconds").get<double>();
     // A node that writes files has an entry for each of its two lanes.
     for (const nlohmann::json& node : timings.at("nodes")) {
-      options.seconds[node.at("flow").get<std::string>() + "." +
-                      node.at("node").get<std::string>()] += node.at("working_s").get<double>();
+      options
+          .seconds[node.at("flow").get<std::string>() + "." + node.at("node").get<std::string>()] +=
+          node.at("working_s").get<double>();
     }
   } catch (const nlohmann::json::exception& error) {
     throw InputError(fmt::format("'{}' is damaged: {}", file.string(), error.what()));

@@ -106,7 +106,8 @@ TEST_F(DotDrawing, ColoursNodesByTheirShareOfTheTime) {
                                   {"valid.fake", 0.05}}};
   EXPECT_THAT(box(dot(options), "train.fake"), says("6 s, 60.0%", "#fc8452"));
   EXPECT_THAT(box(dot(options), "train.stft"), says("2 s, 20.0%", "#feb24c"));
-  EXPECT_THAT(box(dot(options), "train.g_update"), testing::AllOf(HasSubstr("#ffffff"), Not(HasSubstr("%"))));
+  EXPECT_THAT(box(dot(options), "train.g_update"),
+              testing::AllOf(HasSubstr("#ffffff"), Not(HasSubstr("%"))));
   EXPECT_THAT(dot(options), says("under 1%", "30% or more"));
   options.steps = 100;
   options.run_seconds = 12;

@@ -35,8 +35,8 @@ in.'- _x_ %%' = "end"
 )toml"),
               IsEmpty());
   EXPECT_THAT(draw_mermaid(graph()),
-              says(R"(n2("<b>end</b>)", "#34;#93;#60;b#62;#38;#35;1#59;#96;#92;",
-                   "direction#32;LR", "#45; #95;x#95; #37;#37;"));
+              says(R"(n2("<b>end</b>)", "#34;#93;#60;b#62;#38;#35;1#59;#96;#92;", "direction#32;LR",
+                   "#45; #95;x#95; #37;#37;"));
 }
 
 }  // namespace
