@@ -34,8 +34,10 @@ bool is_harmless(std::string_view text, std::size_t at) {
 }
 
 std::string mermaid_text(std::string_view text) {
-  // Mermaid stands these in for the ends of entities while it works.
-  const std::map<std::string_view, std::string_view> reserved = {{"ﬂ", "#64258;"}, {"¶", "#182;"}};
+  // Even as entities, "$$" starts maths, and "ﬂ°" and "¶ß" are Mermaid's own marks for entities.
+  // An unseen word joiner breaks them up.
+  const std::map<std::string_view, std::string_view> reserved = {
+      {"$", "#36;#8288;"}, {"ﬂ", "ﬂ#8288;"}, {"¶", "¶#8288;"}};
   std::string escaped;
   for (std::size_t at = 0, end = 0; at < text.size(); at = end) {
     ++end;
@@ -43,6 +45,8 @@ std::string mermaid_text(std::string_view text) {
     const std::string_view character = text.substr(at, end - at);
     if (reserved.contains(character)) {
       escaped += reserved.at(character);
+    } else if (text.substr(at).starts_with(":fa-")) {
+      escaped += "#58;#8288;";  // Or else it names an icon.
     } else if (character.size() > 1 || is_harmless(text, at)) {
       escaped += character;
     } else {
@@ -52,7 +56,8 @@ std::string mermaid_text(std::string_view text) {
   return escaped;
 }
 
-std::string mermaid_label(const Lines& lines) {
+/// Mermaid decodes a box's entities before it reads Markdown, but leaves a block of HTML alone.
+std::string mermaid_label(const Lines& lines, bool as_block = false) {
   std::vector<std::string> parts;
   for (const Line& line : lines) {
     const std::string text = mermaid_text(line.text);
@@ -60,7 +65,8 @@ std::string mermaid_label(const Lines& lines) {
     parts.push_back(bold ? "<b>" + text + "</b>" : text);
   }
   if (parts.empty()) return "\" \"";
-  return fmt::format("\"{}\"", fmt::join(parts, "<br/>"));
+  const std::string label = fmt::format("{}", fmt::join(parts, "<br/>"));
+  return as_block ? "\"<div>" + label + "</div>\"" : '"' + label + '"';
 }
 
 std::pair<std::string_view, std::string_view> mermaid_brackets(Box::Shape shape) {
@@ -111,7 +117,8 @@ class MermaidWriter {
 
   void add_box(const Box& box, const std::string& indent) {
     const auto [open, close] = mermaid_brackets(box.shape);
-    out_ += fmt::format("{}{}{}{}{}\n", indent, id(box.id), open, mermaid_label(box.lines), close);
+    out_ += fmt::format("{}{}{}{}{}\n", indent, id(box.id), open,
+                        mermaid_label(box.lines, /*as_block=*/true), close);
     add_style(id(box.id), box.fill, box.faulty ? palette::error : palette::outline,
               box.faulty ? ",stroke-width:3px" : (box.conditional ? ",stroke-dasharray:5 3" : ""));
   }
@@ -120,6 +127,7 @@ class MermaidWriter {
     const std::string name = id("group " + group.id);
     // Mermaid leaves room for one line above a group's contents.
     out_ += fmt::format("{}subgraph {}[{}]\n", indent, name, mermaid_label({group.lines.front()}));
+    if (group.kind == Group::Kind::flow) out_ += indent + "  direction TB\n";
     for (const Group& part : group.groups) add_group(part, indent + "  ");
     for (const Box& box : group.boxes) add_box(box, indent + "  ");
     out_ += indent + "end\n";

@@ -11,9 +11,10 @@ TEST_F(MermaidDrawing, ShowsLanesPortsConditionsAndModels) {
   ASSERT_THAT(gan(), IsEmpty());
   const std::string drawn = draw_mermaid(graph());
   EXPECT_THAT(drawn, testing::StartsWith("flowchart TB\n"));
-  EXPECT_THAT(drawn, says(R"(["data lane"])", R"(-->|"audio → at"|)", R"(-.->|"needs"|)",
-                          "every 100 steps", R"([["<b>stft</b><br/>judge"]])",
-                          R"([("<b>codec_ema</b><br/>copy of codec")])", R"({{"<b>g</b>)"));
+  EXPECT_THAT(
+      drawn, says(R"(["data lane"])", R"(-->|"audio → at"|)", R"(-.->|"needs"|)", "every 100 steps",
+                  R"([["<div><b>stft</b><br/>judge</div>"]])",
+                  R"([("<div><b>codec_ema</b><br/>copy of codec</div>")])", R"({{"<div><b>g</b>)"));
   EXPECT_THAT(draw_mermaid(graph(), {.unfold_all = true}), HasSubstr("<b>stft/on_real</b>"));
 }
 
@@ -31,12 +32,12 @@ train.end = { type = "expr", in = "step" }
 type = "log"
 in.'"]<b>&#1;`\' = "end"
 in.'direction LR' = "end"
-in.'- _x_ %%' = "end"
+in.'- _x_ %%$$' = "end"
 )toml"),
               IsEmpty());
   EXPECT_THAT(draw_mermaid(graph()),
-              says(R"(n2("<b>end</b>)", "#34;#93;#60;b#62;#38;#35;1#59;#96;#92;", "direction#32;LR",
-                   "#45; #95;x#95; #37;#37;"));
+              says(R"(n2("<div><b>end</b>)", "#34;#93;#60;b#62;#38;#35;1#59;#96;#92;",
+                   "direction#32;LR", "#45; #95;x#95; #37;#37;#36;#8288;#36;#8288;"));
 }
 
 }  // namespace
