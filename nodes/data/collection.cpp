@@ -13,6 +13,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "core/text.h"
 #include "nodes/data/names.h"
 #include "nodes/data/sidecar.h"
 #include "runtime/node.h"
@@ -23,17 +24,17 @@ namespace {
 std::uint64_t hash_text(std::string_view text) { return XXH3_64bits(text.data(), text.size()); }
 
 /// The held-out files are those whose names hash lowest, so adding files changes few of them. This
-/// gives the highest such hash, or nothing if there is only one name.
-std::optional<std::uint64_t> held_out_bound(const FileTable& files, double share) {
+/// gives the highest such hash, or nothing if there are not two names.
+std::optional<std::uint64_t> held_out_bound(const FileTable& files, const std::vector<std::uint32_t>& rows, double share) {
   std::vector<std::uint64_t> hashes;
-  hashes.reserve(files.size());
-  for (std::int64_t row = 0; row < files.size(); ++row) {
-    if (row == 0 || files.name(row) != files.name(row - 1)) {
-      hashes.push_back(hash_text(files.name(row)));
+  hashes.reserve(rows.size());
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (i == 0 || files.name(rows[i]) != files.name(rows[i - 1])) {
+      hashes.push_back(hash_text(files.name(rows[i])));
     }
   }
   const std::int64_t names = std::ssize(hashes);
-  if (names == 1) return std::nullopt;
+  if (names < 2) return std::nullopt;
   const auto count =
       std::clamp<std::int64_t>(std::llround(share * static_cast<double>(names)), names >= 8 ? 2 : 1,
                                std::min(names - 1, Collection::max_held_out));
@@ -49,31 +50,95 @@ int claim_rank(std::string_view name) {
                           extensions.begin());
 }
 
+bool is_plain_integer(std::string_view text) {
+  return text.size() <= std::numeric_limits<std::int64_t>::digits10 &&
+         text.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
 }  // namespace
 
-Collection::Collection(const CollectionRequest& request) : fields_(request.fields) {
-  using Split = CollectionRequest::Split;
-  const std::int64_t limit = request.limit.value_or(std::numeric_limits<std::int64_t>::max());
+Collection::Collection(const CollectionRequest& request)
+    : fields_(request.fields), pattern_(request.pattern) {
   for (const CollectionRequest::Part& wanted : request.parts) {
     Part part{.listing = list_files({wanted.path, request.extensions, request.fields})};
-    const FileTable& files = part.listing->files;
-    std::optional<std::uint64_t> bound;
-    if (request.split != Split::all) {
-      bound = held_out_bound(files, request.valid_share);
-      part.cannot_split = !bound;
-    }
-    for (std::int64_t row = 0; row < files.size() && size_ < limit; ++row) {
-      if (!bound || (hash_text(files.name(row)) <= *bound) == (request.split == Split::valid)) {
-        part.rows.push_back(row);
-        ++size_;
-      }
-    }
+    part.rows.resize(part.listing->files.size());
+    std::iota(part.rows.begin(), part.rows.end(), 0U);
     parts_.push_back(std::move(part));
   }
   if (parts_.size() > 1) name_folders(request);
+  if (pattern_) find_integer_fields();
+  if (!request.rules.empty()) apply_rules(request);
+  split_and_limit(request);
   share_slots(request);
   if (request.unique_names) number_clashing_names();
   was_seen_ = std::vector<std::atomic<bool>>(size_);
+}
+
+// Judges by all files, so that flows which keep different ones agree.
+void Collection::find_integer_fields() {
+  is_integer_.assign(pattern_->fields().size(), true);
+  bool any_fits = false;
+  std::string name;
+  for (const Part& part : parts_) {
+    for (const std::uint32_t row : part.rows) {
+      name.assign(part.folder).append(part.listing->files.name(row));
+      const auto texts = pattern_->match(name);
+      if (!texts) continue;
+      any_fits = true;
+      for (std::size_t i = 0; i < texts->size(); ++i) {
+        if (!is_plain_integer((*texts)[i])) is_integer_[i] = false;
+      }
+    }
+  }
+  if (any_fits) return;
+  throw InputError(fmt::format("no file's name fits the pattern {}; one is {}",
+                               in_quotes(pattern_->text()), in_quotes(name)));
+}
+
+void Collection::apply_rules(const CollectionRequest& request) {
+  FieldFilter filter(request.rules, fields_);
+  bool any_judged = false;
+  bool any_passed = false;
+  std::string why_not_judged;
+  for (Part& part : parts_) {
+    std::erase_if(part.rows, [&](std::uint32_t row) {
+      try {
+        const bool passes = filter.passes(fields(part, row));
+        any_judged = true;
+        any_passed = any_passed || passes;
+        return !passes;
+      } catch (const BadItem& bad) {
+        // It stays, to be named as a bad file when its turn comes.
+        why_not_judged = fmt::format("{}: {}", in_quotes(part.listing->files.name(row)), bad.what());
+        return false;
+      }
+    });
+  }
+  if (!any_judged) {
+    throw InputError("no file has all the fields that the flow needs; for one, " + why_not_judged);
+  }
+  warnings_ = filter.unmet_values();
+  if (any_passed) return;
+  throw InputError(fmt::format("`keep` and `drop` leave no file{}{}", warnings_.empty() ? "" : "\n",
+                               fmt::join(warnings_, "\n")));
+}
+
+void Collection::split_and_limit(const CollectionRequest& request) {
+  using Split = CollectionRequest::Split;
+  const std::int64_t limit = request.limit.value_or(std::numeric_limits<std::int64_t>::max());
+  for (Part& part : parts_) {
+    const FileTable& files = part.listing->files;
+    if (request.split != Split::all) {
+      const auto bound = held_out_bound(files, part.rows, request.valid_share);
+      part.cannot_split = !bound;
+      std::erase_if(part.rows, [&](std::uint32_t row) {
+        return bound && (hash_text(files.name(row)) <= *bound) != (request.split == Split::valid);
+      });
+    }
+    part.rows.resize(std::min<std::int64_t>(std::ssize(part.rows), limit - size_));
+    part.rows.shrink_to_fit();
+    size_ += std::ssize(part.rows);
+  }
 }
 
 void Collection::name_folders(const CollectionRequest& request) {
@@ -187,9 +252,26 @@ std::string Collection::stamp(std::int64_t file) const {
 
 std::vector<Literal> Collection::fields(std::int64_t file) const {
   const auto [part, row] = locate(file);
-  std::vector<Literal> values = part->listing->files.fields(row);
+  return fields(*part, row);
+}
+
+std::vector<Literal> Collection::fields(const Part& part, std::int64_t row) const {
+  const std::string listed_name(part.listing->files.name(row));
+  std::vector<Literal> values = part.listing->files.fields(row);
   values.resize(fields_.size());
-  fill_from_sidecar(path(file), fields_, values);
+  if (pattern_) {
+    const std::string name = part.folder + listed_name;
+    const auto texts = pattern_->match(name);
+    if (!texts) throw BadItem("its name does not fit the pattern " + in_quotes(pattern_->text()));
+    for (std::size_t i = 0; i < texts->size(); ++i) {
+      const auto wanted = std::ranges::find(fields_, pattern_->fields()[i]);
+      if (wanted == fields_.end()) continue;
+      const std::string text((*texts)[i]);
+      values[wanted - fields_.begin()] =
+          is_integer_[i] ? Literal(std::int64_t{std::stoll(text)}) : Literal(text);
+    }
+  }
+  fill_from_sidecar(part.listing->root + listed_name, fields_, values);
   return values;
 }
 

@@ -8,7 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "nodes/data/field_rules.h"
 #include "nodes/data/listing.h"
+#include "nodes/data/name_pattern.h"
 #include "runtime/random.h"
 
 namespace flowrun {
@@ -27,6 +29,8 @@ struct CollectionRequest {
   double valid_share = 0;
   std::optional<std::int64_t> limit = {};
   bool unique_names = false;  ///< Whether `Collection::unique_name` is needed.
+  std::optional<NamePattern> pattern = {};
+  std::vector<FieldRule> rules = {};  ///< Applied before the split. Their fields are in `fields`.
 };
 
 /// The files of one or more listings that a flow uses, numbered in a fixed order.
@@ -38,6 +42,8 @@ class Collection {
   explicit Collection(const CollectionRequest& request);
 
   [[nodiscard]] std::int64_t size() const { return size_; }
+  /// Likely mistakes in the request, which the user should hear of.
+  [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
   /// True for the only file of a part that was to be split.
   [[nodiscard]] bool is_in_both_splits(std::int64_t file) const {
     return locate(file).first->cannot_split;
@@ -55,7 +61,8 @@ class Collection {
   [[nodiscard]] std::string unique_name(std::int64_t file) const;
   /// Changes when the file's size or its row in the manifest does.
   [[nodiscard]] std::string stamp(std::int64_t file) const;
-  /// The requested fields, from the manifest or else the sidecar. Throws BadItem if one is missing.
+  /// The requested fields, from the name, the manifest or else the sidecar. Throws BadItem if one
+  /// is missing, or the name does not fit the pattern.
   [[nodiscard]] std::vector<Literal> fields(std::int64_t file) const;
   /// Throws BadItem for a file that was only ever named, and is not there.
   void check_exists(std::int64_t file) const;
@@ -70,12 +77,19 @@ class Collection {
   };
 
   [[nodiscard]] std::pair<const Part*, std::int64_t> locate(std::int64_t file) const;
+  [[nodiscard]] std::vector<Literal> fields(const Part& part, std::int64_t row) const;
   void name_folders(const CollectionRequest& request);
+  void find_integer_fields();
+  void apply_rules(const CollectionRequest& request);
+  void split_and_limit(const CollectionRequest& request);
   void share_slots(const CollectionRequest& request);
   void number_clashing_names();
 
   std::vector<Part> parts_;
   std::vector<std::string> fields_;
+  std::optional<NamePattern> pattern_;
+  std::vector<bool> is_integer_;  ///< For each field of the pattern.
+  std::vector<std::string> warnings_;
   std::int64_t size_ = 0;
   std::map<std::int64_t, std::string> numbered_names_;
   mutable std::vector<std::atomic<bool>> was_seen_;

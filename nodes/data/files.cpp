@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/read/table.h"
+#include "core/text.h"
 #include "nodes/data/names.h"
 #include "runtime/registry.h"
+#include "runtime/session.h"
 
 namespace flowrun {
 namespace {
@@ -55,6 +58,39 @@ std::optional<std::vector<std::string>> read_extensions(const Literal& option) {
   return extensions;
 }
 
+bool is_own_output(std::string_view name) {
+  return name == "path" || name == "name" || name == "unique_name";
+}
+
+void check_name_pattern(const std::string& text, const Complain& complain) {
+  try {
+    const NamePattern pattern(text);
+    for (const std::string& field : pattern.fields()) {
+      if (!is_own_output(field)) continue;
+      complain("pattern", fmt::format("the field '{}' clashes with the output of that name", field),
+               "rename the field");
+    }
+  } catch (const InputError& error) {
+    complain("pattern", error.what(), R"(write it as in "{digit}_{speaker}_*.wav" or "{label}/*")");
+  }
+}
+
+void check_field_rules(const std::string& option, const Literal& rules, const Complain& complain) {
+  const std::string fix = fmt::format(R"(write it as in {} = {{ speaker = ["ann", "bo"] }})", option);
+  if (!rules.is<Literal::Table>()) {
+    complain(option, fmt::format("{} must be a table of fields, not {}", option, rules.brief()), fix);
+  }
+  for (const Literal::Entry& rule : entries_of(&rules)) {
+    if (is_own_output(rule.key)) {
+      complain(option + "." + rule.key, fmt::format("'{}' is no field", rule.key),
+               "take fields from the name with `pattern`, or give a glob as the path");
+    } else if (field_texts(rule.value).empty()) {
+      complain(option + "." + rule.key,
+               fmt::format("{} gives no values for {}", rule.value.brief(), in_quotes(rule.key)), fix);
+    }
+  }
+}
+
 void check_files_options(const Options& options, const std::vector<std::string>& /*wires*/,
                          const Complain& complain) {
   const std::vector<CollectionRequest::Part> parts = read_data_parts(options.literal("path"));
@@ -68,6 +104,10 @@ void check_files_options(const Options& options, const std::vector<std::string>&
              fmt::format("{} is no set of extensions", options.literal("extensions").str()),
              R"(give "audio", "all", or a list such as ["wav", "flac"])");
   }
+  if (options.has("pattern")) check_name_pattern(options.text("pattern"), complain);
+  for (const char* option : {"keep", "drop"}) {
+    if (options.has(option)) check_field_rules(option, options.literal(option), complain);
+  }
 }
 
 class FilesNode : public Source {
@@ -77,7 +117,8 @@ class FilesNode : public Source {
         .type = "files",
         .help =
             "Lists the data and yields one file for each item. Also yields `unique_name`, and "
-            "any column of the manifest or key of the file's JSON sidecar that the flow reads.",
+            "any field of `pattern`, column of the manifest or key of the file's JSON sidecar that "
+            "the flow reads.",
         .outputs = {{.name = "path", .help = "The file"},
                     {.name = "name", .help = "Its path within the collection"}},
         .outputs_from = Outputs::on_demand,
@@ -90,6 +131,16 @@ class FilesNode : public Source {
               .kind = OptionKind::flag,
               .help = "A new order each epoch; otherwise by name, and without weights",
               .fallback = true},
+             {.name = "pattern",
+              .kind = OptionKind::text,
+              .help = R"(Takes fields from each name, as in "{digit}_{speaker}_*.wav" or "{label}/*")",
+              .optional = true},
+             {.name = "keep",
+              .help = "Takes only files whose fields all have one of these values: { index = [0, 1] }",
+              .optional = true},
+             {.name = "drop",
+              .help = "Leaves out files in which some field has one of these values",
+              .optional = true},
              {.name = "split",
               .kind = OptionKind::text,
               .help = "All files, or one side of a split by name that no seed changes",
@@ -124,7 +175,9 @@ class FilesNode : public Source {
         files_(request_),
         order_(setup.random.at("order")),
         shuffle_(setup.options.flag("shuffle")),
-        max_bad_share_(setup.options.number("max_bad_share")) {}
+        max_bad_share_(setup.options.number("max_bad_share")) {
+    for (const std::string& warning : files_.warnings()) setup.session.warn(warning);
+  }
 
   [[nodiscard]] std::int64_t size() const override { return files_.size(); }
   [[nodiscard]] double bad_share_limit() const override { return max_bad_share_; }
@@ -149,7 +202,10 @@ class FilesNode : public Source {
     call.out("name", files_.name(file));
     if (request_.unique_names) call.out("unique_name", files_.unique_name(file));
     const std::vector<Literal> fields = files_.fields(file);
-    for (std::size_t i = 0; i < fields.size(); ++i) call.out(request_.fields[i], Value(fields[i]));
+    for (std::size_t i = 0; i < fields.size(); ++i) {
+      const std::string& field = request_.fields[i];
+      if (holds(call.output_names(), field)) call.out(field, Value(fields[i]));
+    }
   }
 
  private:
@@ -176,8 +232,15 @@ CollectionRequest files_request(const GraphNode& node) {
   for (const std::string& output : node.outputs) {
     if (output == "unique_name") {
       request.unique_names = true;
-    } else if (output != "path" && output != "name") {
+    } else if (!is_own_output(output)) {
       request.fields.push_back(output);
+    }
+  }
+  if (options.has("pattern")) request.pattern.emplace(options.text("pattern"));
+  for (const std::string_view option : {"keep", "drop"}) {
+    for (const Literal::Entry& rule : entries_of(options.values.find(option))) {
+      request.rules.push_back({rule.key, field_texts(rule.value), option == "keep"});
+      if (!holds(request.fields, rule.key)) request.fields.push_back(rule.key);
     }
   }
   return request;

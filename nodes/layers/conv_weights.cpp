@@ -19,6 +19,7 @@ ConvWeights::ConvWeights(const Scope& scope, at::IntArrayRef shape, std::int64_t
   } else {
     direction_ = scope.parameter("weight", drawn * (length / drawn_length));
   }
+  if (!settings.bias) return;
   bias_ = scope.parameter(
       "bias", settings.initial_gain ? at::zeros({out_channels})
                                     : scope.random("bias").uniform({out_channels}, -bound, bound));

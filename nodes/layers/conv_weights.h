@@ -13,6 +13,7 @@ struct ConvWeightSettings {
   /// Starts each index of the first axis at this length, and the bias at zero. Without it both
   /// start as in PyTorch, uniform within 1 / sqrt(fan-in).
   std::optional<double> initial_gain = {};
+  bool bias = true;
 };
 
 /// The weight and bias of a convolution of any kind.
@@ -27,7 +28,7 @@ class ConvWeights {
  private:
   Tensor direction_;
   Tensor gain_;  ///< Undefined without weight norm.
-  Tensor bias_;
+  Tensor bias_;  ///< Undefined without a bias.
 };
 
 }  // namespace flowrun

@@ -1,0 +1,96 @@
+#include <ATen/ATen.h>
+#include <fmt/format.h>
+
+#include "runtime/registry.h"
+
+namespace flowrun {
+namespace {
+
+std::vector<PortSpec> class_score_inputs(Gradient at_logits) {
+  return {{.name = "logits",
+           .help = "[batch, classes], or [batch, classes, ...] to classify each frame",
+           .gradient = at_logits},
+          {.name = "target",
+           .help = "The true classes, from 0: [batch], or [batch, ...]",
+           .gradient = Gradient::stops}};
+}
+
+/// The input `target` as integers that fit the logits. Throws InputError.
+Tensor class_targets(const Call& call, const Tensor& logits) {
+  const Value& wired = call.in("target");
+  if (!wired.is_tensor()) {
+    throw InputError("the target must be a batch of numbers; `class_index` numbers text labels");
+  }
+  const Tensor target = wired.tensor();
+  if (logits.dim() < 2 || logits.select(1, 0).sizes() != target.sizes()) {
+    throw InputError("the target must have the shape of the logits without axis 1, the classes");
+  }
+  Tensor classes = target.to(at::kLong);
+  // Out of range, ATen would leave out -100 in silence, and abort on a GPU.
+  const Tensor is_bad = (classes != target) | (classes < 0) | (classes >= logits.size(1));
+  if (is_bad.any().item<bool>()) {
+    throw InputError(fmt::format("a target is {}, but the logits have the classes 0 to {}",
+                                 target.masked_select(is_bad)[0].item<double>(),
+                                 logits.size(1) - 1));
+  }
+  return classes;
+}
+
+class CrossEntropyNode : public Node {
+ public:
+  static NodeSpec spec() {
+    return {.type = "cross_entropy",
+            .help = "The mean negative log-probability that logits give the true classes",
+            .inputs = class_score_inputs(Gradient::passes),
+            .outputs = {{"loss", "One number"}},
+            .options = {{"smoothing", OptionKind::number,
+                         "The share of each target that is spread over all classes", 0.0,
+                         between(0, 1)}},
+            .placement = Placement::step};
+  }
+
+  explicit CrossEntropyNode(const NodeSetup& setup)
+      : smoothing_(setup.options.number("smoothing")) {}
+
+  void run(Call& call) override {
+    const Tensor logits = call.in("logits").tensor();
+    call.out("loss", at::cross_entropy_loss(logits, class_targets(call, logits), /*weight=*/{},
+                                            at::Reduction::Mean, /*ignore_index=*/-1, smoothing_));
+  }
+
+ private:
+  double smoothing_;
+};
+
+class AccuracyNode : public Node {
+ public:
+  static NodeSpec spec() {
+    return {.type = "accuracy",
+            .help = "Whether each item's true class has the highest logit; `mean` gives the share",
+            .inputs = class_score_inputs(Gradient::stops),
+            .outputs = {{"value", "1 or 0 for each target; a tie or a NaN counts as wrong"},
+                        {"predicted", "The class with the highest logit"}},
+            .options = {{"top", OptionKind::integer,
+                         "Counts as right a true class among this many highest", 1, at_least(1)}},
+            .placement = Placement::step};
+  }
+
+  explicit AccuracyNode(const NodeSetup& setup) : top_(setup.options.integer("top")) {}
+
+  void run(Call& call) override {
+    const Tensor logits = call.in("logits").tensor().detach();
+    const Tensor of_true_class = logits.gather(1, class_targets(call, logits).unsqueeze(1));
+    const Tensor beaten = (logits < of_true_class).sum(1);
+    call.out("value", (beaten >= logits.size(1) - top_).to(at::kFloat));
+    call.out("predicted", logits.argmax(1));
+  }
+
+ private:
+  std::int64_t top_;
+};
+
+const Register<CrossEntropyNode> cross_entropy_type;
+const Register<AccuracyNode> accuracy_type;
+
+}  // namespace
+}  // namespace flowrun

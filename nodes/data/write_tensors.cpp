@@ -1,0 +1,109 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "nodes/audio/items.h"
+#include "nodes/data/npy.h"
+#include "nodes/data/output_folder.h"
+#include "runtime/registry.h"
+#include "runtime/safetensors.h"
+#include "runtime/session.h"
+
+namespace flowrun {
+namespace {
+
+struct TensorsToWrite {
+  std::string name;
+  TensorMap by_wire = {};
+};
+
+/// A wire's tensor for each item. Only audio knows its padding, and loses it.
+std::vector<Tensor> split_into_items(const Value& value, bool batched) {
+  const Tensor whole = value.tensor();
+  if (value.is_audio() && whole.dim() == (batched ? 3 : 2)) return valid_items(value);
+  if (!batched) return {whole};
+  return whole.dim() > 0 ? whole.unbind(0) : std::vector<Tensor>();
+}
+
+void write_item_tensors(OutputFolder& output, const TensorsToWrite& item, bool as_npy) {
+  if (!as_npy) {
+    output.write(item.name, "", encode_safetensors(item.by_wire));
+    return;
+  }
+  for (const auto& [wire, tensor] : item.by_wire) {
+    output.write(item.name, item.by_wire.size() > 1 ? "-" + wire : "", encode_npy(tensor));
+  }
+}
+
+class WriteTensorsNode : public Node {
+ public:
+  static NodeSpec spec() {
+    return {.type = "write_tensors",
+            .help = "Writes each item's tensors into a folder, as .npy or .safetensors files.",
+            .inputs = {{.name = "name",
+                        .help = "Each item's relative file name; the extension is replaced"}},
+            .any_inputs = PortSpec{.name = "tensor",
+                                   .help = "One item, or below `batch` the items along axis 0",
+                                   .gradient = Gradient::stops},
+            .options = {{"folder", OptionKind::path, "Where the files go"},
+                        {.name = "format",
+                         .kind = OptionKind::text,
+                         .help = "npy gives a file for each wire, and safetensors one for all",
+                         .fallback = "npy",
+                         .choices = {"npy", "safetensors"}}},
+            .writes = true,
+            .observes = true,
+            .check = check};
+  }
+
+  explicit WriteTensorsNode(const NodeSetup& setup)
+      : session_(&setup.session),
+        as_npy_(setup.options.text("format") == "npy"),
+        output_(std::make_shared<OutputFolder>(setup.options.text("folder"),
+                                               setup.options.text("format"), setup.flow)) {
+    session_->suggest_folder(output_->path());
+  }
+
+  void run(Call& call) override {
+    const Value& names = call.in("name");
+    std::vector<TensorsToWrite> items;
+    for (const Value& name : names.is_list() ? names.list() : Value::List{names}) {
+      items.push_back({name.text()});
+    }
+    for (const auto& [wire, value] : call.inputs()) {
+      if (wire == "name") continue;
+      const std::vector<Tensor> tensors = split_into_items(value, names.is_list());
+      if (tensors.size() != items.size()) {
+        throw InputError(fmt::format("'{}' is {}, but its first axis must hold the {} named items",
+                                     wire, value.describe(), items.size()));
+      }
+      for (std::size_t i = 0; i < items.size(); ++i) {
+        items[i].by_wire[wire] = tensors[i].detach().cpu();
+      }
+    }
+    session_->note_output(output_->path());
+    call.write([output = output_, as_npy = as_npy_, items = std::move(items)] {
+      for (const TensorsToWrite& item : items) write_item_tensors(*output, item, as_npy);
+    });
+  }
+
+ private:
+  static void check(const Options& options, const std::vector<std::string>& wires,
+                    const Complain& complain) {
+    if (std::ranges::count(wires, "name") == std::ssize(wires)) {
+      complain("", "it has no tensor to write", R"(add in.<name> = "<node>")");
+    }
+    if (options.text("folder").empty()) {
+      complain("folder", "the folder is empty text", "name a folder");
+    }
+  }
+
+  Session* session_;
+  bool as_npy_;
+  std::shared_ptr<OutputFolder> output_;
+};
+
+const Register<WriteTensorsNode> write_tensors_type;
+
+}  // namespace
+}  // namespace flowrun

@@ -1,0 +1,46 @@
+#include "nodes/models/layers/layer.h"
+
+#include <fmt/format.h>
+
+namespace flowrun {
+namespace {
+
+constexpr Range layer_width_range = between(1, 1'000'000);
+
+}  // namespace
+
+OptionSpec in_option() {
+  return {"in", OptionKind::integer, "The channels or features that it takes", {},
+          layer_width_range};
+}
+
+OptionSpec out_option() {
+  return {"out", OptionKind::integer, "The channels or features that it gives", {},
+          layer_width_range};
+}
+
+OptionSpec window_option(std::string name, std::string help, std::int64_t axes, Literal fallback,
+                         double least) {
+  return {std::move(name), axes == 1 ? OptionKind::integer : OptionKind::integers, std::move(help),
+          std::move(fallback), between(least, 65536)};
+}
+
+std::vector<std::int64_t> window_sizes(const Options& options, const std::string& name) {
+  if (options.literal(name).is<Literal::List>()) return options.integers(name);
+  return {options.integer(name)};
+}
+
+void expect_window_axes(const Tensor& input, std::int64_t axes) {
+  if (input.dim() == axes + 2) return;
+  throw InputError(axes == 1 ? "it needs [batch, channels, frames]"
+                             : "it needs [batch, channels, height, width]");
+}
+
+void expect_width(const Tensor& input, std::int64_t axis, std::int64_t width) {
+  if (input.dim() < 2) throw InputError("it needs a batch axis and at least one more");
+  if (input.size(axis) == width) return;
+  throw InputError(fmt::format("it has in = {}, but {} has size {}", width,
+                               axis == 1 ? "axis 1" : "the last axis", input.size(axis)));
+}
+
+}  // namespace flowrun

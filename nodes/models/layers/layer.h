@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "core/spec.h"
+#include "runtime/model.h"
+
+namespace flowrun {
+
+/// Throws InputError for an input that does not fit.
+using StockLayer = std::function<Tensor(const Tensor& input, const MethodCall& call)>;
+
+/// A kind of layer that a `layers` model may list.
+struct LayerType {
+  std::string name;
+  /// Where `in` is left out, it is the `out` or `in` of the nearest layer above that has one.
+  std::vector<OptionSpec> options;
+  std::function<StockLayer(const Options& options, const Scope& scope)> build;
+  std::function<void(const Options& options, const Complain& complain)> check = {};
+  bool hides_width = false;  ///< The next layer's `in` depends on the data.
+};
+
+std::vector<LayerType> weighted_layer_types();
+std::vector<LayerType> norm_layer_types();
+std::vector<LayerType> weightless_layer_types();
+
+OptionSpec in_option();
+OptionSpec out_option();
+
+/// An option with a value for each of a window's 1 or 2 axes. One number may stand for both.
+OptionSpec window_option(std::string name, std::string help, std::int64_t axes, Literal fallback,
+                         double least = 1);
+/// Such an option's values.
+std::vector<std::int64_t> window_sizes(const Options& options, const std::string& name);
+
+/// Throws InputError unless the input is [batch, channels] followed by that many axes.
+void expect_window_axes(const Tensor& input, std::int64_t axes);
+/// Throws InputError unless the input has that axis, and `in` is its size.
+void expect_width(const Tensor& input, std::int64_t axis, std::int64_t width);
+
+}  // namespace flowrun

@@ -1,0 +1,162 @@
+#include "nodes/models/layers/layer_list.h"
+
+#include <fmt/format.h>
+
+#include <optional>
+
+#include "core/check/values.h"
+#include "core/read/table.h"
+#include "core/text.h"
+
+namespace flowrun {
+namespace {
+
+/// Reads layers in order, and follows the width that each hands to the next.
+class LayerReader {
+ public:
+  explicit LayerReader(const Complain& complain) : complain_(&complain) {}
+
+  std::optional<DeclaredLayer> read(const Literal& table, std::size_t index) {
+    index_ = index;
+    sound_ = true;
+    type_ = nullptr;
+    type_ = read_type(table);
+    if (type_ == nullptr) {
+      width_ = Width::in_doubt;
+      return std::nullopt;
+    }
+    const std::vector<std::string> misspelt = check_layer_keys(table);
+    Options options;
+    for (const OptionSpec& spec : type_->options) {
+      const Literal value = holds(misspelt, spec.name) ? Literal() : read_value(table, spec);
+      if (!value.is<Literal::None>()) slot(options.values, spec.name) = value;
+    }
+    pass_on_width(options);
+    if (sound_ && type_->check) type_->check(options, std::bind_front(&LayerReader::refuse, this));
+    if (!sound_) return std::nullopt;
+    return DeclaredLayer{type_, std::move(options)};
+  }
+
+ private:
+  /// `in_doubt` follows a mistake, and spares the layers below a message of their own.
+  enum class Width { unknown, in_doubt, known };
+
+  void refuse(const std::string& key, const std::string& message, const std::string& fix) {
+    sound_ = false;
+    (*complain_)(
+        fmt::format("layers.{}{}", index_, key.empty() ? "" : "." + key),
+        fmt::format("layer {}{}: {}", index_, type_ ? " (" + type_->name + ")" : "", message), fix);
+  }
+
+  const LayerType* read_type(const Literal& table) {
+    const std::vector<std::string> names = names_of(layer_types());
+    const Literal* name = table.find("type");
+    if (name == nullptr || !name->is<std::string>()) {
+      refuse("", table.brief() + " is no table with a type",
+             R"(write { type = "..." } with one of: )" + listed(names));
+      return nullptr;
+    }
+    const int index = index_of(layer_types(), name->as<std::string>());
+    if (index >= 0) return &layer_types()[index];
+    refuse("type", "there is no layer type " + in_quotes(name->as<std::string>()),
+           suggestion(name->as<std::string>(), names));
+    return nullptr;
+  }
+
+  /// Returns the options that unknown keys were probably meant to be.
+  std::vector<std::string> check_layer_keys(const Literal& table) {
+    const std::vector<std::string> names = names_of(type_->options);
+    std::vector<std::string> meant;
+    for (const std::string& key : keys_of(&table)) {
+      if (key == "type" || holds(names, key)) continue;
+      // PyTorch's longer names, such as kernel_size and in_channels, start with ours.
+      const std::string start = key.substr(0, key.find('_'));
+      meant.push_back(holds(names, start) ? start : closest(key, names));
+      refuse(key, "there is no option " + in_quotes(key),
+             names.empty() ? "remove it"
+                           : suggestion(meant.back().empty() ? key : meant.back(), names));
+    }
+    return meant;
+  }
+
+  /// None if the option has no sound value.
+  Literal read_value(const Literal& table, const OptionSpec& spec) {
+    const Literal* written = table.find(spec.name);
+    if (written == nullptr && spec.name == "in") return inherited_width();
+    Literal value = written != nullptr ? *written : spec.fallback;
+    if (value.is<Literal::None>()) {
+      if (!spec.optional) {
+        refuse("", fmt::format("it needs the option '{}'", spec.name),
+               fmt::format("add {} = ... ({})", spec.name, spec.help));
+      }
+      return {};
+    }
+    const bool is_pair = spec.kind == OptionKind::integers;
+    if (is_pair && value.is_number()) value = Literal::List{value, value};
+    if (is_pair && !(value.is<Literal::List>() && value.as<Literal::List>().size() == 2)) {
+      refuse(spec.name, fmt::format("{} must be two integers, not {}", spec.name, value.brief()),
+             "write them as in [1, 2]");
+      return {};
+    }
+    Report report;
+    const std::optional<Literal> checked = checked_value(value, spec, report);
+    for (const Diagnostic& mistake : report.sorted()) refuse(spec.name, mistake.message, mistake.fix);
+    return checked.value_or(Literal());
+  }
+
+  Literal inherited_width() {
+    if (width_ == Width::known) return known_width_;
+    sound_ = false;
+    if (width_ == Width::unknown) {
+      refuse("", "it needs the option 'in', which the layers above do not settle",
+             "add in = ...; if that is wrong, the first step tells the right size");
+    }
+    return {};
+  }
+
+  void pass_on_width(const Options& options) {
+    if (type_->hides_width) width_ = Width::unknown;
+    const char* const name = index_of(type_->options, "out") >= 0 ? "out" : "in";
+    if (index_of(type_->options, name) < 0) return;
+    width_ = options.has(name) ? Width::known : Width::in_doubt;
+    if (options.has(name)) known_width_ = options.integer(name);
+  }
+
+  const Complain* complain_;
+  Width width_ = Width::unknown;
+  std::int64_t known_width_ = 0;
+  // Of the layer that is being read.
+  std::size_t index_ = 0;
+  const LayerType* type_ = nullptr;
+  bool sound_ = true;
+};
+
+}  // namespace
+
+const std::vector<LayerType>& layer_types() {
+  static const std::vector<LayerType> types = [] {
+    std::vector<LayerType> all;
+    for (const auto& some : {weighted_layer_types(), norm_layer_types(), weightless_layer_types()}) {
+      all.insert(all.end(), some.begin(), some.end());
+    }
+    return all;
+  }();
+  return types;
+}
+
+std::vector<DeclaredLayer> read_layers(const Literal& list, const Complain& complain) {
+  if (!list.is<Literal::List>() || list.as<Literal::List>().empty()) {
+    complain("layers", "layers must be a list of tables, not " + list.brief(),
+             R"(write, for example, layers = [{ type = "linear", in = 8, out = 2 }])");
+    return {};
+  }
+  std::vector<DeclaredLayer> layers;
+  LayerReader reader(complain);
+  std::size_t index = 0;
+  for (const Literal& table : list.as<Literal::List>()) {
+    if (auto layer = reader.read(table, index++)) layers.push_back(std::move(*layer));
+  }
+  return layers;
+}
+
+}  // namespace flowrun

@@ -1,0 +1,128 @@
+#include <ATen/ATen.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "nodes/models/layers/layer.h"
+
+namespace flowrun {
+namespace {
+
+/// A layer that is a function of its input and options alone.
+LayerType function_layer(std::string name, std::vector<OptionSpec> declared,
+                         const std::function<Tensor(const Tensor&, const Options&)>& function) {
+  return {std::move(name), std::move(declared),
+          [function](const Options& options, const Scope& /*scope*/) -> StockLayer {
+            return [function, options](const Tensor& input, const MethodCall& /*call*/) {
+              return function(input, options);
+            };
+          }};
+}
+
+LayerType function_layer(std::string name, Tensor (*function)(const Tensor&)) {
+  return function_layer(std::move(name), {},
+                        [function](const Tensor& x, const Options&) { return function(x); });
+}
+
+LayerType hiding_width(LayerType type) {
+  type.hides_width = true;
+  return type;
+}
+
+void check_pool(const Options& options, const Complain& complain) {
+  const auto fits = [](std::int64_t padding, std::int64_t kernel) { return padding <= kernel / 2; };
+  if (std::ranges::equal(window_sizes(options, "padding"), window_sizes(options, "kernel"), fits)) {
+    return;
+  }
+  complain("padding",
+           fmt::format("padding = {} is more than half of kernel = {}",
+                       options.literal("padding").str(), options.literal("kernel").str()),
+           "lower it");
+}
+
+using PoolFunction = Tensor (*)(const Tensor& input, at::IntArrayRef kernel, at::IntArrayRef stride,
+                                at::IntArrayRef padding);
+
+LayerType pool_layer(std::string name, std::int64_t axes, PoolFunction pool) {
+  OptionSpec stride = window_option("stride", "The step; `kernel` when left out", axes, {});
+  stride.optional = true;
+  LayerType type =
+      function_layer(std::move(name),
+                     {window_option("kernel", "The size of its windows", axes, {}), stride,
+                      window_option("padding", "Added at each end", axes, 0, /*least=*/0)},
+                     [axes, pool](const Tensor& input, const Options& options) {
+                       expect_window_axes(input, axes);
+                       return pool(input, window_sizes(options, "kernel"),
+                                   window_sizes(options, options.has("stride") ? "stride" : "kernel"),
+                                   window_sizes(options, "padding"));
+                     });
+  type.check = check_pool;
+  return type;
+}
+
+/// [batch, channels, all other axes as one]
+Tensor channel_rows(const Tensor& input) {
+  if (input.dim() < 3) throw InputError("it needs [batch, channels] and at least one more axis");
+  return input.flatten(2);
+}
+
+StockLayer build_dropout(const Options& options, const Scope& /*scope*/) {
+  return [p = options.number("p")](const Tensor& input, const MethodCall& call) {
+    if (!call.training || p == 0) return input;
+    const Tensor kept = call.random.uniform(input.sizes(), 0, 1) >= p;
+    return input * (kept.to(input.options()) / (1 - p));
+  };
+}
+
+void check_dropout(const Options& options, const Complain& complain) {
+  if (options.number("p") == 1) complain("p", "p = 1 drops everything", "take less, such as 0.5");
+}
+
+OptionSpec axis_option(std::string name, OptionKind kind, std::string help, Literal fallback) {
+  return {std::move(name), kind, std::move(help), std::move(fallback), between(-8, 8)};
+}
+
+}  // namespace
+
+std::vector<LayerType> weightless_layer_types() {
+  using X = const Tensor&;
+  using With = const Options&;
+  using Sizes = at::IntArrayRef;
+  return {
+      function_layer("relu", [](X x) { return at::relu(x); }),
+      function_layer("leaky_relu",
+                     {{"slope", OptionKind::number, "Below zero", 0.01, between(0, 1)}},
+                     [](X x, With options) { return at::leaky_relu(x, options.number("slope")); }),
+      function_layer("elu", [](X x) { return at::elu(x); }),
+      function_layer("gelu", [](X x) { return at::gelu(x); }),
+      function_layer("silu", [](X x) { return at::silu(x); }),
+      function_layer("tanh", [](X x) { return at::tanh(x); }),
+      function_layer("sigmoid", [](X x) { return at::sigmoid(x); }),
+      function_layer("softmax",
+                     {axis_option("axis", OptionKind::integer, "The axis that sums to 1", 1)},
+                     [](X x, With options) { return at::softmax(x, options.integer("axis")); }),
+      pool_layer("max_pool1d", 1,
+                 [](X x, Sizes k, Sizes s, Sizes p) { return at::max_pool1d(x, k, s, p); }),
+      pool_layer("max_pool2d", 2,
+                 [](X x, Sizes k, Sizes s, Sizes p) { return at::max_pool2d(x, k, s, p); }),
+      pool_layer("avg_pool1d", 1,
+                 [](X x, Sizes k, Sizes s, Sizes p) { return at::avg_pool1d(x, k, s, p); }),
+      pool_layer("avg_pool2d", 2,
+                 [](X x, Sizes k, Sizes s, Sizes p) { return at::avg_pool2d(x, k, s, p); }),
+      function_layer("global_max_pool", [](X x) { return std::get<0>(channel_rows(x).max(2)); }),
+      function_layer("global_avg_pool", [](X x) { return channel_rows(x).mean(2); }),
+      {"dropout",
+       {{"p", OptionKind::number, "The share that training sets to zero", 0.5, between(0, 1)}},
+       build_dropout,
+       check_dropout},
+      hiding_width(function_layer("flatten", [](X x) { return x.flatten(1); })),
+      function_layer(
+          "transpose",
+          {axis_option("axes", OptionKind::integers, "The two to swap", Literal::List{1, 2})},
+          [](X x, With options) {
+            const std::vector<std::int64_t> axes = options.integers("axes");
+            return x.transpose(axes[0], axes[1]);
+          })};
+}
+
+}  // namespace flowrun
