@@ -29,13 +29,14 @@ void check_classes(const Options& options, const std::vector<std::string>& /*wir
 class ClassIndexNode : public Node {
  public:
   static NodeSpec spec() {
-    return {.type = "class_index",
-            .help = "Numbers an item's label by its place in a list. Any other label is a bad file.",
-            .inputs = {{"label", "Text or a number, such as a field of `files`"}},
-            .outputs = {{"index", "From 0"}},
-            .options = {{.name = "classes", .help = "The labels, in the order of the logits"}},
-            .placement = Placement::data,
-            .check = check_classes};
+    return {
+        .type = "class_index",
+        .help = "Numbers an item's label by its place in a list. Any other label is a bad file.",
+        .inputs = {{"label", "Text or a number, such as a field of `files`"}},
+        .outputs = {{"index", "From 0"}},
+        .options = {{.name = "classes", .help = "The labels, in the order of the logits"}},
+        .placement = Placement::data,
+        .check = check_classes};
   }
 
   explicit ClassIndexNode(const NodeSetup& setup)

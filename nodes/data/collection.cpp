@@ -25,7 +25,8 @@ std::uint64_t hash_text(std::string_view text) { return XXH3_64bits(text.data(),
 
 /// The held-out files are those whose names hash lowest, so adding files changes few of them. This
 /// gives the highest such hash, or nothing if there are not two names.
-std::optional<std::uint64_t> held_out_bound(const FileTable& files, const std::vector<std::uint32_t>& rows, double share) {
+std::optional<std::uint64_t> held_out_bound(const FileTable& files,
+                                            const std::vector<std::uint32_t>& rows, double share) {
   std::vector<std::uint64_t> hashes;
   hashes.reserve(rows.size());
   for (std::size_t i = 0; i < rows.size(); ++i) {
@@ -109,7 +110,8 @@ void Collection::apply_rules(const CollectionRequest& request) {
         return !passes;
       } catch (const BadItem& bad) {
         // It stays, to be named as a bad file when its turn comes.
-        why_not_judged = fmt::format("{}: {}", in_quotes(part.listing->files.name(row)), bad.what());
+        why_not_judged =
+            fmt::format("{}: {}", in_quotes(part.listing->files.name(row)), bad.what());
         return false;
       }
     });

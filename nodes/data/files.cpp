@@ -76,9 +76,11 @@ void check_name_pattern(const std::string& text, const Complain& complain) {
 }
 
 void check_field_rules(const std::string& option, const Literal& rules, const Complain& complain) {
-  const std::string fix = fmt::format(R"(write it as in {} = {{ speaker = ["ann", "bo"] }})", option);
+  const std::string fix =
+      fmt::format(R"(write it as in {} = {{ speaker = ["ann", "bo"] }})", option);
   if (!rules.is<Literal::Table>()) {
-    complain(option, fmt::format("{} must be a table of fields, not {}", option, rules.brief()), fix);
+    complain(option, fmt::format("{} must be a table of fields, not {}", option, rules.brief()),
+             fix);
   }
   for (const Literal::Entry& rule : entries_of(&rules)) {
     if (is_own_output(rule.key)) {
@@ -86,7 +88,8 @@ void check_field_rules(const std::string& option, const Literal& rules, const Co
                "take fields from the name with `pattern`, or give a glob as the path");
     } else if (field_texts(rule.value).empty()) {
       complain(option + "." + rule.key,
-               fmt::format("{} gives no values for {}", rule.value.brief(), in_quotes(rule.key)), fix);
+               fmt::format("{} gives no values for {}", rule.value.brief(), in_quotes(rule.key)),
+               fix);
     }
   }
 }
@@ -133,10 +136,12 @@ class FilesNode : public Source {
               .fallback = true},
              {.name = "pattern",
               .kind = OptionKind::text,
-              .help = R"(Takes fields from each name, as in "{digit}_{speaker}_*.wav" or "{label}/*")",
+              .help =
+                  R"(Takes fields from each name, as in "{digit}_{speaker}_*.wav" or "{label}/*")",
               .optional = true},
              {.name = "keep",
-              .help = "Takes only files whose fields all have one of these values: { index = [0, 1] }",
+              .help =
+                  "Takes only files whose fields all have one of these values: { index = [0, 1] }",
               .optional = true},
              {.name = "drop",
               .help = "Leaves out files in which some field has one of these values",

@@ -56,7 +56,8 @@ std::string encode_npy(const Tensor& tensor) {
       tensor.scalar_type() == at::kBFloat16 ? at::kFloat : tensor.scalar_type();
   const Tensor plain = tensor.detach().to(at::kCPU, type).resolve_conj().resolve_neg().contiguous();
   std::string bytes = npy_header(type, plain.sizes(), /*fortran_order=*/false);
-  if (plain.numel() > 0) bytes.append(static_cast<const char*>(plain.const_data_ptr()), plain.nbytes());
+  if (plain.numel() > 0)
+    bytes.append(static_cast<const char*>(plain.const_data_ptr()), plain.nbytes());
   return bytes;
 }
 

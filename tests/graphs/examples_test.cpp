@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <numbers>
+#include <set>
 
 #include "core/load.h"
 #include "nodes/data/npy.h"
@@ -52,9 +53,11 @@ class Example : public testing::Test {
 
 TEST_F(Example, EachLoadsCleanlyWithEachOfItsPresets) {
   const Catalog& catalog = Registry::instance().catalog;
-  for (const char* name : {"two_critics", "denoise", "new_loss", "accumulate", "features", "digits"}) {
+  for (const char* name :
+       {"two_critics", "denoise", "new_loss", "accumulate", "features", "digits"}) {
     const auto file = shipped_graph(fmt::format("examples/{}.toml", name));
-    EXPECT_THAT(read_file(file), HasSubstr(fmt::format("#   flowrun graphs/examples/{}.toml", name)));
+    EXPECT_THAT(read_file(file),
+                HasSubstr(fmt::format("#   flowrun graphs/examples/{}.toml", name)));
     std::vector<std::string> presets = load_graph({file}, catalog).graph.presets;
     presets.emplace_back();
     for (const std::string& preset : presets) {
@@ -76,7 +79,8 @@ TEST_F(Example, EachThatTrainsStartsWithoutArgumentsAndSaysOnWhat) {
 
 TEST_F(Example, TheSecondCriticIsTrainedAndTeachesTheCodec) {
   const auto one_step = [&](const std::string& out, const std::string& change) {
-    run("two_critics", {{"steps=1", "warmup=0", "validate=false", "d_chance=1", change}, "tiny"}, out);
+    run("two_critics", {{"steps=1", "warmup=0", "validate=false", "d_chance=1", change}, "tiny"},
+        out);
   };
   one_step("run", "d_chance=1");
   EXPECT_GT(last_metric("train/fine_critic"), 0);
@@ -105,8 +109,8 @@ TEST_F(Example, TheDenoiserHearsNoiseAndIsJudgedByCleanAudio) {
   EXPECT_TRUE(first(quiet, "clean").equal(first(noisy, "clean")));
   EXPECT_FALSE(first(quiet, "fake").equal(first(noisy, "fake")));
 
-  const nlohmann::json at_5_db = read_metrics(folder / "5").front();
-  const nlohmann::json at_60_db = read_metrics(folder / "60").front();
+  const nlohmann::json at_5_db = read_metrics(folder / "5").back();
+  const nlohmann::json at_60_db = read_metrics(folder / "60").back();
   EXPECT_GT(at_5_db.at("valid/noisy_distance"), at_60_db.at("valid/noisy_distance"));
   EXPECT_NE(at_5_db.at("valid/mel_distance"), at_60_db.at("valid/mel_distance"));
   EXPECT_TRUE(exists(folder / "5/audio/step-00000001/0-noisy.wav"));
@@ -134,7 +138,8 @@ TEST_F(Example, AccumulationUpdatesBothSidesAfterTheSameWholeGroupsOfBatches) {
   EXPECT_THAT(always.numbers("d"), ElementsAre(0, 0, 0, 0, 0, 1, 1, 1, 2));
 
   const std::vector<double> d =
-      run("accumulate", {{"steps=24", "accumulate=2", "d_chance=0.5", "validate=false", counts}, "tiny"},
+      run("accumulate",
+          {{"steps=24", "accumulate=2", "d_chance=0.5", "validate=false", counts}, "tiny"},
           "sometimes")
           .numbers("d");
   ASSERT_EQ(d.size(), 24);
@@ -179,12 +184,13 @@ TEST_F(Example, TheClassifierLearnsFromNamesAndNeverTrainsOnTheTestSplit) {
     }
   }
   std::set<std::string> trained_on;
-  const Outcome outcome = run(
-      "digits", {.overrides = {"data=" + (folder / "data").string(), "steps=150", probe("n = 'step'")},
-                 .preset = "tiny",
-                 .on_probe = [&](Call& call) {
-                   trained_on.insert(call.frame().sources.begin(), call.frame().sources.end());
-                 }});
+  const Outcome outcome =
+      run("digits",
+          {.overrides = {"data=" + (folder / "data").string(), "steps=150", probe("n = 'step'")},
+           .preset = "tiny",
+           .on_probe = [&](Call& call) {
+             trained_on.insert(call.frame().sources.begin(), call.frame().sources.end());
+           }});
   EXPECT_THAT(outcome.out, HasSubstr("Flow test: 50 items"));
   EXPECT_EQ(trained_on.size(), 38);  // Two more validate.
   EXPECT_THAT(trained_on, testing::Each(testing::ContainsRegex("_[5-8].wav$")));

@@ -10,13 +10,13 @@ constexpr Range layer_width_range = between(1, 1'000'000);
 }  // namespace
 
 OptionSpec in_option() {
-  return {"in", OptionKind::integer, "The channels or features that it takes", {},
-          layer_width_range};
+  return {
+      "in", OptionKind::integer, "The channels or features that it takes", {}, layer_width_range};
 }
 
 OptionSpec out_option() {
-  return {"out", OptionKind::integer, "The channels or features that it gives", {},
-          layer_width_range};
+  return {
+      "out", OptionKind::integer, "The channels or features that it gives", {}, layer_width_range};
 }
 
 OptionSpec window_option(std::string name, std::string help, std::int64_t axes, Literal fallback,

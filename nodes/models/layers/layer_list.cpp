@@ -100,7 +100,8 @@ class LayerReader {
     }
     Report report;
     const std::optional<Literal> checked = checked_value(value, spec, report);
-    for (const Diagnostic& mistake : report.sorted()) refuse(spec.name, mistake.message, mistake.fix);
+    for (const Diagnostic& mistake : report.sorted())
+      refuse(spec.name, mistake.message, mistake.fix);
     return checked.value_or(Literal());
   }
 
@@ -136,7 +137,8 @@ class LayerReader {
 const std::vector<LayerType>& layer_types() {
   static const std::vector<LayerType> types = [] {
     std::vector<LayerType> all;
-    for (const auto& some : {weighted_layer_types(), norm_layer_types(), weightless_layer_types()}) {
+    for (const auto& some :
+         {weighted_layer_types(), norm_layer_types(), weightless_layer_types()}) {
       all.insert(all.end(), some.begin(), some.end());
     }
     return all;

@@ -31,7 +31,8 @@ class LayersModel : public Model {
       throw InputError(message);
     };
     for (const DeclaredLayer& layer : read_layers(options.literal("layers"), refuse)) {
-      layers_.push_back({layer.type, layer.type->build(layer.options, scope / std::ssize(layers_))});
+      layers_.push_back(
+          {layer.type, layer.type->build(layer.options, scope / std::ssize(layers_))});
     }
   }
 

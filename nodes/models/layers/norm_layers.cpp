@@ -65,8 +65,8 @@ StockLayer build_layer_norm(const Options& options, const Scope& scope) {
 std::vector<LayerType> norm_layer_types() {
   const OptionSpec momentum{"momentum", OptionKind::number,
                             "A batch's share in the running statistics", 0.1, between(0, 1)};
-  const OptionSpec groups{"groups", OptionKind::integer, "Sets of channels to normalize apart", {},
-                          at_least(1)};
+  const OptionSpec groups{
+      "groups", OptionKind::integer, "Sets of channels to normalize apart", {}, at_least(1)};
   return {{"batch_norm", {in_option(), momentum}, build_batch_norm},
           {"group_norm", {in_option(), groups}, build_group_norm, check_group_norm},
           {"layer_norm", {in_option()}, build_layer_norm}};

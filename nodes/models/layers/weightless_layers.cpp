@@ -46,16 +46,16 @@ using PoolFunction = Tensor (*)(const Tensor& input, at::IntArrayRef kernel, at:
 LayerType pool_layer(std::string name, std::int64_t axes, PoolFunction pool) {
   OptionSpec stride = window_option("stride", "The step; `kernel` when left out", axes, {});
   stride.optional = true;
-  LayerType type =
-      function_layer(std::move(name),
-                     {window_option("kernel", "The size of its windows", axes, {}), stride,
-                      window_option("padding", "Added at each end", axes, 0, /*least=*/0)},
-                     [axes, pool](const Tensor& input, const Options& options) {
-                       expect_window_axes(input, axes);
-                       return pool(input, window_sizes(options, "kernel"),
-                                   window_sizes(options, options.has("stride") ? "stride" : "kernel"),
-                                   window_sizes(options, "padding"));
-                     });
+  LayerType type = function_layer(
+      std::move(name),
+      {window_option("kernel", "The size of its windows", axes, {}), stride,
+       window_option("padding", "Added at each end", axes, 0, /*least=*/0)},
+      [axes, pool](const Tensor& input, const Options& options) {
+        expect_window_axes(input, axes);
+        return pool(input, window_sizes(options, "kernel"),
+                    window_sizes(options, options.has("stride") ? "stride" : "kernel"),
+                    window_sizes(options, "padding"));
+      });
   type.check = check_pool;
   return type;
 }

@@ -107,7 +107,8 @@ TEST_F(NamedFiles, KeepAndDropChooseBeforeTheSplitAndTheLimit) {
 }
 
 TEST_F(NamedFiles, RulesAlsoReadColumnsAndSidecars) {
-  const auto manifest = folder.write("data/m.csv", "path,set\n1_ann_00.wav,a\n1_bo_01.wav,b\n2_ann_10.wav,\n");
+  const auto manifest =
+      folder.write("data/m.csv", "path,set\n1_ann_00.wav,a\n1_bo_01.wav,b\n2_ann_10.wav,\n");
   EXPECT_THAT(indices({"f.files.path=" + manifest.string(), "f.files.keep.set=b"}), ElementsAre(1));
   folder.write("data/2_007_02.json", R"({"clean": true})");
   folder.write("data/2_ann_10.json", R"({"clean": false})");
@@ -122,8 +123,9 @@ TEST_F(NamedFiles, ANameThatDoesNotFitIsABadFile) {
 }
 
 TEST_F(NamedFiles, WhatMatchesNoFileIsSaid) {
-  EXPECT_THAT(refusal({"f.files.pattern={speaker}-{index}"}),
-              HasSubstr("no file's name fits the pattern '{speaker}-{index}'; one is '2_ann_10.wav'"));
+  EXPECT_THAT(
+      refusal({"f.files.pattern={speaker}-{index}"}),
+      HasSubstr("no file's name fits the pattern '{speaker}-{index}'; one is '2_ann_10.wav'"));
   EXPECT_THAT(refusal({"f.files.keep.digt=1"}), HasSubstr("gives its field 'digt'"));
   EXPECT_THAT(refusal({"f.files.keep.digit=3"}), HasSubstr("leave no file"));
   EXPECT_THAT(run({"f.files.drop.speaker=['bo', 'anne']"}).err,

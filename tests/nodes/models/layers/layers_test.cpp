@@ -24,7 +24,8 @@ Literal layer_list(const std::string& tables) {
 class Stack : public DirectModel {
  public:
   /// Its parameters are random, so that a norm's ones and zeros hide nothing.
-  explicit Stack(const std::string& tables) : DirectModel("layers", {{"layers", layer_list(tables)}}) {
+  explicit Stack(const std::string& tables)
+      : DirectModel("layers", {{"layers", layer_list(tables)}}) {
     Random random(5);
     for (const Tensor& parameter : model().parameters()) {
       parameter.detach().copy_(random.uniform(parameter.sizes(), -0.5, 0.5));
@@ -49,7 +50,8 @@ std::vector<std::string> layer_mistakes(const std::string& tables) {
 }
 
 TEST(Layers, AConvolutionalClassifierMatchesAtenWithItsGradients) {
-  Stack net(R"({ type = "conv1d", in = 3, out = 8, kernel = 5, stride = 2, padding = 2, bias = false },
+  Stack net(
+      R"({ type = "conv1d", in = 3, out = 8, kernel = 5, stride = 2, padding = 2, bias = false },
                { type = "batch_norm" }, { type = "tanh" },
                { type = "conv1d", out = 6, kernel = 3, dilation = 2 },
                { type = "group_norm", groups = 2 }, { type = "global_max_pool" },
@@ -64,7 +66,8 @@ TEST(Layers, AConvolutionalClassifierMatchesAtenWithItsGradients) {
   const Tensor variance = at::ones({8});
   for (const bool training : {true, false}) {
     Tensor x = at::conv1d(input, net["0.weight"], {}, 2, 2);
-    x = at::batch_norm(x, net["1.weight"], net["1.bias"], mean, variance, training, 0.1, 1e-5, false);
+    x = at::batch_norm(x, net["1.weight"], net["1.bias"], mean, variance, training, 0.1, 1e-5,
+                       false);
     x = at::conv1d(x.tanh(), net["3.weight"], net["3.bias"], 1, at::IntArrayRef{0}, 2);
     x = at::group_norm(x, 2, net["4.weight"], net["4.bias"]).amax(2);
     x = at::linear(x, net["6.weight"], net["6.bias"]);
@@ -79,16 +82,19 @@ TEST(Layers, AConvolutionalClassifierMatchesAtenWithItsGradients) {
 }
 
 TEST(Layers, PlanarAndTransposedConvolutionsMatchAten) {
-  Stack planar(R"({ type = "conv2d", in = 2, out = 5, kernel = [3, 2], stride = [2, 1], padding = 1, dilation = [1, 2] })");
+  Stack planar(
+      R"({ type = "conv2d", in = 2, out = 5, kernel = [3, 2], stride = [2, 1], padding = 1, dilation = [1, 2] })");
   const Tensor image = noise({2, 2, 9, 11});
   EXPECT_MATCHES(planar(image),
                  at::conv2d(image, planar["0.weight"], planar["0.bias"], {2, 1}, {1, 1}, {1, 2}),
                  1e-5);
   EXPECT_THAT(planar["0.weight"].sizes().vec(), ElementsAre(5, 2, 3, 2));
 
-  Stack up(R"({ type = "conv_transpose1d", in = 3, out = 2, kernel = 4, stride = 2, padding = 1 })");
+  Stack up(
+      R"({ type = "conv_transpose1d", in = 3, out = 2, kernel = 4, stride = 2, padding = 1 })");
   const Tensor signal = noise({2, 3, 7});
-  EXPECT_MATCHES(up(signal), at::conv_transpose1d(signal, up["0.weight"], up["0.bias"], 2, 1), 1e-5);
+  EXPECT_MATCHES(up(signal), at::conv_transpose1d(signal, up["0.weight"], up["0.bias"], 2, 1),
+                 1e-5);
 }
 
 TEST(Layers, AnLstmRunsAlongTheLastAxis) {
@@ -121,7 +127,8 @@ TEST(Layers, LayersWithoutWeightsMatchAten) {
   }
   const Tensor image = noise({2, 3, 6, 8});
   const std::map<std::string, Tensor> of_images = {
-      {"'max_pool2d', kernel = [3, 2], padding = [1, 0]", at::max_pool2d(image, {3, 2}, {3, 2}, {1, 0})},
+      {"'max_pool2d', kernel = [3, 2], padding = [1, 0]",
+       at::max_pool2d(image, {3, 2}, {3, 2}, {1, 0})},
       {"'avg_pool2d', kernel = 2, stride = 1", at::avg_pool2d(image, {2, 2}, {1, 1})},
       {"'global_avg_pool'", image.mean({2, 3})},
       {"'global_max_pool'", image.amax({2, 3})}};
@@ -181,7 +188,8 @@ TEST(Layers, EachMistakeIsReportedOnceWithItsPlaceAndAFix) {
 }
 
 TEST(Layers, AnInputThatDoesNotFitNamesTheLayer) {
-  Stack net(R"({ type = "flatten" }, { type = "linear", in = 5, out = 2 }, { type = "batch_norm" })");
+  Stack net(
+      R"({ type = "flatten" }, { type = "linear", in = 5, out = 2 }, { type = "batch_norm" })");
   EXPECT_INPUT_ERROR(net(noise({2, 3, 4})),
                      "layer 1 (linear) failed on a tensor [2, 12]: it has in = 5, but the last "
                      "axis has size 12");
