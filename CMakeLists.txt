@@ -32,10 +32,12 @@ flowrun_sources(flowrun_engine runtime nodes EXCEPT "/runtime/cuda/[^/]+$|[.]sim
 target_link_libraries(flowrun_engine
   PUBLIC flowrun_core flowrun::torch nlohmann_json::nlohmann_json
   PRIVATE TBB::tbb PkgConfig::xxhash PkgConfig::sndfile PkgConfig::samplerate PkgConfig::soxr
-          PkgConfig::codecs PkgConfig::zlib ${CMAKE_DL_LIBS})
+          PkgConfig::codecs PkgConfig::zlib PNG::PNG ${CMAKE_DL_LIBS})
+target_include_directories(flowrun_engine SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 flowrun_precompile_torch(flowrun_engine)
 
 include(tools/cmake/kernels.cmake)
+include(tools/cmake/report_page.cmake)
 include(tools/cmake/cuda.cmake)
 include(tools/cmake/fuzz.cmake)
 

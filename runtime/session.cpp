@@ -18,7 +18,7 @@ Session::Session(const Graph& graph, RunSettings settings, at::Device device)
       device_(device),
       threads_(settings_.threads, settings_.data_threads),
       state_(graph.state),
-      dashboard_(std::make_unique<Dashboard>()),
+      dashboard_(std::make_unique<Dashboard>(*this)),
       background_(settings_.serial) {
   build_models();
   build_optimizers();

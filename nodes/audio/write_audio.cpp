@@ -6,6 +6,7 @@
 #include "nodes/audio/encode.h"
 #include "nodes/audio/items.h"
 #include "nodes/data/output_folder.h"
+#include "nodes/report/show_audio.h"
 #include "runtime/files.h"
 #include "runtime/frame.h"
 #include "runtime/registry.h"
@@ -45,15 +46,17 @@ void prune_step_folders(const std::filesystem::path& newest, std::int64_t keep) 
   for (std::int64_t i = 1; i < std::ssize(folders) - keep; ++i) remove_all(folders[i]);
 }
 
-/// Writes the first few items of each step of the run into the run folder.
+/// Writes the first few items of each step of the run into the run folder, and shows them.
 class SampleWriter {
  public:
-  SampleWriter(const Options& options, AudioEncoding encoding)
+  SampleWriter(const NodeSetup& setup, AudioEncoding encoding)
       : encoding_(std::move(encoding)),
-        items_(options.integer("items")),
-        keep_(options.integer("keep")) {}
+        items_(setup.options.integer("items")),
+        keep_(setup.options.integer("keep")),
+        dashboard_(setup.options.flag("show") ? &setup.session.dashboard() : nullptr),
+        tag_(setup.flow.name + "/" + setup.node.name) {}
 
-  void write(const std::filesystem::path& folder, const std::vector<AudioToWrite>& wires) {
+  void write(std::int64_t step, const std::filesystem::path& folder, const std::vector<AudioToWrite>& wires) {
     // An evaluation sends several batches to one folder.
     if (folder != folder_) written_ = 0;
     folder_ = folder;
@@ -65,6 +68,8 @@ class SampleWriter {
       for (std::int64_t i = 0; i < count; ++i) {
         replace_file(folder / fmt::format("{}-{}.{}", first + i, wire, encoding_.format),
                      encode_audio(items[i], rate, encoding_));
+        if (dashboard_ == nullptr) continue;
+        show_audio(*dashboard_, step, fmt::format("{}/{}/{}", tag_, first + i, wire), items[i], rate);
       }
       written_ = std::max(written_, first + count);
     }
@@ -75,6 +80,8 @@ class SampleWriter {
   AudioEncoding encoding_;
   std::int64_t items_;
   std::int64_t keep_;
+  Dashboard* dashboard_;
+  std::string tag_;
   std::filesystem::path folder_;
   std::int64_t written_ = 0;
 };
@@ -105,6 +112,10 @@ class WriteAudioNode : public Node {
                      .help = "Without `folder`: how many step folders to keep besides the first",
                      .fallback = 10,
                      .range = at_least(1)},
+                    {.name = "show",
+                     .kind = OptionKind::flag,
+                     .help = "Without `folder`: also shows the items in TensorBoard and the report",
+                     .fallback = true},
                     {.name = "format",
                      .kind = OptionKind::text,
                      .help = "The file format",
@@ -123,7 +134,7 @@ class WriteAudioNode : public Node {
   explicit WriteAudioNode(const NodeSetup& setup)
       : session_(&setup.session),
         encoding_{setup.options.text("format"), setup.options.integer("bits")},
-        samples_(std::make_shared<SampleWriter>(setup.options, encoding_)) {
+        samples_(std::make_shared<SampleWriter>(setup, encoding_)) {
     if (setup.options.has("folder")) {
       output_ = std::make_shared<OutputFolder>(setup.options.text("folder"), encoding_.format,
                                                setup.flow);
@@ -145,7 +156,7 @@ class WriteAudioNode : public Node {
     const auto folder =
         session_->folder() / "audio" / fmt::format("step-{:08}", session_->run_step());
     session_->note_output(folder);
-    call.write([samples = samples_, folder, wires] { samples->write(folder, wires); });
+    call.write([samples = samples_, step = session_->run_step(), folder, wires] { samples->write(step, folder, wires); });
   }
 
  private:

@@ -14,6 +14,7 @@
 #include "runtime/store/run_lock.h"
 #include "runtime/store/run_store.h"
 #include "runtime/store/snapshot.h"
+#include "runtime/watch/dashboard.h"
 
 namespace flowrun {
 namespace {
@@ -77,6 +78,7 @@ int train(Session& session, const BuiltFlow& flow) {
   }
   rehearse(session, flow, resumed.value_or(0));
   store.open();
+  session.dashboard().open(flow.declared().name, resumed);
   return StepLoop(session, flow, &store, resumed).run();
 }
 

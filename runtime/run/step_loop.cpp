@@ -8,8 +8,8 @@
 #include "core/text.h"
 #include "runtime/files.h"
 #include "runtime/run/signals.h"
-#include "runtime/run/time_report.h"
 #include "runtime/session.h"
+#include "runtime/watch/dashboard.h"
 
 namespace flowrun {
 
@@ -34,20 +34,23 @@ StepLoop::StepLoop(Session& session, const BuiltFlow& flow, RunStore* store,
     : session_(&session),
       store_(store),
       resumed_(resumed.has_value()),
+      first_step_(resumed.value_or(0)),
       flow_(session, flow, resumed.value_or(0)),
       progress_(session, flow_.steps_done(), flow_.pass().steps) {}
 
 int StepLoop::run() {
-  const std::int64_t first_step = flow_.steps_done();
   session_->profile().begin(/*trace=*/!session_->settings().trace.empty());
   session_->set_run_step(flow_.steps_done());
   if (!resumed_) flow_.start();
   // A resumed run has closed its last step already.
   for (bool last = resumed_ ? must_stop() : close_step(); !last; last = close_step()) take_step();
-  const double seconds = seconds_between(session_->profile().began(), now());
+  const TimedRun run = timed_run();
   session_->background().wait_for_all();
-  report_time(flow_.steps_done() - first_step, seconds);
-  conclude(seconds);
+  report_time(run);
+  const std::optional<std::filesystem::path> report = session_->dashboard().close(
+      status(flow_.ended() ? RunStatus::State::finished : RunStatus::State::paused));
+  conclude(run.seconds);
+  if (report) session_->console().say("Report: " + printable(report->string()));
   return signal_ == 0 ? 0 : 128 + signal_;
 }
 
@@ -88,6 +91,7 @@ bool StepLoop::close_step() {
   if (store_ != nullptr && (last || wish.best || (wish.due && !troubled))) {
     store_->save(flow_.steps_done());
   }
+  if (!last) update_dashboard();
   session_->background().throw_if_failed();
   return last;
 }
@@ -107,13 +111,34 @@ void StepLoop::write_metrics() {
   timed_steps_ = 0;
   step_seconds_ = wait_seconds_ = 0;
   session_->in_background(flow_.pass().flow->name, "(metrics)",
-                          [folder = session_->folder(), step, metrics = std::move(metrics)] {
-                            std::filesystem::create_directories(folder);
-                            append_metrics(folder / metrics_file_name, step, metrics);
+                          [session = session_, step, metrics = std::move(metrics)] {
+                            std::filesystem::create_directories(session->folder());
+                            append_metrics(session->folder() / metrics_file_name, step, metrics);
+                            session->dashboard().show(step, metrics);
                           });
 }
 
-void StepLoop::report_time(std::int64_t steps, double seconds) {
+void StepLoop::update_dashboard() {
+  session_->dashboard().update(status(RunStatus::State::running), [this] {
+    const TimedRun run = timed_run();
+    return run.steps == 0 ? "" : timings_json(session_->profile(), run);
+  });
+}
+
+RunStatus StepLoop::status(RunStatus::State state) const {
+  return {.state = state,
+          .step = flow_.steps_done(),
+          .steps = flow_.pass().steps,
+          .skipped_files = session_->skipped().rows()};
+}
+
+TimedRun StepLoop::timed_run() const {
+  return {flow_.pass().flow, flow_.steps_done() - first_step_,
+          seconds_between(session_->profile().began(), now()),
+          session_->settings().serial ? 0 : session_->threads().data()};
+}
+
+void StepLoop::report_time(const TimedRun& run) {
   const Profile& profile = session_->profile();
   const RunSettings& settings = session_->settings();
   if (!settings.trace.empty()) {
@@ -122,9 +147,7 @@ void StepLoop::report_time(std::int64_t steps, double seconds) {
     if (profile.dropped_events())
       session_->warn("the trace holds only the run's first million events");
   }
-  if (steps == 0) return;
-  const TimedRun run{flow_.pass().flow, steps, seconds,
-                     settings.serial ? 0 : session_->threads().data()};
+  if (run.steps == 0) return;
   if (store_ != nullptr)
     replace_file(session_->folder() / "timings.json", timings_json(profile, run));
   session_->console().say("\n" + time_table(profile, run) + "\n");

@@ -5,7 +5,9 @@
 
 #include "runtime/exec/flow_run.h"
 #include "runtime/run/progress.h"
+#include "runtime/run/time_report.h"
 #include "runtime/store/run_store.h"
+#include "runtime/watch/run_status.h"
 
 namespace flowrun {
 
@@ -26,12 +28,16 @@ class StepLoop {
   bool close_step();
   void write_metrics();
   [[nodiscard]] bool must_stop();
-  void report_time(std::int64_t steps, double seconds);
+  void update_dashboard();
+  [[nodiscard]] RunStatus status(RunStatus::State state) const;
+  [[nodiscard]] TimedRun timed_run() const;
+  void report_time(const TimedRun& run);
   void conclude(double seconds);
 
   Session* session_;
   RunStore* store_;
   bool resumed_;
+  std::int64_t first_step_;
   FlowRun flow_;
   Progress progress_;
   int signal_ = 0;

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -35,4 +36,25 @@ def flowrun(bin_dir):
         assert result.returncode == status, result.stdout + result.stderr
         return result
 
+    return run
+
+
+@pytest.fixture(scope="session")
+def watched(source_dir):
+    """The arguments for a few seconds of training that show one of each kind of thing."""
+    return [source_dir / "tests/interop/watched.toml", "--preset", "tiny", "--threads", "1"]
+
+
+@pytest.fixture(scope="session")
+def killed_run(flowrun, bin_dir, watched, tmp_path_factory):
+    """A run whose checkpoint is of step 10, killed well after it. Copy it before changing it."""
+    run = tmp_path_factory.mktemp("killed") / "run"
+    flowrun(*watched, "--out", run, "--stop-at", 10)
+    never_saving = ["steps=1000000", "save_every=1000000", "train.save.when=false"]
+    command = [bin_dir / "flowrun", *watched, *never_saving, "--out", run]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while '"step": 25' not in (run / "metrics.jsonl").read_text():
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.kill()
     return run

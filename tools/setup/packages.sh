@@ -39,7 +39,8 @@ install_packages() {
 install_build_packages() {
   install_packages g++ cmake ninja-build ccache pkg-config python3-venv libtbb-dev \
     libtomlplusplus-dev libsndfile1-dev libsamplerate0-dev libsoxr-dev libmpg123-dev libcli11-dev \
-    nlohmann-json3-dev libfmt-dev libxxhash-dev zlib1g-dev libvorbis-dev graphviz
+    nlohmann-json3-dev libfmt-dev libxxhash-dev zlib1g-dev libvorbis-dev libpng-dev \
+    libprotozero-dev graphviz
 }
 
 install_test_packages() {

@@ -1,0 +1,129 @@
+"""report.html, opened as a file in headless Chromium."""
+
+import shutil
+import wave
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+MARKUP = '<img src=x onerror="window.injected=1"><!--<script>{{attachments}}&amp;'
+CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
+
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not installed")
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture
+def open_report(browser, tmp_path):
+    """Opens a copy that has no other file beside it. Any error or request fails the test."""
+    page = browser.new_page()
+    report = tmp_path / "alone/report.html"
+    report.parent.mkdir()
+    errors, requests = [], []
+    page.on("console", lambda message: errors.append(message.text))
+    page.on("pageerror", errors.append)
+    page.on("request", lambda request: requests.append(request.url))
+    page.clock.install()
+
+    def open_copy(run):
+        shutil.copy(run / "report.html", report)
+        page.goto(report.as_uri())
+        return page
+
+    yield open_copy
+    page.close()
+    assert errors == []
+    assert {url for url in requests if not url.startswith("data:")} == {report.as_uri()}
+
+
+@pytest.fixture(scope="module")
+def resumed_run(flowrun, watched, killed_run, tmp_path_factory):
+    run = shutil.copytree(killed_run, tmp_path_factory.mktemp("report") / "run", symlinks=True)
+    flowrun(*watched, "--out", run)
+    return run
+
+
+def each(page, selector, function):
+    """What the JavaScript function, which may be async, makes of each element."""
+    return page.locator(selector).evaluate_all(f"all => Promise.all(all.map({function}))")
+
+
+def test_curves_cover_the_whole_of_a_resumed_run(open_report, resumed_run):
+    page = open_report(resumed_run)
+    expect(page.locator("#state")).to_have_text("finished")
+    expect(page.locator("#progress")).to_have_text("step 20 of 20")
+    for scale in ("log", "linear"):
+        page.get_by_role("button", name=scale).click()
+        names = page.locator(".curve b").all_text_contents()
+        points = each(page, ".curve .line", "line => line.points.length")
+        curves = dict(zip(names, points, strict=True))
+        assert (curves["mel"], curves["si_snr"]) == (4, 3)
+        assert min(each(page, ".curve .line", "line => line.getBBox().width")) > 100
+
+
+def test_players_have_a_duration_and_pictures_are_drawn(open_report, resumed_run):
+    page = open_report(resumed_run)
+    for choice, step in (("first", 0), ("newest", 20)):
+        page.locator("#listen").get_by_role("button", name=choice).click()
+        expect(page.locator("#listen h3").first).to_have_text(f"valid/listen/0 · step {step}")
+        assert page.locator("#listen b").all_text_contents() == ["original", "reconstruction"] * 2
+        duration = """player => new Promise(done => {
+            player.onloadedmetadata = player.onerror = () => done(player.duration);
+            player.load();
+        })"""
+        assert each(page, "audio", duration) == pytest.approx([0.1] * 4)
+    height = "async image => (await image.decode(), image.naturalHeight)"
+    assert each(page, "img.spectrogram", height) == [128] * 4
+    assert each(page, "img.picture", height) == [40] * 2
+    assert each(page, ".drawing img", height)[0] > 100
+
+
+def test_each_codebook_has_its_usage(open_report, resumed_run):
+    page = open_report(resumed_run)
+    codebooks = page.locator("details", has_text="valid/codebooks/codes").locator(".histogram")
+    expect(codebooks).to_have_count(4)
+    expect(codebooks.first).to_contain_text("used, perplexity")
+    assert codebooks.first.locator(".bins").bounding_box()["height"] > 20
+
+
+def test_a_running_page_reloads_but_not_while_a_clip_plays(open_report, killed_run):
+    page = open_report(killed_run)
+    expect(page.locator("#state")).to_have_text("running")
+    page.get_by_role("button", name="log").click()
+    player = page.locator("audio").first
+    player.evaluate("player => { player.loop = window.sameVisit = true; return player.play(); }")
+    page.clock.run_for(60_000)
+    assert player.evaluate("player => window.sameVisit && !player.paused")
+
+    player.evaluate("player => player.pause()")
+    with page.expect_event("load"):
+        page.clock.run_for(11_000)
+    assert page.evaluate("window.sameVisit") is None
+    expect(page.get_by_role("button", name="log")).to_have_attribute("aria-pressed", "true")
+
+
+def test_names_stay_text_and_graphviz_is_optional(open_report, flowrun, watched, tmp_path):
+    data = tmp_path / "data" / f"{MARKUP}<" / "script>"
+    data.mkdir(parents=True)
+    (data / "bad.wav").write_text("no audio")
+    for number in range(4):
+        with wave.open(str(tmp_path / f"data/{number}.wav"), "wb") as wav:
+            wav.setparams((1, 2, 24_000, 0, "NONE", ""))
+            wav.writeframes(bytes(range(256)) * 40)
+    run = tmp_path / MARKUP
+    arguments = ["valid_data=data", "steps=2", f"train.score.prefix={MARKUP}", "--out", run]
+    flowrun(*watched, *arguments, cwd=tmp_path, env={"PATH": str(tmp_path)})
+
+    page = open_report(run)
+    for place in (".skipped", "header", "#curves"):
+        expect(page.locator(place)).to_contain_text(MARKUP)
+    expect(page.locator(".skipped")).to_contain_text("</script>/bad.wav")
+    assert page.evaluate("window.injected") is None
+    expect(page.locator("#time")).to_contain_text("install graphviz")
+    expect(page.locator(".times").first).to_contain_text("train.g_backward")
