@@ -56,7 +56,8 @@ class SampleWriter {
         dashboard_(setup.options.flag("show") ? &setup.session.dashboard() : nullptr),
         tag_(setup.flow.name + "/" + setup.node.name) {}
 
-  void write(std::int64_t step, const std::filesystem::path& folder, const std::vector<AudioToWrite>& wires) {
+  void write(std::int64_t step, const std::filesystem::path& folder,
+             const std::vector<AudioToWrite>& wires) {
     // An evaluation sends several batches to one folder.
     if (folder != folder_) written_ = 0;
     folder_ = folder;
@@ -69,7 +70,8 @@ class SampleWriter {
         replace_file(folder / fmt::format("{}-{}.{}", first + i, wire, encoding_.format),
                      encode_audio(items[i], rate, encoding_));
         if (dashboard_ == nullptr) continue;
-        show_audio(*dashboard_, step, fmt::format("{}/{}/{}", tag_, first + i, wire), items[i], rate);
+        show_audio(*dashboard_, step, fmt::format("{}/{}/{}", tag_, first + i, wire), items[i],
+                   rate);
       }
       written_ = std::max(written_, first + count);
     }
@@ -156,7 +158,9 @@ class WriteAudioNode : public Node {
     const auto folder =
         session_->folder() / "audio" / fmt::format("step-{:08}", session_->run_step());
     session_->note_output(folder);
-    call.write([samples = samples_, step = session_->run_step(), folder, wires] { samples->write(step, folder, wires); });
+    call.write([samples = samples_, step = session_->run_step(), folder, wires] {
+      samples->write(step, folder, wires);
+    });
   }
 
  private:

@@ -93,13 +93,15 @@ class HistogramNode : public Node {
     if (!std::exchange(has_run_, false) || !session_->dashboard().is_open()) return;
     // At most one copy of the weights waits in memory.
     session_->background().wait_for(weights_job_);
-    const std::int64_t job = session_->in_background(
-        flow_, name_,
-        [this, step = session_->run_step(), wires = std::move(wires),
-         weights = copy_weights(call.frame())] {
-          for (const auto& [wire, gathered] : wires) show_wire(step, wire, gathered);
-          for (const auto& [name, value] : weights) show(step, name, value.tensor());
-        });
+    const std::int64_t job =
+        session_->in_background(flow_, name_,
+                                [this, step = session_->run_step(), wires = std::move(wires),
+                                 weights = copy_weights(call.frame())] {
+                                  for (const auto& [wire, gathered] : wires)
+                                    show_wire(step, wire, gathered);
+                                  for (const auto& [name, value] : weights)
+                                    show(step, name, value.tensor());
+                                });
     if (!model_.empty()) weights_job_ = job;
   }
 

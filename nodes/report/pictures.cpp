@@ -21,7 +21,7 @@ std::vector<std::uint8_t> palette_colors(Palette palette) {
   using Stops = std::vector<std::array<double, 3>>;
   const Stops stops = palette == Palette::gray
                           ? Stops{{0, 0, 0}, {255, 255, 255}}
-                          : Stops{{0, 0, 4},      {44, 17, 95},   {114, 31, 129}, {183, 55, 121},
+                          : Stops{{0, 0, 4},     {44, 17, 95},    {114, 31, 129}, {183, 55, 121},
                                   {241, 96, 93}, {254, 176, 120}, {252, 253, 191}};
   std::vector<std::uint8_t> colors;
   for (std::size_t level = 0; level < palette_size; ++level) {

@@ -10,8 +10,8 @@ namespace flowrun {
 /// How a picture with one channel is coloured.
 enum class Palette { heat, gray };
 
-/// `levels` is [1 or 3, height, width], from 0 to 1; values beyond are clipped, and NaN is 0. A side
-/// of more than 1024 pixels is shrunk.
+/// `levels` is [1 or 3, height, width], from 0 to 1; values beyond are clipped, and NaN is 0. A
+/// side of more than 1024 pixels is shrunk.
 Picture draw_picture(const Tensor& levels, Palette palette);
 
 /// The mel spectrogram of [channels, samples]. Its scale is fixed, so that any two compare.

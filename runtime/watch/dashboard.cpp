@@ -62,9 +62,8 @@ struct Dashboard::Contents {
     } catch (const std::exception& error) {
       const std::scoped_lock lock(warnings_mutex);
       if (failed_tasks.insert(task).second) {
-        warnings.push_back(
-            fmt::format("could not {}, which does not affect training: {}", task,
-                        plain_message(error)));
+        warnings.push_back(fmt::format("could not {}, which does not affect training: {}", task,
+                                       plain_message(error)));
       }
       return false;
     }

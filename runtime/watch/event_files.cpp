@@ -34,19 +34,14 @@ std::map<std::int64_t, std::filesystem::path> own_event_files(const std::filesys
 
 void keep_events_up_to(const std::filesystem::path& file, std::int64_t step,
                        const std::function<void(Summary)>& visit) {
-  bool shows_anything = false;
   const std::uintmax_t kept = read_records(file, [&](std::string_view bytes) {
     DecodedEvent event = decode_event(bytes);
     if (event.step > step) return false;
-    shows_anything |= !event.summaries.empty();
     for (Summary& summary : event.summaries) visit(std::move(summary));
     return true;
   });
-  if (!shows_anything) {
-    std::filesystem::remove(file);
-  } else if (kept < std::filesystem::file_size(file)) {
-    std::filesystem::resize_file(file, kept);
-  }
+  // Even an empty file stays: a running TensorBoard would wait for it for ever.
+  if (kept < std::filesystem::file_size(file)) std::filesystem::resize_file(file, kept);
 }
 
 }  // namespace

@@ -80,14 +80,10 @@ PageJson content_json(const Summary::Content& content, Attachments& attachments)
   if (histogram == nullptr || histogram->edges.empty()) return nullptr;
   std::vector<std::int64_t> counts;
   for (const double count : histogram->counts) counts.push_back(static_cast<std::int64_t>(count));
-  return {{"kind", "histogram"},
-          {"min", histogram->min},
-          {"max", histogram->max},
-          {"sum", histogram->sum},
-          {"squares", histogram->squares},
-          {"from", histogram->edges.front()},
-          {"to", histogram->edges.back()},
-          {"counts", counts}};
+  return {{"kind", "histogram"},           {"min", histogram->min},
+          {"max", histogram->max},         {"sum", histogram->sum},
+          {"squares", histogram->squares}, {"from", histogram->edges.front()},
+          {"to", histogram->edges.back()}, {"counts", counts}};
 }
 
 /// The newest of every tag come before any older one, so that they get the room.

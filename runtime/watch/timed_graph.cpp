@@ -21,8 +21,8 @@ TimedGraph draw_timed_graph(const Graph& graph, const std::string& timings) {
     options.run_seconds = measured.at("seconds").get<double>();
     const GraphFlow* flow = graph.find_flow(options.flow);
     if (flow != nullptr && flow->nodes.size() > most_nodes) {
-      return {.why_not = fmt::format("the flow has over {} nodes; `graphdot --run` draws it",
-                                     most_nodes)};
+      return {.why_not =
+                  fmt::format("the flow has over {} nodes; `graphdot --run` draws it", most_nodes)};
     }
     for (const nlohmann::json& node : measured.at("nodes")) {
       const std::string name =

@@ -309,17 +309,16 @@ function drawTimes() {
   const { flow, steps, seconds, nodes, data_wait_s: waited, engine_s: engine } = run.timings;
   const perStep = (time) => ((1000 * time) / steps).toFixed(2);
   const percent = (time) => `${((100 * time) / seconds).toFixed(1)}%`;
-  const rows = [...nodes, { flow, node: "(engine)", lane: "step", calls: steps, working_s: engine }]
+  const rows = [...nodes, { flow, node: "(engine)", lane: "step", working_s: engine }]
     .sort((a, b) => b.working_s - a.working_s)
     .map((node) => [
       `${node.flow}.${node.node}`,
       node.lane,
-      whole(node.calls),
       perStep(node.working_s),
       percent(node.working_s),
       bar(node.working_s / seconds),
     ]);
-  const heads = ["Node", "Lane", "Calls", "ms a step", "Share", ""];
+  const heads = ["Node", "Lane", "ms a step", "Share", ""];
   const costliest = 10;
   return [
     note(

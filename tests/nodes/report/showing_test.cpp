@@ -45,7 +45,8 @@ TEST(ShowingNodes, NameTheirMistakesBeforeTheFirstStep) {
       {"type = 'image'\nin.loss = 'loss'", "'loss' must be real numbers [height, width]"}};
   for (const auto& [node, message] : cases) {
     TempFolder folder;
-    const Outcome outcome = run_graph_text(folder, small_graph + "[train.show]\nevery = 99\n" += node);
+    const Outcome outcome =
+        run_graph_text(folder, small_graph + "[train.show]\nevery = 99\n" += node);
     EXPECT_EQ(outcome.status, 2) << node;
     EXPECT_THAT(outcome.err, HasSubstr(message));
   }

@@ -44,8 +44,8 @@ TEST(ReportPage, IsBoundedHoweverMuchIsShown) {
       board.add({"clip/" + std::to_string(item), step, SoundClip{.wav = wav}});
     }
   }
-  EXPECT_THAT(board.exhibits().front(), ElementsAre(testing::Field(&Summary::step, 0),
-                                                    testing::Field(&Summary::step, 2)));
+  EXPECT_THAT(board.exhibits().front(),
+              ElementsAre(testing::Field(&Summary::step, 0), testing::Field(&Summary::step, 2)));
   EXPECT_LT(report_page({}, "nowhere", {}, board, {}).size(), 17U << 20U);
 }
 
