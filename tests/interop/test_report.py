@@ -86,7 +86,7 @@ def test_players_have_a_duration_and_pictures_are_drawn(open_report, resumed_run
 
 def test_each_codebook_has_its_usage(open_report, resumed_run):
     page = open_report(resumed_run)
-    codebooks = page.locator("details", has_text="valid/codebooks/codes").locator(".histogram")
+    codebooks = page.locator("details", has_text="valid/codebook_usage/codes").locator(".histogram")
     expect(codebooks).to_have_count(4)
     expect(codebooks.first).to_contain_text("used, perplexity")
     assert codebooks.first.locator(".bins").bounding_box()["height"] > 20

@@ -17,7 +17,7 @@ from tensorboard.plugins.text.text_plugin import text_array_to_html
 from tensorboard.util.tensor_util import make_ndarray
 
 CLIP = "valid/listen/0/reconstruction"
-CODES = "valid/codebooks/codes/0"
+CODES = "valid/codebook_usage/codes/0"
 
 
 def read_events(run):
