@@ -17,7 +17,15 @@ namespace event_field {
 enum : std::uint32_t { wall_time = 1, step = 2, file_version = 3, summary = 5, session_log = 7 };
 }
 namespace value_field {
-enum : std::uint32_t { tag = 1, number, image = 4, histogram, audio, tensor = 8, metadata };
+enum : std::uint32_t {
+  tag = 1,
+  number = 2,
+  image = 4,
+  histogram = 5,
+  audio = 6,
+  tensor = 8,
+  metadata = 9
+};
 }
 namespace image_field {
 enum : std::uint32_t { height = 1, width, colorspace, png };
