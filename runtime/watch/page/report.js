@@ -149,7 +149,7 @@ function curveCard(curve, logarithmic, colour) {
       svg(
         "text",
         { x: left - 6, y: height(tick) + 3, "text-anchor": "end" },
-        inLog ? brief(10 ** tick, 3) : brief(tick, 5),
+        inLog ? brief(10 ** tick, 3) : brief(tick, 6),
       ),
     ]),
     ticks(0, lastStep, 1).map((tick) =>
