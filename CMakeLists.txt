@@ -24,11 +24,13 @@ include(tools/cmake/targets.cmake)
 add_library(flowrun_core SHARED)
 flowrun_sources(flowrun_core core)
 target_include_directories(flowrun_core PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(flowrun_core PUBLIC fmt::fmt PRIVATE tomlplusplus::tomlplusplus)
+target_link_libraries(flowrun_core PUBLIC fmt::fmt
+  PRIVATE tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json)
 
 # Shared, so that node types register themselves and exist once in a process.
 add_library(flowrun_engine SHARED)
-flowrun_sources(flowrun_engine runtime nodes EXCEPT "/runtime/cuda/[^/]+$|[.]simd[.]cpp$")
+flowrun_sources(flowrun_engine runtime nodes EXCEPT
+  "/(runtime/cuda|python/embedded)/[^/]+$|[.]simd[.]cpp$")
 target_link_libraries(flowrun_engine
   PUBLIC flowrun_core flowrun::torch nlohmann_json::nlohmann_json
   PRIVATE TBB::tbb PkgConfig::xxhash PkgConfig::sndfile PkgConfig::samplerate PkgConfig::soxr
@@ -39,9 +41,12 @@ flowrun_precompile_torch(flowrun_engine)
 include(tools/cmake/kernels.cmake)
 include(tools/cmake/report_page.cmake)
 include(tools/cmake/cuda.cmake)
+include(tools/cmake/python.cmake)
+include(tools/cmake/plugins.cmake)
 include(tools/cmake/fuzz.cmake)
 
 add_subdirectory(tools)
+include(tools/cmake/install.cmake)
 
 if(FLOWRUN_TESTS)
   enable_testing()

@@ -1,5 +1,5 @@
 # A thin front for CMake. Each target first installs what it needs; see docs/building.md.
-.PHONY: all test demo lint bench clean
+.PHONY: all test demo install package reference lint bench clean
 .NOTPARALLEL:
 
 all:
@@ -11,6 +11,16 @@ test:
 
 demo: all
 	build/bin/flowrun graphs/encodec.toml
+
+install: all
+	cmake --install build $(if $(PREFIX),--prefix "$(PREFIX)")
+
+package: all
+	cd build && cpack
+
+reference: all
+	build/bin/flowrun --reference >docs/reference.md
+	build/bin/flowrun --schema >docs/graph.schema.json
 
 lint:
 	@tools/lint

@@ -6,10 +6,12 @@
 
 #include "core/check/declarations.h"
 #include "core/check/flows.h"
+#include "core/check/plugins.h"
 #include "core/plan/plan.h"
 #include "core/plan/settings.h"
 #include "core/read/arguments.h"
 #include "core/read/document.h"
+#include "core/read/lookup.h"
 #include "core/read/table.h"
 #include "core/read/toml.h"
 #include "core/text.h"
@@ -38,6 +40,18 @@ void warn_of_idle_models(const Graph& graph, std::set<std::string> changed, Repo
                    fmt::format("nothing trains or loads the model '{}', so its weights stay random",
                                model.name),
                    "list it in an optimizer that is updated, or give it weights = \"...\"");
+  }
+}
+
+/// A mistake may hide the node that trains a model, so then any model that might be trained counts.
+void add_models_in_doubt(const Graph& graph, std::set<std::string>& changed) {
+  for (const GraphOptimizer& optimizer : graph.optimizers) {
+    const bool known = optimizer.spec != nullptr && optimizer.options.has("models");
+    for (const std::string& name : known ? models_of(optimizer) : names_of(graph.models))
+      changed.insert(name);
+  }
+  for (const GraphModel& model : graph.models) {
+    if (model.spec == nullptr || graph.optimizers.empty()) changed.insert(model.name);
   }
 }
 
@@ -72,7 +86,7 @@ bool has_errors(const Diagnostics& diagnostics) {
 }
 
 void load_into(Graph& graph, const LoadRequest& request, const Catalog& catalog, Report& report) {
-  Literal document = read_document(request.file, report);
+  Literal document = read_document(find_graph(request.file, {}, request.recipes), request.recipes, report);
   apply_arguments(request, document, graph, report);
   check_sections(document, report);
   Literal resolved = document;
@@ -89,12 +103,15 @@ void load_into(Graph& graph, const LoadRequest& request, const Catalog& catalog,
     return nullptr;
   };
   read_params(load);
+  load_plugins(request, load);
   read_declarations(load);
   const std::vector<UnsetParam> unset = report.tally.unset;
   if (!request.only_to_inspect) report_unset(unset, report);
   std::set<std::string> changed = read_flows(request, load, flows);
-  if (has_errors(report.sorted()) || !unset.empty()) return;
+  const bool sound = !has_errors(report.sorted()) && unset.empty();
+  if (!sound) add_models_in_doubt(graph, changed);
   warn_of_idle_models(graph, std::move(changed), report);
+  if (!sound) return;
   graph.settings = list_settings(graph);
   graph.resolved_toml = write_toml(resolved);
 }

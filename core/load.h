@@ -22,6 +22,9 @@ struct LoadRequest {
   /// The graph is only to be drawn or checked: keys that read a param without a value are left out
   /// instead.
   bool only_to_inspect = false;
+  bool implies_preset = true;  ///< Whether a param's `if_unset` may choose a preset.
+  /// The folder of shipped graphs, where names and includes that are not found are looked up.
+  std::filesystem::path recipes = {};
   /// Adds the types of one of the graph's `plugins` to the catalog, or throws InputError.
   std::function<void(const std::filesystem::path&)> load_plugin = {};
   /// The options, by name, of the model that is stored at `place` under `name`; an empty table if

@@ -11,6 +11,7 @@
 #include "core/diagnostic.h"
 #include "core/text.h"
 #include "runtime/cuda/module.h"
+#include "runtime/extend/installation.h"
 
 namespace flowrun {
 namespace {
@@ -44,7 +45,7 @@ const CudaModule& load_cuda_module() {
   if (!std::filesystem::exists(library_folder(&c10::GetCPUAllocator) / "libtorch_cuda.so")) {
     throw std::runtime_error("this LibTorch is CPU-only; build with LIBTORCH=<a CUDA LibTorch>");
   }
-  const auto file = library_folder(&load_cuda_module) / "libflowrun_cuda.so";
+  const auto file = engine_folder() / "libflowrun_cuda.so";
   if (!std::filesystem::exists(file)) {
     throw std::runtime_error(
         "flowrun was built without a CUDA toolkit that matches its LibTorch; install one, remove "

@@ -4,3 +4,7 @@ foreach(tool flowrun graphdot)
   target_compile_definitions(${tool} PRIVATE FLOWRUN_VERSION="${PROJECT_VERSION}")
   target_link_libraries(${tool} PRIVATE flowrun_engine CLI11::CLI11)
 endforeach()
+
+if(TARGET flowrun_python)
+  add_dependencies(flowrun flowrun_python)
+endif()

@@ -21,6 +21,8 @@ struct LoadContext {
   Literal& resolved;
   /// Checks a flow if that has not been done; null after an error.
   std::function<const GraphFlow*(const Literal& name)> flow = {};
+  /// Node types that plugins added. Nothing is assumed about what they do to audio.
+  std::vector<std::string> plugin_nodes = {};
 };
 
 /// One table of the document that is being read, such as a node or a model.

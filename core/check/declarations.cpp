@@ -140,7 +140,7 @@ void read_params(LoadContext& load) {
   }
   for (const ParamSpec& spec : specs) {
     const Literal value = load.params.value_of(spec.name).value_or(Literal());
-    load.graph.params.push_back({spec.name, spec.help, value});
+    load.graph.params.push_back({spec.name, spec.help, value, spec.type, spec.choices, spec.optional});
     if (!value.is<Literal::None>() && value.str() != load.params.as_written(spec.name).str()) {
       slot_at(load.resolved, {"params", spec.name, "default"}) = escaped(value);
     }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/check/audio.h"
 #include "core/check/options.h"
 #include "core/check/values.h"
 #include "core/expand/nodes.h"
@@ -137,6 +138,7 @@ void FlowChecker::plan(Checked& checked) {
   check_evaluations(checked);
   link_optimizers(flow, load_.graph, if_sound());
   plan_tapes(flow, load_.graph, if_sound());
+  check_audio(flow, load_);
 }
 
 void FlowChecker::check_evaluations(Checked& checked) {

@@ -20,7 +20,8 @@ class NodeChecker {
         scope_(scope),
         place_(place),
         report_(place.load.report),
-        node_{.name = place.path.back(), .spec = &spec, .where = place.where} {}
+        node_{.name = place.path.back(), .spec = &spec, .where = place.where},
+        any_inputs_(spec.any_inputs) {}
 
   std::optional<GraphNode> check() {
     read_conditions(table_, scope_, place_, node_);
@@ -71,6 +72,7 @@ class NodeChecker {
         const MethodSpec* method = find_method(place_.load.graph, named[0]);
         inputs_ = method->inputs;
         node_.outputs = names_of(method->outputs);
+        if (find_model(place_.load.graph, named[0])->spec->open) open_ports();
       } else {
         node_.outputs = names_of(place_.load.flow(named[0])->outputs);
       }
@@ -79,16 +81,25 @@ class NodeChecker {
     return true;
   }
 
+  void open_ports() {
+    inputs_.clear();
+    any_inputs_ = PortSpec{.name = "value"};
+    node_.open_outputs = true;
+    for (const std::string& port : keys_of(table_.find("otherwise"))) {
+      if (!holds(node_.outputs, port)) node_.outputs.push_back(port);
+    }
+  }
+
   /// False if the names of the wires are in doubt.
   bool read_wires() {
-    const std::string first = spec_.any_inputs || inputs_.empty() ? "value" : inputs_[0].name;
+    const std::string first = any_inputs_ || inputs_.empty() ? "value" : inputs_[0].name;
     std::optional<Literal> wires = read_inputs(table_, first, place_);
     if (!wires) return false;
     add_plain_keys(*wires);
     std::vector<std::string> meant;
-    if (!spec_.any_inputs && inputs_.empty() && !entries_of(&*wires).empty()) {
+    if (!any_inputs_ && inputs_.empty() && !entries_of(&*wires).empty()) {
       report_.error(wires->where, spec_.type + " takes no inputs", "remove in");
-    } else if (!spec_.any_inputs) {
+    } else if (!any_inputs_) {
       meant = check_keys(*wires, names_of(inputs_), fmt::format("input of {} named", spec_.type),
                          report_);
     }
@@ -113,8 +124,8 @@ class NodeChecker {
 
   void read_port(const Literal::Entry& entry) {
     const int index = index_of(inputs_, entry.key);
-    if (index < 0 && !spec_.any_inputs) return;
-    const PortSpec& port = index >= 0 ? inputs_[index] : *spec_.any_inputs;
+    if (index < 0 && !any_inputs_) return;
+    const PortSpec& port = index >= 0 ? inputs_[index] : *any_inputs_;
     if (index < 0) check_chosen_name(entry);
     if (!port.group) {
       add_wire(entry.key, entry.value, port);
@@ -177,6 +188,7 @@ class NodeChecker {
   Report& report_;
   GraphNode node_;
   std::vector<PortSpec> inputs_;
+  std::optional<PortSpec> any_inputs_;
 };
 
 }  // namespace

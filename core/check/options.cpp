@@ -5,6 +5,7 @@
 #include "core/check/schedule.h"
 #include "core/check/values.h"
 #include "core/read/arguments.h"
+#include "core/read/lookup.h"
 #include "core/text.h"
 
 namespace flowrun {
@@ -80,11 +81,27 @@ bool check_references(const Literal& value, const OptionSpec& spec, const LoadCo
   return load.report.tally.mistakes == mistakes;
 }
 
-Literal pinned_paths(const Literal& value, const std::string& key, const Place& place) {
-  Literal absolute = absolute_paths(value);
+Literal pinned_paths(const Literal& value, const OptionSpec& spec, const Place& place) {
+  Literal absolute = spec.kind == OptionKind::file ? located(find_named_file(value), value.where)
+                                                   : absolute_paths(value);
   if (absolute.str() != value.str())
-    slot(slot_at(place.load.resolved, place.path), key) = escaped(absolute);
+    slot(slot_at(place.load.resolved, place.path), spec.name) = escaped(absolute);
   return absolute;
+}
+
+/// Where the innermost written part of a path such as "layers.3.kernel" stands.
+Location place_of_part(const Literal& value, std::string_view path, const Location& outer) {
+  const std::string key(path.substr(0, path.find('.')));
+  const Literal* part = value.find(key);
+  if (value.is<Literal::List>()) {
+    const auto& elements = value.as<Literal::List>();
+    for (std::size_t i = 0; i < elements.size(); ++i) {
+      if (std::to_string(i) == key) part = &elements[i];
+    }
+  }
+  if (part == nullptr || !part->where.source) return outer;
+  if (key.size() == path.size()) return part->where;
+  return place_of_part(*part, path.substr(key.size() + 1), part->where);
 }
 
 void report_missing_option(const OptionSpec& spec, const OptionOwner& owner, const Literal& table,
@@ -115,9 +132,9 @@ std::optional<Literal> read_option(const Literal& table, const OptionSpec& spec,
   if (value->is<Literal::None>()) return value;
   value = checked_value(*value, spec, place.load.report);
   if (!value || !check_references(*value, spec, place.load)) return std::nullopt;
-  const bool holds_paths =
-      spec.kind == OptionKind::path || (spec.kind == OptionKind::any && spec.name == "path");
-  return holds_paths && written ? pinned_paths(*value, spec.name, place) : value;
+  const bool holds_paths = spec.kind == OptionKind::path || spec.kind == OptionKind::file ||
+                           (spec.kind == OptionKind::any && spec.name == "path");
+  return holds_paths && written ? pinned_paths(*value, spec, place) : value;
 }
 
 Options read_options(const Literal& table, const OptionOwner& owner, const Place& place) {
@@ -148,8 +165,7 @@ void run_own_check(const OptionCheck& check, const Options& options,
   try {
     check(options, wires,
           [&](const std::string& option, const std::string& message, const std::string& fix) {
-            place.load.report.error(
-                options.has(option) ? options.literal(option).where : place.where, message, fix);
+            place.load.report.error(place_of_part(options.values, option, place.where), message, fix);
           });
   } catch (const InputError& error) {
     place.load.report.error(place.where, error.what());
@@ -181,12 +197,18 @@ std::optional<std::string> read_type(const Literal& table, std::string_view kind
 
 std::string model_of(const std::string& method) { return method.substr(0, method.find('.')); }
 
+const GraphModel* find_model(const Graph& graph, const std::string& method) {
+  const int index = index_of(graph.models, model_of(method));
+  return index < 0 ? nullptr : &graph.models[static_cast<std::size_t>(index)];
+}
+
 const MethodSpec* find_method(const Graph& graph, const std::string& method) {
-  const int model = index_of(graph.models, model_of(method));
-  const ModelSpec* spec = model < 0 ? nullptr : graph.models[static_cast<std::size_t>(model)].spec;
+  const GraphModel* model = find_model(graph, method);
+  const ModelSpec* spec = model != nullptr ? model->spec : nullptr;
   if (spec == nullptr || spec->methods.empty()) return nullptr;
   const std::size_t dot = method.find('.');
-  const int index = dot == std::string::npos ? 0 : index_of(spec->methods, method.substr(dot + 1));
+  const int index =
+      dot == std::string::npos || spec->open ? 0 : index_of(spec->methods, method.substr(dot + 1));
   return index < 0 ? nullptr : &spec->methods[static_cast<std::size_t>(index)];
 }
 

@@ -46,7 +46,10 @@ std::vector<std::string> types_in(const Map& specs) {
 /// The model of a `method` option: "codec" for "codec.encode".
 std::string model_of(const std::string& method);
 
-/// Null if the model has no such method, or is itself at fault.
+/// The model of a `method` option; null if there is none.
+const GraphModel* find_model(const Graph& graph, const std::string& method);
+
+/// Null if the model has no such method, or is itself at fault. An open model has only its first.
 const MethodSpec* find_method(const Graph& graph, const std::string& method);
 
 /// The values of the node's options of one kind, where that kind is a single name.

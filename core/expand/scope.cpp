@@ -96,8 +96,11 @@ std::optional<Expr> Scope::bind_name(const std::string& name, const Location& wh
   if (symbol == nullptr) return std::nullopt;
   GraphNode* node = symbol->node < 0 ? nullptr : &draft_.flow.nodes[symbol->node];
   const Outputs from = node != nullptr ? node->spec->outputs_from : Outputs::declared;
-  if (from == Outputs::on_demand && !port.empty() && !holds(node->outputs, port))
+  const bool is_open = node != nullptr && (from == Outputs::on_demand || node->open_outputs);
+  if (is_open && !port.empty() && !holds(node->outputs, port)) {
     node->outputs.push_back(port);
+    if (!node->otherwise.empty()) node->otherwise.emplace_back();
+  }
   const std::vector<std::string> ports = port_names(*symbol);
   const auto index =
       port.empty() ? 0 : static_cast<int>(std::ranges::find(ports, port) - ports.begin());

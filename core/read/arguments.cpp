@@ -9,6 +9,7 @@
 #include "core/read/merge.h"
 #include "core/read/table.h"
 #include "core/read/toml.h"
+#include "core/read/words.h"
 #include "core/text.h"
 
 namespace flowrun {
@@ -36,7 +37,7 @@ std::vector<std::string> split_key_path(std::string key) {
 }
 
 std::optional<Argument> split_argument(const std::string& text, Report& report) {
-  const auto source = std::make_shared<SourceText>(SourceText{"command line", text});
+  const auto source = std::make_shared<SourceText>(SourceText{command_line, text});
   const Location start{source, 1, 1};
   const std::size_t equals = text.find('=');
   const std::vector<std::string> path = split_key_path(text.substr(0, equals));
@@ -159,9 +160,9 @@ class Overrider {
   Report& report_;
 };
 
-/// The text under `key` in a param's `if_unset`, or nothing.
-std::string fallback_text(const Literal& if_unset, const std::string& key, Report& report) {
-  const Literal* value = if_unset.find(key);
+/// The text under `key`, or nothing.
+std::string text_under(const Literal& table, const std::string& key, Report& report) {
+  const Literal* value = table.find(key);
   if (value == nullptr) return {};
   if (value->is<std::string>()) return value->as<std::string>();
   report.error(value->where, fmt::format("{} must be text, not {}", key, value->brief()),
@@ -176,8 +177,8 @@ void apply_fallbacks(Literal& document, const std::vector<std::string>& given, G
     const Literal* if_unset = param.value.find("if_unset");
     if (if_unset == nullptr || !expect_table(*if_unset, "if_unset", report)) continue;
     check_keys(*if_unset, {"preset", "say"}, "key of if_unset named", report);
-    const std::string say = fallback_text(*if_unset, "say", report);
-    const std::string preset = fallback_text(*if_unset, "preset", report);
+    const std::string say = text_under(*if_unset, "say", report);
+    const std::string preset = text_under(*if_unset, "preset", report);
     const bool exists = holds(graph.presets, preset);
     if (!preset.empty() && !exists)
       report.unknown(if_unset->find("preset")->where, "preset", preset, graph.presets);
@@ -191,6 +192,29 @@ void apply_fallbacks(Literal& document, const std::vector<std::string>& given, G
   }
 }
 
+GraphPreset check_preset(const Literal::Entry& preset, Overrider& overrider, Report& report) {
+  if (preset.key.find('/') != std::string::npos) {
+    report.error(preset.key_where, in_quotes(preset.key) + " cannot name a preset",
+                 "leave out the slash");
+  }
+  expect_table(preset.value, "the preset " + in_quotes(preset.key), report);
+  GraphPreset details{.name = preset.key};
+  for (const Literal::Entry& entry : entries_of(&preset.value)) {
+    if (entry.key == "help" && !overrider.is_param(entry.key)) {
+      details.help = text_under(preset.value, entry.key, report);
+      continue;
+    }
+    overrider.check_key(entry.key, entry.value.is<Literal::Table>(), entry.key_where);
+    if (!entry.value.is<Literal::Table>() || !overrider.is_section(entry.key)) {
+      details.keys.push_back(entry.key);
+      continue;
+    }
+    for (const std::string& part : keys_of(&entry.value))
+      details.keys.push_back(entry.key + "." + part);
+  }
+  return details;
+}
+
 }  // namespace
 
 void apply_arguments(const LoadRequest& request, Literal& document, Graph& graph, Report& report) {
@@ -200,14 +224,7 @@ void apply_arguments(const LoadRequest& request, Literal& document, Graph& graph
   if (!presets.is<Literal::None>()) expect_table(presets, "preset", report);
   for (const Literal::Entry& preset : entries_of(&presets)) {
     graph.presets.push_back(preset.key);
-    if (preset.key.find('/') != std::string::npos) {
-      report.error(preset.key_where, in_quotes(preset.key) + " cannot name a preset",
-                   "leave out the slash");
-    }
-    expect_table(preset.value, "the preset " + in_quotes(preset.key), report);
-    for (const Literal::Entry& entry : entries_of(&preset.value)) {
-      overrider.check_key(entry.key, entry.value.is<Literal::Table>(), entry.key_where);
-    }
+    graph.preset_details.push_back(check_preset(preset, overrider, report));
   }
   graph.preset = request.preset;
   if (!graph.preset.empty() && !holds(graph.presets, graph.preset)) {
@@ -222,6 +239,7 @@ void apply_arguments(const LoadRequest& request, Literal& document, Graph& graph
       arguments.push_back(std::move(*argument));
     }
   }
+  if (!request.implies_preset) given = keys_of(document.find("params"));
   apply_fallbacks(document, given, graph, report);
   if (const Literal* preset = presets.find(graph.preset)) overrider.apply_preset(*preset);
   for (const Argument& argument : arguments) overrider.apply_argument(argument);

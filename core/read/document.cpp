@@ -8,6 +8,7 @@
 #include <set>
 
 #include "core/limits.h"
+#include "core/read/lookup.h"
 #include "core/read/merge.h"
 #include "core/read/table.h"
 #include "core/read/toml.h"
@@ -21,7 +22,13 @@ namespace fs = std::filesystem;
 
 constexpr std::int64_t graph_format = 1;
 
-std::string similar_file(const fs::path& file) {
+std::string similar_file(const fs::path& file, const fs::path& recipes) {
+  if (!file.has_extension() && !recipes.empty()) {
+    const std::vector<std::string> shipped = recipe_names(recipes);
+    const std::string guess = closest(file.filename().string(), shipped);
+    if (!guess.empty()) return suggestion(guess, shipped);
+    if (!file.has_parent_path()) return "name a .toml file, or a recipe: " + listed(shipped);
+  }
   std::error_code error;
   std::vector<std::string> names;
   for (fs::directory_iterator it(file.has_parent_path() ? file.parent_path() : ".", error), end;
@@ -33,7 +40,7 @@ std::string similar_file(const fs::path& file) {
 }
 
 std::shared_ptr<const SourceText> read_source(const fs::path& file, const Location& named_at,
-                                              Report& report) {
+                                              const fs::path& recipes, Report& report) {
   const auto refuse = [&](const std::string& reason, std::string fix) {
     report.fatal(named_at,
                  fmt::format("cannot read the graph file '{}': {}", file.string(), reason),
@@ -41,7 +48,7 @@ std::shared_ptr<const SourceText> read_source(const fs::path& file, const Locati
   };
   std::error_code error;
   const fs::file_status status = fs::status(file, error);
-  if (error) refuse(error.message(), similar_file(file));
+  if (error) refuse(error.message(), similar_file(file, recipes));
   if (!fs::is_regular_file(status)) {
     refuse(fs::is_directory(status) ? "it is a folder" : "it is not a regular file",
            "name a .toml file");
@@ -78,7 +85,8 @@ void check_format(const Literal& file, Report& report) {
 
 class DocumentReader {
  public:
-  explicit DocumentReader(Report& report) : report_(report) {}
+  DocumentReader(fs::path recipes, Report& report)
+      : recipes_(std::move(recipes)), report_(report) {}
 
   Literal document = Literal::Table{};
 
@@ -87,7 +95,7 @@ class DocumentReader {
     const fs::path identity = fs::weakly_canonical(file, error);
     check_nesting(file, identity, named_at);
     if (included && !error && !included_.insert(identity).second) return;
-    Literal layer = parse_toml(read_source(file, named_at, report_), report_);
+    Literal layer = parse_toml(read_source(file, named_at, recipes_, report_), report_);
     report_.spend(layer.bytes(), named_at);
     check_format(layer, report_);
     open_.push_back(identity);
@@ -97,6 +105,7 @@ class DocumentReader {
     if (included) check_library(layer);
     erase_key(layer, "extends");
     erase_key(layer, "include");
+    take_plugins(layer);
     merge_layer(document, layer, report_);
     document.where = {layer.where.source};
   }
@@ -125,17 +134,25 @@ class DocumentReader {
         report_.fatal(name.where, fmt::format("{} must name a file, not {}", key, name.brief()),
                       fmt::format("write {} = \"other.toml\"", key));
       }
-      std::error_code error;
-      const fs::path real = fs::is_symlink(file, error) ? fs::canonical(file, error) : file;
-      read(real.parent_path() / name.as<std::string>(), name.where, included);
+      const auto find = included ? find_include : find_graph;
+      read(find(name.as<std::string>(), folder_of_graph(file), recipes_), name.where, included);
     }
+  }
+
+  /// Unlike other lists, plugins add up: a parent's nodes still need the parent's plugins.
+  void take_plugins(Literal& layer) {
+    const Literal::Entry* named = find_entry(&layer, "plugins");
+    if (named == nullptr) return;
+    Literal& all = slot(document, "plugins", named->key_where);
+    if (!all.is<Literal::List>()) all = located(Literal::List{}, named->value.where);
+    for (const Literal& name : one_or_many(named->value)) all.as<Literal::List>().push_back(name);
+    erase_key(layer, "plugins");
   }
 
   /// An included file may only add subgraphs.
   void check_library(const Literal& layer) {
     for (const Literal::Entry& entry : entries_of(&layer)) {
-      const bool allowed =
-          entry.key == "format" || entry.key == "include" || entry.key == "subgraph";
+      const bool allowed = holds({"format", "include", "plugins", "subgraph"}, entry.key);
       if (allowed || find_entry(layer.find("subgraph"), entry.key) != nullptr) continue;
       report_.fatal(entry.key_where,
                     "an included file holds only subgraphs, not " + in_quotes(entry.key),
@@ -151,6 +168,7 @@ class DocumentReader {
     }
   }
 
+  fs::path recipes_;
   Report& report_;
   std::vector<fs::path> open_;
   std::set<fs::path> included_;
@@ -181,8 +199,8 @@ void report_stray(const Literal::Entry& stray, const std::vector<std::string>& k
 
 }  // namespace
 
-Literal read_document(const fs::path& file, Report& report) {
-  DocumentReader reader(report);
+Literal read_document(const fs::path& file, const fs::path& recipes, Report& report) {
+  DocumentReader reader(recipes, report);
   reader.read(file, {}, false);
   Literal document = std::move(reader.document);
   const Literal* params = document.find("params");
@@ -213,7 +231,7 @@ void check_sections(const Literal& document, Report& report) {
   for (const Literal::Entry& entry : entries_of(&document)) {
     if (!holds(known, entry.key)) {
       report_stray(entry, known, report);
-    } else if (entry.key != "format" && !entry.value.is<Literal::None>()) {
+    } else if (!holds({"format", "plugins"}, entry.key) && !entry.value.is<Literal::None>()) {
       expect_table(entry.value, in_quotes(entry.key), report);
     }
   }

@@ -99,6 +99,26 @@ void drop_removed_sections(Literal& document, const Literal& layer) {
   }
 }
 
+/// A model that gets another type leaves the old type's options behind, also those in presets.
+/// What the command line said before it named the type stays.
+void drop_options_of_replaced_types(Literal& document, const Literal& models) {
+  for (const Literal::Entry& model : entries_of(&models)) {
+    const Literal::Entry* old = find_entry(document.find("model"), model.key);
+    const Literal* old_type = old != nullptr ? old->value.find("type") : nullptr;
+    const Literal* new_type = model.value.find("type");
+    if (old_type == nullptr || new_type == nullptr || old_type->str() == new_type->str()) continue;
+    std::erase_if(slot_at(document, {"model", model.key}).as<Literal::Table>(),
+                  [&](const Literal::Entry& option) {
+                    return !on_command_line(option.key_where) &&
+                           model.value.find(option.key) == nullptr;
+                  });
+    for (const std::string& preset : keys_of(document.find("preset"))) {
+      if (find_entry(document.find("preset")->find(preset)->find("model"), model.key) != nullptr)
+        erase_key(slot_at(document, {"preset", preset, "model"}), model.key);
+    }
+  }
+}
+
 }  // namespace
 
 void merge_value(Literal& base, const Literal& change, Report& report) {
@@ -114,6 +134,7 @@ void merge_value(Literal& base, const Literal& change, Report& report) {
 }
 
 void merge_layer(Literal& document, const Literal& layer, Report& report) {
+  if (const Literal* models = layer.find("model")) drop_options_of_replaced_types(document, *models);
   for (const Literal::Entry& entry : entries_of(&layer)) {
     if (removed(document, entry, report)) continue;
     Literal& section = slot(document, entry.key, entry.key_where);

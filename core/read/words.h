@@ -11,9 +11,9 @@
 namespace flowrun {
 
 /// Keys of a graph file's top level. Every other table there holds a flow's or subgraph's nodes.
-inline const std::vector<std::string> top_level_keys = {"format", "extends", "include",   "params",
-                                                        "preset", "model",   "optimizer", "state",
-                                                        "init",   "flow",    "subgraph"};
+inline const std::vector<std::string> top_level_keys = {
+    "format", "extends",   "include", "plugins", "params", "preset",
+    "model",  "optimizer", "state",   "init",    "flow",   "subgraph"};
 
 /// Keys that any node may have beside its options.
 inline const std::vector<std::string> node_keys = {"type",  "in",        "when",  "every",
@@ -26,6 +26,13 @@ inline const std::vector<std::string> param_keys = {"type",    "default", "help"
 /// Names that an expression reads from the run.
 inline const std::vector<std::string> run_words = {"step",        "steps",   "epoch",
                                                    "epoch_steps", "updates", "state"};
+
+/// What stands for the file's name in the place of an argument.
+inline const std::string command_line = "command line";
+
+inline bool on_command_line(const Location& where) {
+  return where.source && where.source->name == command_line;
+}
 
 /// Reports a name that is no identifier, a keyword of expressions, or one of `reserved`.
 bool check_name(const std::string& name, const Location& where, std::string_view kind,

@@ -12,7 +12,8 @@ OptionSpec rate_option(std::string help, bool optional) {
           .kind = OptionKind::integer,
           .help = std::move(help),
           .range = between(min_sample_rate, max_sample_rate),
-          .optional = optional};
+          .optional = optional,
+          .sets = AudioFact::rate};
 }
 
 OptionSpec channels_option(std::string help, bool optional) {
@@ -20,7 +21,8 @@ OptionSpec channels_option(std::string help, bool optional) {
           .kind = OptionKind::integer,
           .help = std::move(help),
           .range = between(1, max_audio_channels),
-          .optional = optional};
+          .optional = optional,
+          .sets = AudioFact::channels};
 }
 
 class LoadAudioNode : public Node {
@@ -35,7 +37,8 @@ class LoadAudioNode : public Node {
                      .kind = OptionKind::number,
                      .help = "The length of the crop; without it, the whole file",
                      .range = {.min = 0, .max = 86'400, .above_min = true},
-                     .optional = true},
+                     .optional = true,
+                     .sets = AudioFact::seconds},
                     {.name = "crop",
                      .kind = OptionKind::text,
                      .help = "Where in the file the crop lies",

@@ -20,7 +20,8 @@ class SiSnrNode : public Node {
             .help = "The scale-invariant signal-to-noise ratio of each item; higher is better",
             .inputs = audio_metric_inputs(),
             .outputs = {{"value", "[batch], in dB; padding does not count"}},
-            .placement = Placement::step};
+            .placement = Placement::step,
+            .compares_audio = true};
   }
 
   void run(Call& call) override {
@@ -38,6 +39,7 @@ class MelDistanceNode : public Node {
             .outputs = {{"value", "[batch], averaged over the scales; padding does not count"}},
             .options = mel_scale_options({256, 512, 1024, 2048}),
             .placement = Placement::step,
+            .compares_audio = true,
             .check = check_mel_scales};
   }
 

@@ -23,7 +23,8 @@ class WaveformLossNode : public Node {
                          .help = "Absolute or squared differences",
                          .fallback = "l1",
                          .choices = {"l1", "l2"}}},
-            .placement = Placement::step};
+            .placement = Placement::step,
+            .compares_audio = true};
   }
 
   explicit WaveformLossNode(const NodeSetup& setup)
@@ -48,6 +49,7 @@ class MelLossNode : public Node {
             .outputs = {{"loss", "One number"}},
             .options = mel_scale_options({32, 64, 128, 256, 512, 1024, 2048}),
             .placement = Placement::step,
+            .compares_audio = true,
             .check = check_mel_scales};
   }
 

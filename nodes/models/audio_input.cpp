@@ -28,4 +28,22 @@ Tensor audio_input(const Value& value, std::int64_t channels, std::optional<std:
   return value.tensor();
 }
 
+OptionSpec model_rate_option(std::int64_t fallback) {
+  return {.name = "sample_rate",
+          .kind = OptionKind::integer,
+          .help = "Of the audio, in Hz",
+          .fallback = fallback,
+          .range = between(1, 768000),
+          .sets = AudioFact::rate};
+}
+
+OptionSpec model_channels_option() {
+  return {.name = "channels",
+          .kind = OptionKind::integer,
+          .help = "Of the audio",
+          .fallback = 1,
+          .range = between(1, 64),
+          .sets = AudioFact::channels};
+}
+
 }  // namespace flowrun

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "core/spec.h"
 #include "runtime/value.h"
 
 namespace flowrun {
@@ -10,5 +11,9 @@ namespace flowrun {
 /// The tensor [batch, channels, samples] of a model's audio input. Throws InputError unless it has
 /// that shape and, where both the model and the value have a rate, the model's rate.
 Tensor audio_input(const Value& value, std::int64_t channels, std::optional<std::int64_t> rate);
+
+/// The options `sample_rate` and `channels`, for a model that takes audio.
+OptionSpec model_rate_option(std::int64_t fallback);
+OptionSpec model_channels_option();
 
 }  // namespace flowrun

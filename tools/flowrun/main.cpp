@@ -1,76 +1,82 @@
-#include <CLI/CLI.hpp>
+#include <fmt/format.h>
+
 #include <iostream>
 
-#include "core/load.h"
+#include "core/describe/graph_help.h"
+#include "core/describe/phrases.h"
+#include "core/describe/schema.h"
+#include "core/describe/types.h"
+#include "core/read/lookup.h"
+#include "core/report.h"
 #include "core/text.h"
 #include "runtime/exec/memory.h"
 #include "runtime/exec/node_error.h"
+#include "runtime/extend/installation.h"
+#include "runtime/extend/open_graph.h"
 #include "runtime/registry.h"
 #include "runtime/run/run.h"
 #include "runtime/run/signals.h"
+#include "tools/flowrun/arguments.h"
 
 namespace flowrun {
 namespace {
 
-struct Arguments {
-  LoadRequest load;
-  RunSettings run;
-  bool check = false;
-};
+using Action = Arguments::Action;
 
-void declare_arguments(CLI::App& app, Arguments& arguments) {
-  constexpr int most_threads = 1024;
-  RunSettings& run = arguments.run;
-  app.set_version_flag("--version", "flowrun " FLOWRUN_VERSION);
-  app.add_option("graph", arguments.load.file, "The graph file")->required()->type_name("FILE");
-  app.add_option("settings", arguments.load.overrides,
-                 "A param (batch=8), or any key by its path (train.load.seconds=2)")
-      ->type_name("NAME=VALUE");
-  app.add_option("--preset", arguments.load.preset, "A named set of params")->type_name("NAME");
-  app.add_option("--flow", run.flow, "The flow to run [train]")->type_name("NAME");
-  app.add_option("--out", run.out, "The run folder [runs/<graph>, or runs/<graph>-<preset>]")
-      ->type_name("DIR");
-  app.add_option("--device", run.device, "cpu, cuda or cuda:N [cuda if there is one]")
-      ->type_name("NAME");
-  app.add_option("--threads", run.threads, "Compute threads [one for each core]")
-      ->check(CLI::Range(1, most_threads));
-  app.add_option("--data-threads", run.data_threads,
-                 "Threads that prepare data [one for each core, up to 8]")
-      ->check(CLI::Range(1, most_threads));
-  app.add_flag("--serial", run.serial, "Run node after node on one thread; gives the same bits");
-  app.add_flag("--check", arguments.check, "Check the graph and run nothing");
-  app.add_option_function<std::int64_t>(
-         "--stop-at", [&run](std::int64_t step) { run.stop_at = step; },
-         "Save and pause after this step")
-      ->check(CLI::NonNegativeNumber.description(""))
-      ->type_name("STEP");
-  app.add_flag("--accept-changes", run.accept_changes,
-               "Resume although the graph or the data changed in a way that alters the run");
-  app.add_option("--trace", run.trace, "Write a trace for Perfetto or chrome://tracing")
-      ->type_name("FILE");
-  const std::map<std::string, BenchmarkPart> parts{{"data", BenchmarkPart::data},
-                                                   {"step", BenchmarkPart::step},
-                                                   {"both", BenchmarkPart::both},
-                                                   {"all", BenchmarkPart::all}};
-  app.add_flag("--benchmark{all}", run.benchmark,
-               "Measure steady throughput and save nothing; =data, =step or =both for one part")
-      ->transform(CLI::CheckedTransformer(parts).description(""));
-  app.footer(
-      "The same command again resumes the run.\n"
-      "Exit status: 0 done, 1 failed while running, 2 bad graph, arguments or data, 128+n stopped "
-      "by signal n.");
+constexpr int bad_input = 2;
+
+std::string counted(std::ptrdiff_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-int load_and_run(Arguments& arguments) {
-  arguments.load.flow = arguments.run.flow;
-  arguments.load.only_to_inspect = arguments.check;
-  const LoadResult loaded = load_graph(arguments.load, Registry::instance().catalog);
-  for (const Diagnostic& diagnostic : loaded.diagnostics) std::cerr << diagnostic.str() << '\n';
-  if (!loaded.ok()) return 2;
-  if (arguments.check) {
-    std::cout << printable(arguments.load.file.string()) << " is sound.\n";
-    return 0;
+int report_check(const LoadResult& loaded, const std::filesystem::path& file) {
+  const auto errors =
+      std::ranges::count(loaded.diagnostics, Diagnostic::Severity::error, &Diagnostic::severity);
+  const std::string warnings = counted(std::ssize(loaded.diagnostics) - errors, "warning");
+  const std::string name = printable(file.string());
+  if (errors > 0) {
+    std::cerr << fmt::format("{} has {} and {}.\n", name, counted(errors, "error"), warnings);
+    return bad_input;
   }
+  std::cout << (loaded.diagnostics.empty() ? name + " is sound.\n"
+                                           : fmt::format("{} can run, but has {}.\n", name, warnings));
+  return 0;
+}
+
+std::string answer(const Arguments& arguments, const Graph& graph) {
+  const Catalog& catalog = Registry::instance().catalog;
+  switch (arguments.action) {
+    case Action::list:
+      return list_types(catalog) + "Recipes:\n" +
+             in_columns({{listed(recipe_names(recipe_folder()))}}) +
+             "\nflowrun --describe TYPE and flowrun RECIPE --help say more.\n";
+    case Action::describe:
+      return describe_type(catalog, arguments.described);
+    case Action::schema:
+      return graph_schema(catalog);
+    case Action::reference:
+      return reference_page(catalog);
+    default:
+      if (arguments.load.file.empty()) return arguments.usage;
+      return graph_help(graph, find_graph(arguments.load.file, {}, recipe_folder())) +
+             "flowrun --help lists the program's own options.\n";
+  }
+}
+
+int act(const Arguments& arguments) {
+  const bool needs_graph = arguments.action == Action::run || arguments.action == Action::check;
+  if (needs_graph && arguments.load.file.empty())
+    throw InputError("name a graph file or a recipe, as in 'flowrun encodec'; --help says more");
+  const LoadResult loaded = arguments.load.file.empty() ? LoadResult{} : open_graph(arguments.load);
+  for (const Diagnostic& diagnostic : loaded.diagnostics) std::cerr << diagnostic.str() << '\n';
+  if (arguments.action == Action::check) return report_check(loaded, arguments.load.file);
+  if (arguments.action != Action::run) {
+    // A graph with mistakes is when help is most wanted.
+    if (loaded.ok() || !loaded.graph.params.empty()) std::cout << answer(arguments, loaded.graph);
+    if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
+    return loaded.ok() ? 0 : bad_input;
+  }
+  if (!loaded.ok()) return bad_input;
   for (const std::string& notice : loaded.graph.notices) std::cout << printable(notice) << '\n';
   keep_freed_memory();
   catch_stop_signals();
@@ -82,15 +88,8 @@ int load_and_run(Arguments& arguments) {
 
 int main(int argc, char** argv) {
   try {
-    CLI::App app("Runs a flow of a graph file.", "flowrun");
-    flowrun::Arguments arguments;
-    flowrun::declare_arguments(app, arguments);
-    try {
-      app.parse(argc, argv);
-    } catch (const CLI::ParseError& error) {
-      return app.exit(error) == 0 ? 0 : 2;
-    }
-    return flowrun::load_and_run(arguments);
+    const auto arguments = flowrun::parse_arguments(argc, argv);
+    return arguments ? flowrun::act(*arguments) : 0;
   } catch (const std::exception& error) {
     std::cerr << "error: " << flowrun::plain_message(error) << '\n';
     return flowrun::exit_status_of(error);

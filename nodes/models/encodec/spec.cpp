@@ -6,10 +6,13 @@
 #include <utility>
 #include <vector>
 
+#include "nodes/models/audio_input.h"
 #include "nodes/models/encodec/settings.h"
 
 namespace flowrun {
 namespace {
+
+constexpr std::size_t max_ratios = 8;
 
 /// The first choice is the default.
 OptionSpec encodec_choice(std::string name, std::string help, std::vector<std::string> choices) {
@@ -23,8 +26,8 @@ OptionSpec encodec_choice(std::string name, std::string help, std::vector<std::s
 std::vector<OptionSpec> encodec_options() {
   using enum OptionKind;
   return {
-      {"sample_rate", integer, "Of the audio, in Hz", 24000, between(1, 768000)},
-      {"channels", integer, "Of the audio", 1, between(1, 64)},
+      model_rate_option(24000),
+      model_channels_option(),
       {"normalize", flag, "Codes the audio at unit loudness, and restores its level after", true},
       {.name = "segment",
        .kind = number,
@@ -123,7 +126,6 @@ std::vector<MethodSpec> encodec_methods() {
 
 /// False when the sizes are too wrong to derive others from.
 bool check_seanet_size(const Options& options, const Complain& complain) {
-  constexpr std::size_t max_ratios = 8;
   constexpr double max_width = 8192;
   const std::size_t ratios = options.integers("ratios").size();
   if (ratios == 0 || ratios > max_ratios) {
@@ -185,6 +187,13 @@ void check_encodec(const Options& options, const std::vector<std::string>& /*wir
   if (options.flag("quantize")) check_bandwidths(options, settings, complain);
 }
 
+AudioNeeds encodec_audio_needs(const Options& options) {
+  AudioNeeds needs{.rate = options.integer("sample_rate"), .channels = options.integer("channels")};
+  if (!options.has("segment") && options.integers("ratios").size() <= max_ratios)
+    needs.hop = EncodecSettings(options).hop();
+  return needs;
+}
+
 }  // namespace
 
 ModelSpec encodec_spec() {
@@ -192,7 +201,8 @@ ModelSpec encodec_spec() {
           .help = "The EnCodec audio codec: encoder, residual vector quantizer and decoder",
           .options = encodec_options(),
           .methods = encodec_methods(),
-          .check = check_encodec};
+          .check = check_encodec,
+          .audio_needs = encodec_audio_needs};
 }
 
 }  // namespace flowrun

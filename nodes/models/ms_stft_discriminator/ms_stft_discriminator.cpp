@@ -43,6 +43,13 @@ void check_resolutions(const Options& options, const std::vector<std::string>& /
   }
 }
 
+AudioNeeds discriminator_audio_needs(const Options& options) {
+  AudioNeeds needs{.channels = options.integer("channels")};
+  for (const std::int64_t n_fft : options.integers("n_ffts"))
+    needs.least_samples = std::max(needs.least_samples, n_fft);
+  return needs;
+}
+
 class MsStftDiscriminator : public Model {
  public:
   static ModelSpec spec() {
@@ -50,7 +57,7 @@ class MsStftDiscriminator : public Model {
     return {
         .type = "ms_stft_discriminator",
         .help = "Judges audio by its complex spectrograms, with one network for each resolution",
-        .options = {{"channels", integer, "Of the audio", 1, between(1, 64)},
+        .options = {model_channels_option(),
                     {"filters", integer, "The width of the hidden layers", 32, between(1, 1024)},
                     {"n_ffts", integers, "Each network's FFT length, in samples",
                      Literal::List{1024, 2048, 512}, fft_length_range},
@@ -70,7 +77,8 @@ class MsStftDiscriminator : public Model {
                      .inputs = {{"audio", "[batch, channels, samples]"}},
                      .outputs = {{"logits", "A list with one map for each network"},
                                  {"features", "A list of all networks' hidden layers' outputs"}}}},
-        .check = check_resolutions};
+        .check = check_resolutions,
+        .audio_needs = discriminator_audio_needs};
   }
 
   MsStftDiscriminator(const Options& options, const Random& random)

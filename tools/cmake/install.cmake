@@ -1,0 +1,44 @@
+# Installing and packaging. The build folder has the same layout: bin, lib, share/flowrun/graphs.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/flowrun)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/graphs ${PROJECT_BINARY_DIR}/share/flowrun/graphs SYMBOLIC)
+
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME flowrun)
+set(installed flowrun graphdot flowrun_core flowrun_engine)
+foreach(module flowrun_cuda flowrun_python)
+  if(TARGET ${module})
+    list(APPEND installed ${module})
+  endif()
+endforeach()
+
+# The LibTorch of the build comes first, since CUDA and Python need the rest of it.
+set(search_path "$ORIGIN/../lib" "${FLOWRUN_TORCH}/lib" "$ORIGIN/../lib/flowrun")
+set_target_properties(${installed} PROPERTIES
+  INSTALL_RPATH "${search_path}" INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS ${installed} RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+install(FILES ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/flowrun_bridge.py ${tbb_link}
+        DESTINATION lib OPTIONAL)
+install(DIRECTORY core runtime nodes DESTINATION include/flowrun FILES_MATCHING PATTERN *.h)
+install(DIRECTORY graphs DESTINATION share/flowrun)
+install(DIRECTORY docs DESTINATION share/doc/flowrun)
+install(FILES README.md LICENSE DESTINATION share/doc/flowrun)
+
+flowrun_write_config(${PROJECT_BINARY_DIR}/to_install ../include/flowrun)
+install(DIRECTORY ${package_folder} DESTINATION lib/cmake PATTERN flowrunConfig.cmake EXCLUDE)
+install(FILES ${PROJECT_BINARY_DIR}/to_install/flowrunConfig.cmake DESTINATION lib/cmake/flowrun)
+
+# A package must run on a machine without LibTorch, so it carries what the CPU needs of it.
+install(CODE "set(torch [[${FLOWRUN_TORCH}]])" COMPONENT libtorch EXCLUDE_FROM_ALL)
+install(SCRIPT ${CMAKE_CURRENT_LIST_DIR}/bundle_torch.cmake COMPONENT libtorch EXCLUDE_FROM_ALL)
+
+set(CPACK_GENERATOR TGZ)
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Trains neural audio models from a TOML graph")
+set(CPACK_COMPONENTS_ALL flowrun libtorch)
+set(CPACK_COMPONENTS_GROUPING ALL_COMPONENTS_IN_ONE)
+set(CPACK_ARCHIVE_COMPONENT_INSTALL ON)
+set(CPACK_COMPONENT_INCLUDE_TOPLEVEL_DIRECTORY ON)
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_DEBIAN_PACKAGE_MAINTAINER "The flowrun project")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS graphviz)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libtbb12, libfmt${fmt_VERSION_MAJOR}, libtomlplusplus3, \
+libxxhash0, libsndfile1, libsamplerate0, libsoxr0, libmpg123-0, libvorbisfile3, zlib1g")
+include(CPack)

@@ -1,0 +1,100 @@
+#include "tools/flowrun/arguments.h"
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "core/text.h"
+
+namespace flowrun {
+namespace {
+
+void declare_run_options(CLI::App& app, Arguments& arguments) {
+  constexpr int most_threads = 1024;
+  RunSettings& run = arguments.run;
+  app.add_option("graph", arguments.load.file, "A graph file, or a recipe such as encodec")->type_name("GRAPH");
+  app.add_option("settings", arguments.load.overrides,
+                 "A param (batch=8), or any key by its path (train.load.seconds=2)")
+      ->type_name("NAME=VALUE");
+  app.add_option("--preset", arguments.load.preset, "A named set of params")->type_name("NAME");
+  app.add_option("--flow", run.flow, "The flow to run [train]")->type_name("NAME");
+  app.add_option("--out", run.out, "The run folder [runs/<graph>, or runs/<graph>-<preset>]")
+      ->type_name("DIR");
+  app.add_option("--device", run.device, "cpu, cuda or cuda:N [cuda if there is one]")
+      ->type_name("NAME");
+  app.add_option("--threads", run.threads, "Compute threads [one for each core]")
+      ->check(CLI::Range(1, most_threads));
+  app.add_option("--data-threads", run.data_threads,
+                 "Threads that prepare data [one for each core, up to 8]")
+      ->check(CLI::Range(1, most_threads));
+  app.add_flag("--serial", run.serial, "Run node after node on one thread; gives the same bits");
+  app.add_option_function<std::int64_t>(
+         "--stop-at", [&run](std::int64_t step) { run.stop_at = step; },
+         "Save and pause after this step")
+      ->check(CLI::NonNegativeNumber.description(""))
+      ->type_name("STEP");
+  app.add_flag("--accept-changes", run.accept_changes,
+               "Resume although the graph or the data changed in a way that alters the run");
+  app.add_option("--trace", run.trace, "Write a trace for Perfetto or chrome://tracing")
+      ->type_name("FILE");
+  const std::map<std::string, BenchmarkPart> parts{{"data", BenchmarkPart::data},
+                                                   {"step", BenchmarkPart::step},
+                                                   {"both", BenchmarkPart::both},
+                                                   {"all", BenchmarkPart::all}};
+  app.add_flag("--benchmark{all}", run.benchmark,
+               "Measure steady throughput and save nothing; =data, =step or =both for one part")
+      ->transform(CLI::CheckedTransformer(parts).description(""));
+}
+
+void declare_actions(CLI::App& app, Arguments& arguments) {
+  using Action = Arguments::Action;
+  const std::string group = "Instead of running";
+  const auto add = [&](const std::string& flag, Action action, const std::string& help) {
+    app.add_flag_callback(flag, [&arguments, action] { arguments.action = action; }, help)
+        ->group(group);
+  };
+  add("--check", Action::check, "Report every mistake in the graph");
+  add("--list", Action::list, "List the types of nodes, models and optimizers, and the recipes");
+  app.add_option_function<std::string>(
+         "--describe",
+         [&arguments](const std::string& type) {
+           arguments.action = Action::describe;
+           arguments.described = type;
+         },
+         "Print a type's ports and options")
+      ->type_name("TYPE")
+      ->group(group);
+  add("--reference", Action::reference, "Print every type's ports and options, as Markdown");
+  add("--schema", Action::schema, "Print a JSON Schema of graph files, for editors");
+  add("-h,--help", Action::help, "Print this; after a graph, its params, presets and flows");
+  app.set_version_flag("--version", "flowrun " FLOWRUN_VERSION, "Print the version")->group(group);
+}
+
+}  // namespace
+
+std::optional<Arguments> parse_arguments(int argc, char** argv) {
+  CLI::App app("Runs a flow of a graph file.", "flowrun");
+  Arguments arguments;
+  app.set_help_flag();
+  declare_run_options(app, arguments);
+  declare_actions(app, arguments);
+  app.footer(
+      "The same command again resumes the run. After a graph, --list, --describe, --reference and\n"
+      "--schema take in its plugins.\n"
+      "Exit status: 0 done, 1 failed while running, 2 bad graph, arguments or data, 128+n stopped "
+      "by signal n.");
+  arguments.usage = app.help();
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::CallForVersion& version) {
+    std::cout << version.what() << '\n';
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    throw InputError(printable(error.what()) + "; flowrun --help lists the options");
+  }
+  arguments.load.flow = arguments.run.flow;
+  arguments.load.only_to_inspect = arguments.action != Arguments::Action::run;
+  arguments.load.implies_preset = arguments.action != Arguments::Action::help;
+  return arguments;
+}
+
+}  // namespace flowrun

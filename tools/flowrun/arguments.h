@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/load.h"
+#include "runtime/settings.h"
+
+namespace flowrun {
+
+struct Arguments {
+  enum class Action { run, check, help, list, describe, schema, reference };
+
+  Action action = Action::run;
+  LoadRequest load;
+  RunSettings run;
+  std::string described;  ///< The type to describe.
+  std::string usage;      ///< The program's own help.
+};
+
+/// Nothing if the command line has been answered already, as `--version` is. Throws InputError.
+std::optional<Arguments> parse_arguments(int argc, char** argv);
+
+}  // namespace flowrun
