@@ -18,10 +18,14 @@ std::vector<NodeSpec> data_nodes() {
       {.type = "load",
        .inputs = {{"path"}},
        .outputs = {{"audio"}},
-       .options = {{"seconds", Kind::number, "Length of a crop.", 1.0, above(0)},
+       .options = {{.name = "seconds", .kind = Kind::number, .help = "Length of a crop.", .fallback = 1.0, .range = above(0), .sets = AudioFact::seconds},
                    {"short", Kind::text, "", "pad", {}, {"pad", "wrap"}},
                    {.name = "cache", .kind = Kind::path, .optional = true, .harmless = true}},
        .placement = Placement::data},
+      {.type = "convert",
+       .inputs = {{"audio"}},
+       .outputs = {{"audio"}},
+       .options = {{.name = "rate", .kind = Kind::integer, .sets = AudioFact::rate}}},
       {.type = "batch",
        .any_inputs = any_value,
        .outputs = {{"size"}},
@@ -77,6 +81,10 @@ std::vector<NodeSpec> gradient_nodes() {
 std::vector<NodeSpec> other_nodes() {
   return {
       {.type = "expr", .any_inputs = any_value, .outputs_from = Outputs::of_inputs},
+      {.type = "compare",
+       .inputs = {{"real"}, {"fake"}},
+       .outputs = {{"loss"}},
+       .compares_audio = true},
       {.type = "set", .any_inputs = any_value, .mutates = true, .sets_state = true},
       {.type = "mean",
        .inputs = {{.name = "weight", .optional = true}},
@@ -108,6 +116,13 @@ Catalog make_small_catalog() {
                   {"encode", "", {{"audio"}}, {{"codes"}}}}};
   catalog.models["critic"] = {
       .type = "critic", .methods = {{"forward", "", {{"audio"}}, {{"logits"}, {"features"}}}}};
+  catalog.models["tied"] = {
+      .type = "tied",
+      .options = {{.name = "rate", .kind = Kind::integer, .fallback = 8000, .sets = AudioFact::rate}},
+      .methods = {{"forward", "", {{"audio"}}, {{"audio"}}}},
+      .audio_needs = [](const Options& options) {
+        return AudioNeeds{.rate = options.integer("rate"), .hop = 80, .least_samples = 160};
+      }};
   catalog.optimizers["adam"] = {
       .type = "adam",
       .options = {{"models", Kind::models},

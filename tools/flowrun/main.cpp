@@ -66,7 +66,7 @@ std::string answer(const Arguments& arguments, const Graph& graph) {
 int act(const Arguments& arguments) {
   const bool needs_graph = arguments.action == Action::run || arguments.action == Action::check;
   if (needs_graph && arguments.load.file.empty())
-    throw InputError("name a graph file or a recipe, as in 'flowrun encodec'; --help says more");
+    throw InputError("a graph is required: a file, or a recipe as in 'flowrun encodec'");
   const LoadResult loaded = arguments.load.file.empty() ? LoadResult{} : open_graph(arguments.load);
   for (const Diagnostic& diagnostic : loaded.diagnostics) std::cerr << diagnostic.str() << '\n';
   if (arguments.action == Action::check) return report_check(loaded, arguments.load.file);

@@ -1,0 +1,76 @@
+"""An installation and a package work from another folder, and plugins build against them."""
+
+import json
+import subprocess
+import tarfile
+
+import pytest
+from manual import follow, shell
+
+
+@pytest.fixture(scope="module")
+def installed(bin_dir, tmp_path_factory):
+    """The bin folder of an installation that has been moved."""
+    folder = tmp_path_factory.mktemp("installed")
+    subprocess.run(["cmake", "--install", bin_dir.parent, "--prefix", folder / "first"], check=True)
+    return (folder / "first").rename(folder / "moved here") / "bin"
+
+
+@pytest.fixture(scope="module")
+def project(installed, source_dir, tmp_path_factory):
+    """A folder in which the manual's plugin has been built and used."""
+    folder = tmp_path_factory.mktemp("project")
+    follow(source_dir / "docs/extending.md", folder, installed, lambda text: "python" in text)
+    return folder
+
+
+def assert_recipes_run(tools, folder):
+    script = "flowrun encodec --preset tiny steps=2; graphdot encodec; graphdot --version"
+    result = shell(script + "; ldd $(command -v flowrun | tr ' ' '?')", folder, tools)
+    assert result.returncode == 0, result.stdout
+    assert f"libflowrun_engine.so => {tools}" in result.stdout
+    assert (folder / "runs/encodec-tiny/checkpoints/latest/codec.safetensors").exists()
+
+
+def test_an_installation_runs_its_recipes(installed, tmp_path):
+    assert_recipes_run(installed, tmp_path)
+
+
+def test_a_package_runs_its_recipes(bin_dir, tmp_path):
+    # Without the copy of LibTorch, which takes long to compress.
+    command = ["cpack", "-B", tmp_path, "-D", "CPACK_COMPONENTS_ALL=flowrun"]
+    subprocess.run(command, cwd=bin_dir.parent, check=True)
+    with tarfile.open(next(tmp_path.glob("*.tar.gz"))) as package:
+        package.extractall(tmp_path / "unpacked")
+    assert_recipes_run(next(tmp_path.glob("unpacked/*/bin")), tmp_path)
+
+
+def test_a_plugins_model_is_trained_and_saved(project):
+    lines = (project / "runs/plugin-tiny/metrics.jsonl").read_text().splitlines()
+    assert json.loads(lines[-1])["step"] == 20
+    assert b'"taps"' in (project / "runs/plugin-tiny/checkpoints/latest/codec.safetensors").read_bytes()
+
+
+def test_a_run_that_used_a_plugin_is_checked_and_drawn_from_anywhere(
+    project, flowrun, bin_dir, tmp_path
+):
+    graph = project / "runs/plugin-tiny/graph.toml"
+    assert "clipped" in shell(f"graphdot '{graph}'", tmp_path, bin_dir).stdout
+    refused = flowrun(graph, "--check", "train.clipped.peak=0", cwd=tmp_path, status=2)
+    assert "peak must be above 0" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda data: data.replace(b", interface ", b", interface0"), "from another build"),
+        (lambda data: data.replace(b"<flowrun-build>", b"<something-els>"), "no flowrun plugin"),
+        (lambda data: b"no ELF" + data, "cannot load the plugin"),
+    ],
+)
+def test_a_wrong_plugin_is_refused(project, flowrun, tmp_path, change, reason):
+    (tmp_path / "other.so").write_bytes(change((project / "build/libmine.so").read_bytes()))
+    (tmp_path / "g.toml").write_text("format = 1\nextends = 'autoencoder'\nplugins = ['other.so']")
+    refused = flowrun(tmp_path / "g.toml", cwd=tmp_path, status=2)
+    assert "g.toml:3:12" in refused.stderr
+    assert reason in refused.stderr
