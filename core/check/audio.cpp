@@ -116,7 +116,7 @@ class AudioChecker {
       const Literal& second = theirs->second;
       load_.report.error(
           newer(first.where, second.where),
-          fmt::format("{} combines audio at {} Hz ({}) with audio at {} Hz ({})", load_.report.node,
+          fmt::format("it combines audio at {} Hz ({}) with audio at {} Hz ({})",
                       first.str(), first.where.str(), second.str(), second.where.str()),
           "resample both to one sample rate");
     }
@@ -147,8 +147,8 @@ class AudioChecker {
       fix += fmt::format(", or set model.{}.{} = {}", model.name, option->name, actual.str());
     load_.report.error(
         newer(actual.where, declared),
-        fmt::format("the model '{}' takes a {} of {}{}, but {} gives it {}{}", model.name,
-                    is_rate ? "sample rate" : "channel count", needed, unit, load_.report.node,
+        fmt::format("the model '{}' takes a {} of {}{}, but gets {}{}", model.name,
+                    is_rate ? "sample rate" : "channel count", needed, unit,
                     actual.str(), unit),
         fix);
     return false;

@@ -22,10 +22,10 @@ void declare_run_options(CLI::App& app, Arguments& arguments) {
   app.add_option("--device", run.device, "cpu, cuda or cuda:N [cuda if there is one]")
       ->type_name("NAME");
   app.add_option("--threads", run.threads, "Compute threads [one for each core]")
-      ->check(CLI::Range(1, most_threads));
+      ->check(CLI::Range(1, most_threads).description(""))->type_name("N");
   app.add_option("--data-threads", run.data_threads,
                  "Threads that prepare data [one for each core, up to 8]")
-      ->check(CLI::Range(1, most_threads));
+      ->check(CLI::Range(1, most_threads).description(""))->type_name("N");
   app.add_flag("--serial", run.serial, "Run node after node on one thread; gives the same bits");
   app.add_option_function<std::int64_t>(
          "--stop-at", [&run](std::int64_t step) { run.stop_at = step; },

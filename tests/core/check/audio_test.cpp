@@ -54,7 +54,7 @@ TEST_F(AudioCheck, IsSilentWhenAllFits) { EXPECT_THAT(check(""), IsEmpty()); }
 
 TEST_F(AudioCheck, BlamesARateWhereTheUserWroteIt) {
   EXPECT_THAT(check("[model.codec]\nrate = 16000"),
-              ElementsAre(says("graph.toml:4:8: error", "16000 Hz", "gives it 8000 Hz",
+              ElementsAre(says("graph.toml:4:8: error", "16000 Hz", "gets 8000 Hz",
                                "parent.toml:22:8")));
   EXPECT_THAT(check("[train.first]\nrate = 4000\n[train.second]\nrate = 4000"),
               ElementsAre(says("graph.toml:6:8: error", "model.codec.rate = 4000")));
@@ -65,9 +65,9 @@ TEST_F(AudioCheck, BlamesARateWhereTheUserWroteIt) {
 
 TEST_F(AudioCheck, FindsTwoRatesInALossOrInArithmetic) {
   EXPECT_THAT(check("[train.first]\nrate = 4000"),
-              ElementsAre(says("graph.toml:4:8: error", "train.loss combines", "4000", "8000")));
+              ElementsAre(says("graph.toml:4:8: error", "train.loss: it combines", "4000", "8000")));
   EXPECT_THAT(check("[train.first]\nrate = 4000\n[train.data]\nin.other = 'second - first'"),
-              ElementsAre(HasSubstr("train.data combines")));
+              ElementsAre(HasSubstr("train.data: it combines")));
 }
 
 TEST_F(AudioCheck, KnowsOnlyWhatHoldsWhetherOrNotANodeIsSkipped) {
@@ -75,7 +75,7 @@ TEST_F(AudioCheck, KnowsOnlyWhatHoldsWhetherOrNotANodeIsSkipped) {
   EXPECT_THAT(check(skippable + "'random() < 0.5'"), IsEmpty());
   EXPECT_THAT(check(skippable + "false"), IsEmpty());
   EXPECT_THAT(check("[train.first]\nrate = 4000\n" + skippable + "'random() < 0.5'"),
-              ElementsAre(HasSubstr("gives it 4000 Hz")));
+              ElementsAre(HasSubstr("gets 4000 Hz")));
 }
 
 TEST_F(AudioCheck, WarnsOfACropOffTheHopAndRefusesOneTooShort) {
