@@ -7,7 +7,7 @@
 #include "core/load.h"
 #include "core/read/table.h"
 #include "core/text.h"
-#include "runtime/registry.h"
+#include "runtime/extend/open_graph.h"
 #include "tools/graphdot/output.h"
 #include "tools/graphdot/run_times.h"
 
@@ -92,9 +92,7 @@ int draw_graph(Command command) {
     read_run_times(command.run, options);
     request.file = std::filesystem::path(command.run) / "graph.toml";
   }
-
-  LoadResult result = load_graph(request, Registry::instance().catalog);
-
+  LoadResult result = open_graph(request);
   for (const Diagnostic& diagnostic : result.diagnostics) std::cerr << diagnostic.str() << '\n';
   Graph& graph = result.graph;
   if (request.flow.empty() ? graph.flows.empty() : graph.find_flow(request.flow) == nullptr)
