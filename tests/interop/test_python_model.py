@@ -59,7 +59,7 @@ type = "ema"
 after = "update"
 from = "codec"
 to = "mean"
-decay = 0.5
+in.decay = 0.5
 [train.log]
 in.energy = "fake.energy"
 """
