@@ -40,5 +40,5 @@ set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_PACKAGE_MAINTAINER "The flowrun project")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS graphviz)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libtbb12, libfmt${fmt_VERSION_MAJOR}, libtomlplusplus3, \
-libxxhash0, libsndfile1, libsamplerate0, libsoxr0, libmpg123-0, libvorbisfile3, zlib1g")
+libxxhash0, libsndfile1, libsamplerate0, libsoxr0, libmpg123-0, libvorbisfile3, zlib1g, libpng16-16")
 include(CPack)
