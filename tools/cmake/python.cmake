@@ -19,7 +19,8 @@ set(embedded nodes/models/python/embedded)
 set(pybind_headers "${torch_headers}-python")
 file(MAKE_DIRECTORY "${pybind_headers}")
 file(CREATE_LINK "${FLOWRUN_TORCH}/include/pybind11" "${pybind_headers}/pybind11" SYMBOLIC)
-configure_file(${embedded}/flowrun_bridge.py ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} COPYONLY)
+configure_file(${embedded}/flowrun_bridge.py ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/flowrun_bridge.py
+               COPYONLY)
 
 add_library(flowrun_python MODULE)
 flowrun_sources(flowrun_python ${embedded})
