@@ -7,6 +7,7 @@
 #include "core/check/declarations.h"
 #include "core/check/flows.h"
 #include "core/check/plugins.h"
+#include "core/check/stored_shapes.h"
 #include "core/plan/plan.h"
 #include "core/plan/settings.h"
 #include "core/read/arguments.h"
@@ -27,6 +28,13 @@ void report_unset(const std::vector<UnsetParam>& params, Report& report) {
                  fmt::format("add {}=... to the command{}", param.name,
                              param.help.empty() ? "" : " (" + param.help + ")"));
   }
+}
+
+void report_missing(const FlowChecker::Checked& to_run, const LoadContext& load) {
+  report_unset(to_run.unset, load.report);
+  if (!to_run.draft.flow.trains || !load.missing_init) return;
+  load.report.error(*load.missing_init, "this run must start from trained weights",
+                    "add init=... to the command: a run folder, a checkpoint or hf:NAME");
 }
 
 void warn_of_idle_models(const Graph& graph, std::set<std::string> changed, Report& report) {
@@ -74,7 +82,7 @@ std::set<std::string> read_flows(const LoadRequest& request, LoadContext& load,
       for (std::string& model : models_changed_by(node, load.graph))
         changed.insert(std::move(model));
     }
-    if (name == to_run && !request.only_to_inspect) report_unset(checked.unset, load.report);
+    if (name == to_run && !request.only_to_inspect) report_missing(checked, load);
     if (checked.unset.empty() || request.only_to_inspect)
       load.graph.flows.push_back(checked.draft.flow);
   }
@@ -85,10 +93,33 @@ bool has_errors(const Diagnostics& diagnostics) {
   return std::ranges::count(diagnostics, Diagnostic::Severity::error, &Diagnostic::severity) > 0;
 }
 
+/// The declarations tell where the weights are, and the weights may change the declarations. So
+/// they are read once without a word, and once more for good.
+void fit_to_weights(const LoadRequest& request, const Catalog& catalog, Literal& document,
+                    Graph& graph, Report& report) {
+  if (!request.stored_options) return;
+  Graph declared;
+  try {
+    Report unheard = Report::muted();
+    Literal resolved = document;
+    Params params(unheard);
+    LoadContext load{catalog, unheard, document, params, declared, resolved};
+    read_params(load);
+    read_declarations(load);
+  } catch (const LoadStopped&) {
+    return;
+  }
+  const std::vector<std::string> changed = adopt_stored_shapes(request, declared, document, report);
+  if (!changed.empty())
+    graph.notices.push_back(fmt::format("The weights set the shape of: {}", listed(changed)));
+}
+
 void load_into(Graph& graph, const LoadRequest& request, const Catalog& catalog, Report& report) {
-  Literal document = read_document(find_graph(request.file, {}, request.recipes), request.recipes, report);
+  Literal document =
+      read_document(find_graph(request.file, {}, request.recipes), request.recipes, report);
   apply_arguments(request, document, graph, report);
   check_sections(document, report);
+  fit_to_weights(request, catalog, document, graph, report);
   Literal resolved = document;
   Params params(report);
   LoadContext load{catalog, report, document, params, graph, resolved};

@@ -27,10 +27,12 @@ struct LoadRequest {
   std::filesystem::path recipes = {};
   /// Adds the types of one of the graph's `plugins` to the catalog, or throws InputError.
   std::function<void(const std::filesystem::path&)> load_plugin = {};
-  /// The options, by name, of the model that is stored at `place` under `name`; an empty table if
-  /// they are not known. May throw InputError.
+  /// The options, by name, of the model that is stored at `place` under `name`; none if they are
+  /// not known. May throw InputError.
   std::function<Literal(const std::string& place, const std::string& name, const ModelSpec&)>
       stored_options = {};
+  /// A run whose models give their shapes to those of the same name, in place of `init`.
+  std::filesystem::path shapes_from = {};
 };
 
 struct LoadResult {

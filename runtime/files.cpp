@@ -10,7 +10,6 @@
 #include "core/text.h"
 
 namespace flowrun {
-namespace {
 
 class OpenFile {
  public:
@@ -49,6 +48,10 @@ class OpenFile {
     }
   }
 
+  void seek(std::int64_t offset) const {
+    if (::lseek(descriptor_, offset, SEEK_SET) < 0) fail("write");
+  }
+
   void sync() const {
     // Some network file systems cannot sync a folder, and say so with EINVAL.
     if (::fsync(descriptor_) != 0 && errno != EINVAL) fail("write");
@@ -65,8 +68,6 @@ class OpenFile {
   int descriptor_;
 };
 
-}  // namespace
-
 std::string read_file(const std::filesystem::path& file) {
   return OpenFile(file, O_RDONLY).read_all();
 }
@@ -82,16 +83,35 @@ void stream_to_file(const std::filesystem::path& file,
   open.sync();
 }
 
+struct PartialFile::Open : OpenFile {
+  using OpenFile::OpenFile;
+};
+
+PartialFile::PartialFile(std::filesystem::path file)
+    : file_(std::move(file)),
+      partial_(file_.parent_path() / ("." + file_.filename().string() + ".partial")),
+      open_(std::make_unique<Open>(partial_, O_WRONLY | O_CREAT | O_TRUNC)) {}
+
+PartialFile::~PartialFile() {
+  std::error_code ignored;
+  if (open_) std::filesystem::remove(partial_, ignored);
+}
+
+void PartialFile::write_at(std::int64_t offset, std::string_view bytes) {
+  open_->seek(offset);
+  open_->write_all(bytes);
+}
+
+void PartialFile::commit() {
+  open_->sync();
+  std::filesystem::rename(partial_, file_);
+  open_.reset();
+}
+
 void replace_file(const std::filesystem::path& file, std::string_view bytes) {
-  const auto partial = file.parent_path() / ("." + file.filename().string() + ".partial");
-  try {
-    write_file(partial, bytes);
-    std::filesystem::rename(partial, file);
-  } catch (const std::system_error&) {
-    std::error_code ignored;
-    std::filesystem::remove(partial, ignored);
-    throw;
-  }
+  PartialFile partial(file);
+  partial.write_at(0, bytes);
+  partial.commit();
 }
 
 void append_file(const std::filesystem::path& file, std::string_view bytes) {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -22,6 +24,26 @@ void stream_to_file(const std::filesystem::path& file,
 
 /// Readers see the old file or the new one, never a part, even after a crash.
 void replace_file(const std::filesystem::path& file, std::string_view bytes);
+
+/// A file that is written bit by bit, and takes its place only once it is whole. Otherwise it
+/// leaves nothing behind.
+class PartialFile {
+ public:
+  explicit PartialFile(std::filesystem::path file);
+  PartialFile(const PartialFile&) = delete;
+  PartialFile& operator=(const PartialFile&) = delete;
+  ~PartialFile();
+
+  void write_at(std::int64_t offset, std::string_view bytes);
+  void commit();
+
+ private:
+  struct Open;
+
+  std::filesystem::path file_;
+  std::filesystem::path partial_;
+  std::unique_ptr<Open> open_;
+};
 
 void append_file(const std::filesystem::path& file, std::string_view bytes);
 

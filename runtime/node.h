@@ -46,7 +46,7 @@ struct Item {
   std::int64_t slot = 0;  ///< Its place in the epoch; past the source's size when it fills a batch.
   int attempt = 0;        ///< How many bad items this slot drew before.
   std::string source;     ///< Its path, set by the source node.
-  Piece piece = {};        ///< Also set by the source node.
+  Piece piece = {};       ///< Also set by the source node.
 };
 
 /// What a node is built from.

@@ -30,6 +30,8 @@ void add_gradients(std::vector<Tensor>& sums, const std::vector<Tensor>& gradien
 std::vector<OptionSpec> Optimizer::options_with(std::vector<OptionSpec> own) {
   own.insert(own.begin(),
              {{"models", OptionKind::models, "The models whose parameters it trains."},
+              {"frozen", OptionKind::texts,
+               R"(Parts of them that it leaves alone, as in ["codec.encoder"].)", Literal::List{}},
               {"lr", OptionKind::schedule,
                "The learning rate: a number, an expression or a schedule.", 1e-3, at_least(0)},
               {.name = "clip",

@@ -7,6 +7,7 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "core/diagnostic.h"
@@ -80,6 +81,22 @@ nlohmann::json parse_header(std::string_view text) {
   return header;
 }
 
+std::uint64_t read_header_size(std::string_view bytes) {
+  std::uint64_t header_size = 0;
+  if (bytes.size() < sizeof header_size) throw InputError("it is too short to have a header");
+  std::memcpy(&header_size, bytes.data(), sizeof header_size);
+  if (header_size > max_header_bytes) {
+    throw InputError(fmt::format("its header claims {} bytes, and the limit is {}", header_size,
+                                 max_header_bytes));
+  }
+  return header_size;
+}
+
+[[noreturn]] void refuse_safetensors(const std::filesystem::path& file, const InputError& cause) {
+  throw InputError(
+      fmt::format("{} is no sound safetensors file: {}", printable(file.string()), cause.what()));
+}
+
 }  // namespace
 
 void encode_safetensors(const TensorMap& tensors, const ByteSink& sink) {
@@ -120,14 +137,8 @@ std::string encode_safetensors(const TensorMap& tensors) {
 }
 
 TensorMap decode_safetensors(std::string_view bytes) {
-  std::uint64_t header_size = 0;
-  if (bytes.size() < sizeof header_size) throw InputError("it is too short to have a header");
-  std::memcpy(&header_size, bytes.data(), sizeof header_size);
+  const std::uint64_t header_size = read_header_size(bytes);
   bytes.remove_prefix(sizeof header_size);
-  if (header_size > max_header_bytes) {
-    throw InputError(fmt::format("its header claims {} bytes, and the limit is {}", header_size,
-                                 max_header_bytes));
-  }
   if (header_size > bytes.size()) throw InputError("its header is cut short");
 
   const nlohmann::json header = parse_header(bytes.substr(0, header_size));
@@ -152,8 +163,26 @@ TensorMap read_safetensors(const std::filesystem::path& file) {
   try {
     return decode_safetensors(read_file(file));
   } catch (const InputError& error) {
-    throw InputError(
-        fmt::format("{} is no sound safetensors file: {}", printable(file.string()), error.what()));
+    refuse_safetensors(file, error);
+  }
+}
+
+std::vector<std::string> safetensors_names(const std::filesystem::path& file) {
+  std::ifstream stream(file, std::ios::binary);
+  const auto read = [&](std::size_t count) {
+    std::string bytes(count, '\0');
+    bytes.resize(stream.read(bytes.data(), std::ssize(bytes)).gcount());
+    return bytes;
+  };
+  try {
+    const nlohmann::json header = parse_header(read(read_header_size(read(sizeof(std::uint64_t)))));
+    std::vector<std::string> names;
+    for (const auto& entry : header.items()) {
+      if (entry.key() != "__metadata__") names.push_back(entry.key());
+    }
+    return names;
+  } catch (const InputError& error) {
+    refuse_safetensors(file, error);
   }
 }
 

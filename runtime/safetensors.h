@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "runtime/files.h"
 #include "runtime/value.h"
@@ -17,5 +18,8 @@ std::string encode_safetensors(const TensorMap& tensors);
 TensorMap decode_safetensors(std::string_view bytes);
 
 TensorMap read_safetensors(const std::filesystem::path& file);
+
+/// Reads only the header.
+std::vector<std::string> safetensors_names(const std::filesystem::path& file);
 
 }  // namespace flowrun

@@ -5,12 +5,32 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/text.h"
 #include "runtime/exec/built_flow.h"
 #include "runtime/exec/node_error.h"
 #include "runtime/registry.h"
 #include "runtime/watch/dashboard.h"
 
 namespace flowrun {
+namespace {
+
+void leave_out_frozen(OptimizerSetup& setup) {
+  const Options& options = setup.declared.options;
+  if (!options.has("frozen")) return;
+  for (const std::string& part : options.texts("frozen")) {
+    const auto is_inside = [&](const auto& parameter) {
+      return (parameter.name + ".").starts_with(part + ".");
+    };
+    if (std::erase_if(setup.parameters, is_inside) > 0 && !setup.parameters.empty()) continue;
+    throw InputError(fmt::format(
+        "{}: {}", options.literal("frozen").where.str(),
+        setup.parameters.empty() ? "frozen leaves the optimizer nothing to train"
+                                 : fmt::format("no parameter's name starts with {}; one is '{}'",
+                                               in_quotes(part), setup.parameters.front().name)));
+  }
+}
+
+}  // namespace
 
 Session::Session(const Graph& graph, RunSettings settings, at::Device device)
     : graph_(&graph),
@@ -31,7 +51,8 @@ void Session::build_models() {
   for (const GraphModel& declared : graph_->models) {
     try {
       const auto& make = Registry::instance().models.at(declared.spec->type);
-      auto model = make(declared.options, random.at(declared.name));
+      auto model = make(declared.options,
+                        random.at(declared.copy_of.empty() ? declared.name : declared.copy_of));
       for (const ModelTensor& entry : model->tensors()) {
         // Only an optimizer turns this back on, so frozen models and averages cost no tape.
         entry.tensor.requires_grad_(false);
@@ -51,9 +72,11 @@ void Session::build_optimizers() {
     for (const std::string& name : declared.options.texts("models")) {
       for (const ModelTensor& entry : model(name).tensors()) {
         if (entry.role != ModelTensor::Role::parameter) continue;
-        setup.parameters.push_back({name + "." + entry.name, entry.tensor.requires_grad_(true)});
+        setup.parameters.push_back({name + "." + entry.name, entry.tensor});
       }
     }
+    leave_out_frozen(setup);
+    for (const auto& parameter : setup.parameters) parameter.tensor.requires_grad_(true);
     optimizers_.push_back(Registry::instance().optimizers.at(declared.spec->type)(setup));
   }
 }

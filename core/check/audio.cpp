@@ -116,8 +116,8 @@ class AudioChecker {
       const Literal& second = theirs->second;
       load_.report.error(
           newer(first.where, second.where),
-          fmt::format("it combines audio at {} Hz ({}) with audio at {} Hz ({})",
-                      first.str(), first.where.str(), second.str(), second.where.str()),
+          fmt::format("it combines audio at {} Hz ({}) with audio at {} Hz ({})", first.str(),
+                      first.where.str(), second.str(), second.where.str()),
           "resample both to one sample rate");
     }
     facts.insert(more.begin(), more.end());
@@ -148,8 +148,7 @@ class AudioChecker {
     load_.report.error(
         newer(actual.where, declared),
         fmt::format("the model '{}' takes a {} of {}{}, but gets {}{}", model.name,
-                    is_rate ? "sample rate" : "channel count", needed, unit,
-                    actual.str(), unit),
+                    is_rate ? "sample rate" : "channel count", needed, unit, actual.str(), unit),
         fix);
     return false;
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,8 @@ struct LoadContext {
   std::function<const GraphFlow*(const Literal& name)> flow = {};
   /// Node types that plugins added. Nothing is assumed about what they do to audio.
   std::vector<std::string> plugin_nodes = {};
+  /// Where `[init]` requires weights, if none are named.
+  std::optional<Location> missing_init = {};
 };
 
 /// One table of the document that is being read, such as a node or a model.

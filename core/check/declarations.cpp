@@ -115,7 +115,7 @@ void read_init(LoadContext& load) {
   const Literal* written = load.document.find("init");
   const Literal table = written != nullptr ? *written : Literal();
   const Place place{load, load.params, {"init"}, table.where};
-  check_keys(table, {"from", "models", "partial"}, "key of [init] named", load.report);
+  check_keys(table, {"from", "models", "partial", "required"}, "key of [init] named", load.report);
   GraphInit& init = load.graph.init;
   init.from = text_or_empty(read_option(table, {"from", OptionKind::path}, place));
   if (table.find("from") == nullptr) {
@@ -126,6 +126,8 @@ void read_init(LoadContext& load) {
   init.partial = read_option(table, {"partial", OptionKind::flag, "", false}, place)
                      .value_or(false)
                      .as<bool>();
+  const auto required = read_option(table, {"required", OptionKind::flag, "", false}, place);
+  if (required && required->as<bool>() && init.from.empty()) load.missing_init = required->where;
   if (const auto models = place.read(table, "models")) read_init_models(*models, load);
 }
 
@@ -140,7 +142,8 @@ void read_params(LoadContext& load) {
   }
   for (const ParamSpec& spec : specs) {
     const Literal value = load.params.value_of(spec.name).value_or(Literal());
-    load.graph.params.push_back({spec.name, spec.help, value, spec.type, spec.choices, spec.optional});
+    load.graph.params.push_back(
+        {spec.name, spec.help, value, spec.type, spec.choices, spec.optional});
     if (!value.is<Literal::None>() && value.str() != load.params.as_written(spec.name).str()) {
       slot_at(load.resolved, {"params", spec.name, "default"}) = escaped(value);
     }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "core/check/schedule.h"
 #include "core/check/values.h"
 #include "core/read/arguments.h"
@@ -107,7 +109,15 @@ Location place_of_part(const Literal& value, std::string_view path, const Locati
 void report_missing_option(const OptionSpec& spec, const OptionOwner& owner, const Literal& table,
                            const Place& place) {
   const Literal* raw = table.find(spec.name);
-  if (raw != nullptr) {
+  const std::vector<GraphParam>& params = place.load.graph.params;
+  const auto param = std::ranges::find_if(params, [&](const GraphParam& one) {
+    return raw != nullptr && raw->str() == Literal("${" + one.name + "}").str();
+  });
+  if (param != params.end()) {
+    // A param that other flows do without is missed only when this one runs.
+    place.load.report.follow_up();
+    place.load.report.tally.unset.push_back({param->name, param->help, raw->where});
+  } else if (raw != nullptr) {
     place.load.report.error(
         raw->where,
         fmt::format("{} needs '{}', but {} has no value", owner.type, spec.name, raw->brief()),
@@ -165,7 +175,8 @@ void run_own_check(const OptionCheck& check, const Options& options,
   try {
     check(options, wires,
           [&](const std::string& option, const std::string& message, const std::string& fix) {
-            place.load.report.error(place_of_part(options.values, option, place.where), message, fix);
+            place.load.report.error(place_of_part(options.values, option, place.where), message,
+                                    fix);
           });
   } catch (const InputError& error) {
     place.load.report.error(place.where, error.what());

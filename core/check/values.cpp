@@ -115,7 +115,7 @@ class ValueChecker {
 };
 
 std::string absolute_path(std::string text) {
-  if (text.empty() || text.starts_with("builtin:")) return text;
+  if (text.empty() || text.starts_with("builtin:") || text.starts_with("hf:")) return text;
   const char* home = std::getenv("HOME");  // NOLINT(concurrency-mt-unsafe): nothing sets it.
   if (home != nullptr && (text == "~" || text.starts_with("~/"))) text.replace(0, 1, home);
   const std::filesystem::path path = text;

@@ -47,8 +47,8 @@ std::string graph_help(const Graph& graph, const std::filesystem::path& file) {
   for (const GraphParam& param : graph.params) params.push_back(param_row(param));
   TextRows presets;
   for (const GraphPreset& preset : graph.preset_details) {
-    presets.push_back(
-        {preset.name, as_sentence(preset.help.empty() ? "Sets " + listed(preset.keys) : preset.help)});
+    presets.push_back({preset.name, as_sentence(preset.help.empty() ? "Sets " + listed(preset.keys)
+                                                                    : preset.help)});
   }
   TextRows flows;
   for (const GraphFlow& flow : graph.flows) flows.push_back({flow.name, as_sentence(flow.help)});

@@ -37,7 +37,8 @@ std::string allowed_values(const OptionSpec& option) {
   if (!option.choices.empty()) return fmt::format("{}", fmt::join(option.choices, " / "));
   std::string words = kind_words.at(option.kind);
   const Range& range = option.range;
-  if (!std::isinf(range.min)) words += fmt::format(" {} {}", range.above_min ? ">" : ">=", range.min);
+  if (!std::isinf(range.min))
+    words += fmt::format(" {} {}", range.above_min ? ">" : ">=", range.min);
   if (!std::isinf(range.max))
     words += fmt::format("{} <= {}", std::isinf(range.min) ? "" : ",", range.max);
   return words;
@@ -93,7 +94,8 @@ DescribedType describe_node_type(const NodeSpec& spec) {
 
 DescribedType describe_model_type(const ModelSpec& spec) {
   DescribedType type{"model", spec.type, spec.help, {}, {option_table(spec.options)}};
-  if (spec.open) type.notes.emplace_back("A graph may name any of its methods, inputs and outputs.");
+  if (spec.open)
+    type.notes.emplace_back("A graph may name any of its methods, inputs and outputs.");
   for (const MethodSpec& method : spec.methods) {
     DescribedTable table{{"Method", "Role", "Meaning"},
                          {{method.name, "method", as_sentence(method.help)}}};

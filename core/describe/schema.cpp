@@ -30,7 +30,8 @@ constexpr std::string_view language_schema = R"json({
     "init": {"type": "object", "description": "Weights that a new run starts from.", "properties": {
       "from": {"description": "A run, a checkpoint or a file."},
       "models": {"description": "A list of models, or ours = theirs."},
-      "partial": {"description": "Allows missing and extra tensors."}}},
+      "partial": {"description": "Allows missing and extra tensors."},
+      "required": {"description": "Refuses to start without weights."}}},
     "flow": {"type": "object", "additionalProperties": {"properties": {
       "help": {"description": "One line."},
       "steps": {"description": "How many steps to take."},
@@ -80,7 +81,8 @@ Json literal_as_json(const Literal& value) {
   if (value.is<std::string>()) return value.as<std::string>();
   if (value.is<Literal::List>()) {
     Json list = Json::array();
-    for (const Literal& element : value.as<Literal::List>()) list.push_back(literal_as_json(element));
+    for (const Literal& element : value.as<Literal::List>())
+      list.push_back(literal_as_json(element));
     return list;
   }
   Json table = Json::object();
@@ -159,7 +161,8 @@ void add_type_schemas(const Specs& specs, Json& definition) {
     for (const OptionSpec& option : spec.options) {
       Json& schema = properties[option.name] = value_schema(option, option.kind);
       schema["description"] = as_sentence(option.help);
-      if (!option.fallback.is<Literal::None>()) schema["default"] = literal_as_json(option.fallback);
+      if (!option.fallback.is<Literal::None>())
+        schema["default"] = literal_as_json(option.fallback);
     }
     if constexpr (std::is_same_v<typename Specs::mapped_type, NodeSpec>)
       add_wire_schemas(spec, properties);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/expand/template.h"
 #include "core/limits.h"
 #include "core/read/merge.h"
 #include "core/read/table.h"
@@ -170,9 +171,33 @@ std::string text_under(const Literal& table, const std::string& key, Report& rep
   return {};
 }
 
+/// Whether the param stands in some `${...}` of the value.
+bool mentions_param(const Literal& value, const std::string& param) {
+  bool found = false;
+  for (const Literal::Entry& entry : entries_of(&value))
+    found = found || mentions_param(entry.value, param);
+  if (value.is<Literal::List>()) {
+    for (const Literal& part : value.as<Literal::List>())
+      found = found || mentions_param(part, param);
+  }
+  if (!value.is<std::string>()) return found;
+  try {
+    for (const TemplatePiece& piece : split_template(value.as<std::string>())) {
+      if (!piece.is_expression) continue;
+      const Expr expr = parse_expr(piece.text);
+      for_each_part(expr, [&](const Expr& part) { found = found || part.name == param; });
+    }
+  } catch (const InputError&) {
+    return true;
+  }
+  return found;
+}
+
 /// Acts on each `if_unset` whose param is not `given`, and takes all of them out of the document.
-void apply_fallbacks(Literal& document, const std::vector<std::string>& given, Graph& graph,
-                     Report& report) {
+/// A `flow` that has no use for the param still gets the preset, which names the run that it takes
+/// its weights from, unless `init` names those.
+void apply_fallbacks(Literal& document, const std::string& flow,
+                     const std::vector<std::string>& given, Graph& graph, Report& report) {
   for (Literal::Entry& param : slot(document, "params").as<Literal::Table>()) {
     const Literal* if_unset = param.value.find("if_unset");
     if (if_unset == nullptr || !expect_table(*if_unset, "if_unset", report)) continue;
@@ -184,7 +209,10 @@ void apply_fallbacks(Literal& document, const std::vector<std::string>& given, G
       report.unknown(if_unset->find("preset")->where, "preset", preset, graph.presets);
     erase_key(param.value, "if_unset");
     if (holds(given, param.key)) continue;
-    if (!say.empty()) graph.notices.push_back(say);
+    const Literal* nodes = flow == "train" ? nullptr : document.find(flow);
+    const bool is_read = nodes == nullptr || mentions_param(*nodes, param.key);
+    if (!is_read && holds(given, "init")) continue;
+    if (is_read && !say.empty()) graph.notices.push_back(say);
     if (!exists || !graph.preset.empty()) continue;
     graph.preset = preset;
     graph.notices.push_back(
@@ -240,7 +268,7 @@ void apply_arguments(const LoadRequest& request, Literal& document, Graph& graph
     }
   }
   if (!request.implies_preset) given = keys_of(document.find("params"));
-  apply_fallbacks(document, given, graph, report);
+  apply_fallbacks(document, request.flow, given, graph, report);
   if (const Literal* preset = presets.find(graph.preset)) overrider.apply_preset(*preset);
   for (const Argument& argument : arguments) overrider.apply_argument(argument);
 }

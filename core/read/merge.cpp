@@ -134,7 +134,8 @@ void merge_value(Literal& base, const Literal& change, Report& report) {
 }
 
 void merge_layer(Literal& document, const Literal& layer, Report& report) {
-  if (const Literal* models = layer.find("model")) drop_options_of_replaced_types(document, *models);
+  if (const Literal* models = layer.find("model"))
+    drop_options_of_replaced_types(document, *models);
   for (const Literal::Entry& entry : entries_of(&layer)) {
     if (removed(document, entry, report)) continue;
     Literal& section = slot(document, entry.key, entry.key_where);

@@ -5,46 +5,55 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
-#include <stdexcept>
+#include <exception>
 
 #include "nodes/audio/decode/sound_file.h"
 #include "nodes/audio/limits.h"
 #include "runtime/node.h"
 
 namespace flowrun {
-namespace {
 
-struct MemoryFile {
-  std::string bytes;
+/// libsndfile calls from C, so a failure waits here until it has returned.
+struct EncodedBytes {
+  AudioEncoder::WriteAt write;
+  sf_count_t size = 0;
   sf_count_t position = 0;
+  std::exception_ptr failure = {};
 };
 
-SF_VIRTUAL_IO memory_io() {
+namespace {
+
+SF_VIRTUAL_IO encoded_bytes_io() {
   SF_VIRTUAL_IO io{};
-  io.get_filelen = [](void* file) -> sf_count_t {
-    return std::ssize(static_cast<MemoryFile*>(file)->bytes);
-  };
-  io.tell = [](void* file) { return static_cast<MemoryFile*>(file)->position; };
+  io.get_filelen = [](void* file) { return static_cast<EncodedBytes*>(file)->size; };
+  io.tell = [](void* file) { return static_cast<EncodedBytes*>(file)->position; };
   io.seek = [](sf_count_t offset, int whence, void* stream) {
-    MemoryFile& file = *static_cast<MemoryFile*>(stream);
+    EncodedBytes& file = *static_cast<EncodedBytes*>(stream);
     if (whence == SEEK_CUR) offset += file.position;
-    if (whence == SEEK_END) offset += std::ssize(file.bytes);
+    if (whence == SEEK_END) offset += file.size;
     return file.position = offset;
   };
-  io.write = [](const void* source, sf_count_t count, void* stream) {
-    MemoryFile& file = *static_cast<MemoryFile*>(stream);
-    file.bytes.resize(std::max<sf_count_t>(std::ssize(file.bytes), file.position + count));
-    std::memcpy(&file.bytes[file.position], source, count);
+  io.write = [](const void* source, sf_count_t count, void* stream) -> sf_count_t {
+    EncodedBytes& file = *static_cast<EncodedBytes*>(stream);
+    try {
+      file.write(file.position,
+                 {static_cast<const char*>(source), static_cast<std::size_t>(count)});
+    } catch (...) {
+      file.failure = std::current_exception();
+      return 0;
+    }
     file.position += count;
+    file.size = std::max(file.size, file.position);
     return count;
   };
   return io;
 }
 
-int sndfile_format(const AudioEncoding& encoding) {
-  if (encoding.bits == 32) return SF_FORMAT_WAV | SF_FORMAT_FLOAT;
-  return (encoding.format == "flac" ? SF_FORMAT_FLAC : SF_FORMAT_WAV) |
+int sndfile_format(const AudioEncoding& encoding, std::int64_t samples) {
+  constexpr std::int64_t most_wav_bytes = 4'000'000'000;
+  const int wav = samples * encoding.bits / 8 > most_wav_bytes ? SF_FORMAT_RF64 : SF_FORMAT_WAV;
+  if (encoding.bits == 32) return wav | SF_FORMAT_FLOAT;
+  return (encoding.format == "flac" ? SF_FORMAT_FLAC : wav) |
          (encoding.bits == 24 ? SF_FORMAT_PCM_24 : SF_FORMAT_PCM_16);
 }
 
@@ -59,27 +68,59 @@ sf_count_t write_frames(SNDFILE* file, const Tensor& frames, std::int64_t bits) 
 
 }  // namespace
 
-std::string encode_audio(const Tensor& samples, std::int64_t rate, const AudioEncoding& encoding) {
-  constexpr std::int64_t block = 1 << 16;
-  check_item_size(samples.size(0), samples.size(1));
-  const auto refuse = [&] {
-    throw BadItem(fmt::format("a {} file cannot hold {} channels at {} Hz", encoding.format,
-                              samples.size(0), rate));
-  };
-  MemoryFile memory;
+struct AudioEncoder::Output {
+  EncodedBytes bytes;
+  std::int64_t bits;
+  std::string refusal;
+  SoundFile file = {nullptr, sf_close};
+
+  void check(bool succeeded) const {
+    if (bytes.failure) std::rethrow_exception(bytes.failure);
+    if (!succeeded) throw BadItem(refusal);
+  }
+};
+
+AudioEncoder::AudioEncoder(WriteAt write, std::int64_t channels, std::int64_t frames,
+                           std::int64_t rate, const AudioEncoding& encoding)
+    : output_(new Output{{std::move(write)},
+                         encoding.bits,
+                         fmt::format("a {} file cannot hold {} channels at {} Hz", encoding.format,
+                                     channels, rate)}) {
   SF_INFO info{.samplerate = static_cast<int>(rate),
-               .channels = static_cast<int>(samples.size(0)),
-               .format = sndfile_format(encoding)};
-  SoundFile file = open_sound_file(memory_io(), &memory, SFM_WRITE, info);
-  if (!file) refuse();
+               .channels = static_cast<int>(channels),
+               .format = sndfile_format(encoding, channels * frames)};
+  output_->file = open_sound_file(encoded_bytes_io(), &output_->bytes, SFM_WRITE, info);
+  output_->check(output_->file != nullptr);
   // That chunk holds the time of writing.
-  sf_command(file.get(), SFC_SET_ADD_PEAK_CHUNK, nullptr, SF_FALSE);
+  sf_command(output_->file.get(), SFC_SET_ADD_PEAK_CHUNK, nullptr, SF_FALSE);
+}
+
+AudioEncoder::~AudioEncoder() = default;
+
+void AudioEncoder::add(const Tensor& samples) {
+  constexpr std::int64_t block = 1 << 16;
   for (const Tensor& part : samples.detach().to(at::kCPU, at::kFloat).split(block, 1)) {
     const Tensor frames = at::nan_to_num(part.t(), 0, 1, -1).contiguous();
-    if (write_frames(file.get(), frames, encoding.bits) != frames.size(0)) refuse();
+    output_->check(write_frames(output_->file.get(), frames, output_->bits) == frames.size(0));
   }
-  file.reset();
-  return std::move(memory.bytes);
+}
+
+void AudioEncoder::finish() {
+  output_->file.reset();
+  output_->check(true);
+}
+
+std::string encode_audio(const Tensor& samples, std::int64_t rate, const AudioEncoding& encoding) {
+  check_item_size(samples.size(0), samples.size(1));
+  std::string file;
+  const auto write = [&](std::int64_t offset, std::string_view bytes) {
+    file.resize(std::max(file.size(), offset + bytes.size()));
+    file.replace(offset, bytes.size(), bytes);
+  };
+  AudioEncoder encoder(write, samples.size(0), samples.size(1), rate, encoding);
+  encoder.add(samples);
+  encoder.finish();
+  return file;
 }
 
 }  // namespace flowrun

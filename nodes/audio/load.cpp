@@ -44,8 +44,10 @@ class Cropper {
         format_(file.format()),
         rate_(request.rate.value_or(format_.rate)),
         margin_(rate_ == format_.rate ? 0 : resampling_margin(format_.rate, rate_)),
-        wanted_(request.seconds ? samples_in(*request.seconds, format_.rate) : format_.frames),
-        taken_(std::min(wanted_, format_.frames)) {
+        skipped_(request.skip_seconds * format_.rate),
+        wanted_(request.seconds ? samples_in(*request.seconds, format_.rate)
+                                : format_.frames - skipped_),
+        taken_(std::min(wanted_, format_.frames - skipped_)) {
     if (!format_.flaw.empty()) warnings_.push_back(format_.flaw);
   }
 
@@ -65,9 +67,9 @@ class Cropper {
 
  private:
   [[nodiscard]] std::int64_t choose_start(Random& random) const {
-    const std::int64_t spare = format_.frames - taken_;
-    if (request_->crop == AudioRequest::Crop::random) return random.below(spare + 1);
-    return request_->crop == AudioRequest::Crop::center ? spare / 2 : 0;
+    const std::int64_t spare = format_.frames - skipped_ - taken_;
+    if (request_->crop == AudioRequest::Crop::random) return skipped_ + random.below(spare + 1);
+    return skipped_ + (request_->crop == AudioRequest::Crop::center ? spare / 2 : 0);
   }
 
   /// The first crop that is loud enough, or else the loudest that was tried.
@@ -152,8 +154,9 @@ class Cropper {
   const AudioRequest* request_;
   AudioFormat format_;
   std::int64_t rate_;
-  // These three count frames at the file's own rate.
+  // These count frames at the file's own rate.
   std::int64_t margin_;
+  std::int64_t skipped_;
   std::int64_t wanted_;
   std::int64_t taken_;
   std::vector<std::string> warnings_;

@@ -19,6 +19,7 @@ struct AudioRequest {
 
   std::optional<double> seconds = {};
   Crop crop = Crop::random;
+  std::int64_t skip_seconds = 0;  ///< The file is taken to begin here.
   Short if_short = Short::pad;
   /// A random crop that is quieter than this is drawn again, a few times at most.
   std::optional<double> redraw_below_db = {};

@@ -161,6 +161,10 @@ class FilesNode : public Source {
               .help = "Takes only the first so many files, by name",
               .range = at_least(1),
               .optional = true},
+             {.name = "each",
+              .kind = OptionKind::numbers,
+              .help = "Yields every file once for each of these, which is then the output `each`",
+              .optional = true},
              {.name = "extensions",
               .help = R"(What to take from a folder: "audio", "all", or a list of extensions)",
               .fallback = "audio"},
@@ -179,13 +183,16 @@ class FilesNode : public Source {
       : request_(files_request(setup.node)),
         files_(request_),
         order_(setup.random.at("order")),
+        each_(setup.options.has("each") ? setup.options.numbers("each") : std::vector<double>{}),
         shuffle_(setup.options.flag("shuffle")),
         max_bad_share_(setup.options.number("max_bad_share")) {
     for (const std::string& warning : files_.warnings()) setup.session.warn(warning);
   }
 
-  [[nodiscard]] std::int64_t size() const override { return files_.size(); }
-  [[nodiscard]] double bad_share_limit() const override { return max_bad_share_; }
+  [[nodiscard]] std::int64_t size() const override { return files_.size() * rounds(); }
+  [[nodiscard]] double bad_share_limit() const override {
+    return max_bad_share_ / static_cast<double>(rounds());
+  }
 
   void list(const std::function<void(std::string_view, std::string_view)>& visit) const override {
     for (std::int64_t file = 0; file < files_.size(); ++file) {
@@ -196,7 +203,10 @@ class FilesNode : public Source {
   void run(Call& call) override {
     Item& item = call.item();
     const bool draws = item.attempt > 0 || item.slot >= size();
-    const std::int64_t slot = draws ? call.random().below(size()) : item.slot;
+    const std::int64_t place = draws ? call.random().below(size()) : item.slot;
+    const std::int64_t slot = place / rounds();
+    if (!each_.empty() && holds(call.output_names(), "each"))
+      call.out("each", each_[place % rounds()]);
     const std::int64_t file = shuffle_ ? files_.shuffled(order_, item.epoch, slot) : slot;
     item.source = files_.path(file);
     if (request_.split == CollectionRequest::Split::valid && files_.is_in_both_splits(file)) {
@@ -214,9 +224,12 @@ class FilesNode : public Source {
   }
 
  private:
+  [[nodiscard]] std::int64_t rounds() const { return std::max<std::int64_t>(1, std::ssize(each_)); }
+
   CollectionRequest request_;
   Collection files_;
   Random order_;
+  std::vector<double> each_;
   bool shuffle_;
   double max_bad_share_;
 };
@@ -225,19 +238,34 @@ const Register<FilesNode> files_type;
 
 }  // namespace
 
+NodeSpec file_source_spec() {
+  NodeSpec spec = FilesNode::spec();
+  std::erase_if(spec.options, [](const OptionSpec& option) {
+    return !holds({"path", "limit", "extensions", "max_bad_share"}, option.name);
+  });
+  return {.options = spec.options, .placement = spec.placement, .check = spec.check};
+}
+
+bool lists_files(const GraphNode& node) {
+  return node.spec->placement == Placement::source && node.options.has("path") &&
+         node.options.has("extensions");
+}
+
 CollectionRequest files_request(const GraphNode& node) {
   const Options& options = node.options;
   CollectionRequest request{
       .parts = read_data_parts(options.literal("path")),
       .extensions = read_extensions(options.literal("extensions")).value_or(audio_extensions()),
-      .valid_share = options.number("valid_share")};
+      .unique_names = node.spec->type != "files"};
+  if (options.has("limit")) request.limit = options.integer("limit");
+  if (node.spec->type != "files") return request;
+  request.valid_share = options.number("valid_share");
   if (options.text("split") == "train") request.split = CollectionRequest::Split::train;
   if (options.text("split") == "valid") request.split = CollectionRequest::Split::valid;
-  if (options.has("limit")) request.limit = options.integer("limit");
   for (const std::string& output : node.outputs) {
     if (output == "unique_name") {
       request.unique_names = true;
-    } else if (!is_own_output(output)) {
+    } else if (!is_own_output(output) && (output != "each" || !options.has("each"))) {
       request.fields.push_back(output);
     }
   }

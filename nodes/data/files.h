@@ -5,7 +5,13 @@
 
 namespace flowrun {
 
-/// What a `files` node of a checked graph lists.
+/// The start of a declaration for another source that lists files as `files` does, by name.
+NodeSpec file_source_spec();
+
+/// Whether the node is `files`, or such another source.
+bool lists_files(const GraphNode& node);
+
+/// What such a node asks for.
 CollectionRequest files_request(const GraphNode& node);
 
 }  // namespace flowrun

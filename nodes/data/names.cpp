@@ -32,7 +32,7 @@ std::string_view extension_of(std::string_view name) {
   const std::size_t dot = name.rfind('.');
   if (dot == std::string_view::npos || dot == 0 || name[dot - 1] == '/') return {};
   const std::string_view extension = name.substr(dot + 1);
-  if (extension.size() > longest) return {};
+  if (extension.size() > longest && lower_case(extension) != "safetensors") return {};
   bool has_letter = false;
   for (const char letter : lower_case(extension)) {
     if (letter >= 'a' && letter <= 'z') {

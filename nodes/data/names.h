@@ -11,6 +11,7 @@ std::string lower_case(std::string_view text);
 std::string_view trim_spaces(std::string_view text);
 
 /// Up to five letters and digits, with a letter among them, after the last dot: "take.1" has none.
+/// The only longer one is "safetensors".
 std::string_view extension_of(std::string_view name);
 std::string_view without_extension(std::string_view name);
 /// `extensions` are in lower case; the name may be in any.

@@ -23,7 +23,7 @@ OutputFolder::OutputFolder(std::filesystem::path folder, std::string extension,
     throw InputError(
         fmt::format("the output '{}' is a file; name a folder", printable(folder_.string())));
   }
-  if (flow.batch > 0 && flow.nodes[0].spec->type == "files") refuse_inputs(flow.nodes[0]);
+  if (flow.batch > 0 && lists_files(flow.nodes[0])) refuse_inputs(flow.nodes[0]);
 }
 
 void OutputFolder::refuse_inputs(const GraphNode& source) const {
@@ -52,7 +52,7 @@ void OutputFolder::refuse_inputs(const GraphNode& source) const {
   }
 }
 
-void OutputFolder::write(const std::string& name, std::string_view suffix, std::string_view bytes) {
+std::filesystem::path OutputFolder::file_for(const std::string& name, std::string_view suffix) {
   const std::filesystem::path relative =
       std::filesystem::path(fmt::format("{}{}.{}", without_extension(name), suffix, extension_))
           .lexically_normal();
@@ -62,7 +62,7 @@ void OutputFolder::write(const std::string& name, std::string_view suffix, std::
                     "files.unique_name",
                     in_quotes(name)));
   }
-  const std::filesystem::path file = folder_ / relative;
+  std::filesystem::path file = folder_ / relative;
   {
     const std::scoped_lock lock(mutex_);
     const std::size_t owner = std::hash<std::string>()(name);
@@ -72,6 +72,11 @@ void OutputFolder::write(const std::string& name, std::string_view suffix, std::
                       in_quotes(name), printable(file.string())));
     }
   }
+  return file;
+}
+
+void OutputFolder::write(const std::string& name, std::string_view suffix, std::string_view bytes) {
+  const std::filesystem::path file = file_for(name, suffix);
   try {
     create_directories(file.parent_path());
     replace_file(file, bytes);

@@ -20,8 +20,10 @@ class OutputFolder {
 
   [[nodiscard]] const std::filesystem::path& path() const { return folder_; }
 
-  /// Writes "a/b.mp3" as "a/b<suffix>.<extension>", atomically. Throws InputError for a name that
+  /// The file "a/b<suffix>.<extension>" for the name "a/b.mp3". Throws InputError for a name that
   /// leads out of the folder, or to the file of another name.
+  std::filesystem::path file_for(const std::string& name, std::string_view suffix);
+  /// Writes that file, atomically.
   void write(const std::string& name, std::string_view suffix, std::string_view bytes);
 
  private:

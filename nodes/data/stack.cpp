@@ -64,6 +64,23 @@ Value stack_tensors(const Value::List& items, double pad) {
   return {batch, {.rate = items.front().audio().rate, .lengths = std::move(lengths)}};
 }
 
+bool are_equally_long_tensor_lists(const Value::List& items) {
+  return std::ranges::all_of(items, [&](const Value& item) {
+    return item.is_list() && !item.on_host() && item.list().size() == items[0].list().size();
+  });
+}
+
+/// A list of batches, which is what a model takes.
+Value stack_lists(const Value::List& items, double pad, std::string_view wire) {
+  Value::List batches;
+  for (std::size_t place = 0; place < items[0].list().size(); ++place) {
+    Value::List column;
+    for (const Value& item : items) column.push_back(item.list()[place]);
+    batches.push_back(stack_items(column, pad, wire));
+  }
+  return batches;
+}
+
 }  // namespace
 
 Value stack_items(const Value::List& items, double pad, std::string_view wire) {
@@ -77,7 +94,7 @@ Value stack_items(const Value::List& items, double pad, std::string_view wire) {
   if (first.absent()) return {};
   if (first.is_tensor()) return stack_tensors(items, pad);
   if (first.is_scalar()) return stack_numbers(items);
-  return items;
+  return are_equally_long_tensor_lists(items) ? stack_lists(items, pad, wire) : Value(items);
 }
 
 }  // namespace flowrun

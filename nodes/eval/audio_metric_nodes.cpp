@@ -1,6 +1,10 @@
+#include <ATen/ATen.h>
+
 #include <vector>
 
+#include "nodes/audio/items.h"
 #include "nodes/eval/audio_metrics.h"
+#include "nodes/eval/stoi.h"
 #include "nodes/loss/comparison.h"
 #include "nodes/spectral/mel_scales.h"
 #include "runtime/registry.h"
@@ -55,6 +59,60 @@ class MelDistanceNode : public Node {
   std::vector<MelScale> scales_;
 };
 
+class StftDistanceNode : public Node {
+ public:
+  static NodeSpec spec() {
+    return {.type = "stft_distance",
+            .help = "Each item's spectral convergence plus log-magnitude distance; lower is better",
+            .inputs = audio_metric_inputs(),
+            .outputs = {{"value", "[batch], averaged over the scales; padding does not count"}},
+            .options = {mel_scale_options({512, 1024, 2048}).front()},
+            .placement = Placement::step,
+            .compares_audio = true,
+            .check = check_mel_scales};
+  }
+
+  explicit StftDistanceNode(const NodeSetup& setup) : windows_(setup.options.integers("windows")) {}
+
+  void run(Call& call) override {
+    const Comparison signals(call);
+    call.out("value",
+             stft_distance(signals.real.detach(), signals.fake.detach(), signals.audio, windows_));
+  }
+
+ private:
+  std::vector<std::int64_t> windows_;
+};
+
+class StoiNode : public Node {
+ public:
+  static NodeSpec spec() {
+    return {
+        .type = "stoi",
+        .help = "The short-time objective intelligibility of speech, up to 1; higher is better",
+        .inputs = audio_metric_inputs(),
+        .outputs = {{"value", "One for each item with 0.4 s of sound or more; absent if none has"}},
+        .placement = Placement::step,
+        .compares_audio = true};
+  }
+
+  void run(Call& call) override {
+    const Comparison signals(call);
+    const AudioInfo audio{.rate = signals.rate(), .lengths = signals.audio.lengths};
+    const std::vector<Tensor> real = valid_items(Value(signals.real.detach(), audio));
+    const std::vector<Tensor> fake = valid_items(Value(signals.fake.detach(), audio));
+    std::vector<double> scores;
+    for (std::size_t item = 0; item < real.size(); ++item) {
+      if (const auto score = stoi(real[item], fake[item], audio.rate)) scores.push_back(*score);
+    }
+    if (scores.size() < real.size())
+      call.warn("STOI leaves out audio with less than 0.4 s of sound");
+    if (!scores.empty()) call.out("value", at::tensor(scores, at::kDouble).to(at::kFloat));
+  }
+};
+
+const Register<StftDistanceNode> stft_distance_type;
+const Register<StoiNode> stoi_type;
 const Register<SiSnrNode> si_snr_type;
 const Register<MelDistanceNode> mel_distance_type;
 

@@ -69,4 +69,27 @@ Tensor mel_distance(const Tensor& real, const Tensor& fake, const AudioInfo& aud
   });
 }
 
+Tensor stft_distance(const Tensor& real, const Tensor& fake, const AudioInfo& audio,
+                     const std::vector<std::int64_t>& windows) {
+  constexpr double least_power = 1e-7;
+  return score_valid_parts(real, fake, audio, [&](const Tensor& target, const Tensor& estimate) {
+    const Padding fill{.right =
+                           std::max<std::int64_t>(0, std::ranges::max(windows) - target.size(-1))};
+    std::vector<Tensor> distances;
+    for (const std::int64_t window : windows) {
+      const StftSettings stft{
+          .n_fft = window, .hop = window / 4, .window = window, .padding = window / 2};
+      const auto magnitudes = [&](const Tensor& signal) {
+        const Tensor power = spectral_power(short_time_spectrum(pad_ends(signal, fill), stft));
+        return power.clamp_min(least_power).sqrt().flatten(1);
+      };
+      const Tensor ours = magnitudes(estimate);
+      const Tensor theirs = magnitudes(target);
+      const Tensor convergence = ((ours - theirs).square().sum(1) / theirs.square().sum(1)).sqrt();
+      distances.push_back(convergence + (ours / theirs).log().abs().mean(1));
+    }
+    return at::stack(distances).mean(0);
+  });
+}
+
 }  // namespace flowrun

@@ -20,4 +20,9 @@ Tensor si_snr(const Tensor& real, const Tensor& fake, const AudioInfo& audio);
 Tensor mel_distance(const Tensor& real, const Tensor& fake, const AudioInfo& audio,
                     const std::vector<MelScale>& scales);
 
+/// The spectral convergence plus the mean absolute difference in natural log magnitude, averaged
+/// over the windows. Zeros fill up an item that is too short for the longest.
+Tensor stft_distance(const Tensor& real, const Tensor& fake, const AudioInfo& audio,
+                     const std::vector<std::int64_t>& windows);
+
 }  // namespace flowrun

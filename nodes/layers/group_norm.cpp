@@ -1,8 +1,68 @@
 #include "nodes/layers/group_norm.h"
 
 #include <ATen/ATen.h>
+#include <ATen/core/grad_mode.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "nodes/kernels/eligible.h"
+#include "nodes/kernels/floats.h"
+#include "nodes/kernels/norm/moments.h"
+#include "nodes/kernels/parallel.h"
 
 namespace flowrun {
+namespace {
+
+constexpr double group_norm_epsilon = 1e-5;
+
+bool has_channels_last(const Tensor& signal) {
+  return signal.dim() == 3 && signal.transpose(1, 2).is_contiguous();
+}
+
+/// One item [channels, length] as one group. ATen would transpose it there and back.
+void normalize_item(const Tensor& item, const Tensor& weight, const Tensor& bias,
+                    const float* addends) {
+  constexpr std::int64_t block_floats = 2048;
+  constexpr std::int64_t blocks_for_a_thread = 8;
+  const kernels::InstructionSet set = kernels::instruction_set();
+  const std::int64_t rows = std::max<std::int64_t>(1, block_floats / item.size(0));
+  const std::int64_t block = rows * item.size(0);
+  const std::int64_t blocks = (item.numel() + block - 1) / block;
+  auto* const values = item.data_ptr<float>();
+  const auto size_of = [&, all = item.numel()](std::int64_t index) {
+    return std::min(block, all - (index * block));
+  };
+
+  std::vector<kernels::Moments> parts(blocks);
+  kernels::parallel_for(blocks, blocks_for_a_thread, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t index = begin; index < end; ++index)
+      parts[index] =
+          FLOWRUN_KERNEL(set, kernels::moments_of)(values + (index * block), size_of(index));
+  });
+  const auto count = static_cast<double>(item.numel());
+  double mean = 0;
+  for (std::int64_t index = 0; index < blocks; ++index)
+    mean += parts[index].mean * static_cast<double>(size_of(index)) / count;
+  double squares = 0;
+  for (std::int64_t index = 0; index < blocks; ++index) {
+    squares += parts[index].squares +
+               (std::pow(parts[index].mean - mean, 2) * static_cast<double>(size_of(index)));
+  }
+
+  const Tensor scales = (weight / std::sqrt((squares / count) + group_norm_epsilon)).repeat({rows});
+  const Tensor shifts = bias.repeat({rows});
+  kernels::parallel_for(blocks, blocks_for_a_thread, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t index = begin; index < end; ++index) {
+      FLOWRUN_KERNEL(set, kernels::normalize_in_place)(
+          values + (index * block), static_cast<float>(mean), kernels::floats_of(scales),
+          kernels::floats_of(shifts), addends != nullptr ? addends + (index * block) : nullptr,
+          size_of(index));
+    }
+  });
+}
+
+}  // namespace
 
 GroupNorm::GroupNorm(const Scope& scope, std::int64_t groups, std::int64_t channels)
     : groups_(groups),
@@ -10,7 +70,20 @@ GroupNorm::GroupNorm(const Scope& scope, std::int64_t groups, std::int64_t chann
       bias_(scope.parameter("bias", at::zeros({channels}))) {}
 
 Tensor GroupNorm::operator()(const Tensor& input) const {
-  return at::group_norm(input, groups_, weight_, bias_, /*eps=*/1e-5);
+  return at::group_norm(input, groups_, weight_, bias_, group_norm_epsilon);
+}
+
+Tensor GroupNorm::consume(const Tensor& signal, const Tensor& addend) const {
+  const bool addend_fits =
+      !addend.defined() || (addend.sizes() == signal.sizes() && has_channels_last(addend));
+  if (groups_ != 1 || at::GradMode::is_enabled() || !has_channels_last(signal) || !addend_fits ||
+      !kernels::eligible({signal, addend, weight_, bias_}))
+    return addend.defined() ? (*this)(signal) + addend : (*this)(signal);
+  for (std::int64_t item = 0; item < signal.size(0); ++item) {
+    normalize_item(signal[item], weight_, bias_,
+                   addend.defined() ? kernels::floats_of(addend[item]) : nullptr);
+  }
+  return signal;
 }
 
 }  // namespace flowrun

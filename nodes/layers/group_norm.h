@@ -13,6 +13,8 @@ class GroupNorm {
   GroupNorm(const Scope& scope, std::int64_t groups, std::int64_t channels);
 
   Tensor operator()(const Tensor& input) const;
+  /// The same plus `addend`, if that is defined. It may overwrite `signal`.
+  [[nodiscard]] Tensor consume(const Tensor& signal, const Tensor& addend = {}) const;
 
  private:
   std::int64_t groups_;

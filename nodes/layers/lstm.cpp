@@ -36,18 +36,24 @@ Tensor aten_lstm_layer(const std::vector<Tensor>& tensors) {
 }
 
 /// All that does not wait for the step before is one large matrix product.
+kernels::lstm::Trace project_input(kernels::InstructionSet set, const Tensor& input,
+                                   const Tensor& input_weight) {
+  const Tensor rows = input.flatten(0, 1);
+  kernels::lstm::Trace trace{
+      .gates = kernels::lstm::empty_gates(rows.size(0), rows.size(1)),
+      .states = at::empty({input.size(0) + 1, input.size(1), input.size(2)}, at::kFloat)};
+  PackedMatrix(set, input_weight.t())
+      .multiply(kernels::matrix::view_of(rows), trace.gates.data_ptr<float>(),
+                trace.gates.stride(0), /*add=*/false);
+  return trace;
+}
+
 struct KernelLstmLayer : torch::autograd::Function<KernelLstmLayer> {
   static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& input,
                         const Tensor& input_weight, const Tensor& hidden_weight,
                         const Tensor& bias) {
     const kernels::InstructionSet set = kernels::instruction_set();
-    const Tensor rows = input.flatten(0, 1);
-    const kernels::lstm::Trace trace{
-        .gates = kernels::lstm::empty_gates(rows.size(0), rows.size(1)),
-        .states = at::empty({input.size(0) + 1, input.size(1), input.size(2)}, at::kFloat)};
-    PackedMatrix(set, input_weight.t())
-        .multiply(kernels::matrix::view_of(rows), trace.gates.data_ptr<float>(),
-                  trace.gates.stride(0), /*add=*/false);
+    const kernels::lstm::Trace trace = project_input(set, input, input_weight);
     Tensor output = kernels::lstm::run_forward(set, trace, hidden_weight, bias);
     context->save_for_backward(
         {input, input_weight, hidden_weight, bias, output, trace.gates, trace.states});
@@ -114,6 +120,31 @@ Tensor Lstm::operator()(const Tensor& input) const {
   Tensor signal = input.contiguous();
   for (auto layer = weights_.begin(); layer != weights_.end(); layer += tensors_per_lstm_layer) {
     signal = KernelLstmLayer::apply(signal, layer[0], layer[1], layer[2] + layer[3]);
+  }
+  return signal;
+}
+
+Tensor Lstm::resume(const Tensor& input, Tensor& state) const {
+  const at::NoGradGuard no_grad;
+  const std::int64_t layers = std::ssize(weights_) / tensors_per_lstm_layer;
+  if (!state.defined())
+    state = at::zeros({layers, 2, input.size(1), input.size(2)}, input.options());
+  if (!kernels_take_lstm(input, weights_)) {
+    const auto [output, hidden, cells] = at::lstm(
+        input, {state.select(1, 0).contiguous(), state.select(1, 1).contiguous()}, weights_,
+        /*has_biases=*/true, layers, /*dropout=*/0, /*train=*/false,
+        /*bidirectional=*/false, /*batch_first=*/false);
+    state = at::stack({hidden, cells}, 1);
+    return output;
+  }
+  const kernels::InstructionSet set = kernels::instruction_set();
+  Tensor signal = input.contiguous();
+  for (std::int64_t layer = 0; layer < layers; ++layer) {
+    const Tensor* const weights = &weights_[layer * tensors_per_lstm_layer];
+    const kernels::lstm::Trace trace = project_input(set, signal, weights[0]);
+    signal =
+        kernels::lstm::run_forward(set, trace, weights[1], weights[2] + weights[3], state[layer]);
+    state[layer].copy_(at::stack({signal[-1], trace.states[-1]}));
   }
   return signal;
 }

@@ -14,6 +14,9 @@ class Lstm {
 
   /// [time, batch, width] to the same, from a zero state.
   Tensor operator()(const Tensor& input) const;
+  /// The same without gradients, going on from `state` and leaving the new one there. It is
+  /// [layers, 2, batch, width], or undefined at the start.
+  Tensor resume(const Tensor& input, Tensor& state) const;
 
  private:
   std::vector<Tensor> weights_;

@@ -68,10 +68,17 @@ Tensor ResidualQuantizer::decode(const Tensor& codes) const {
 }
 
 CodeSpread code_spread(const Tensor& codes, std::int64_t codebook_size) {
+  return code_spread(count_codes(codes, codebook_size));
+}
+
+Tensor count_codes(const Tensor& codes, std::int64_t codebook_size) {
   const Tensor by_stage = codes.transpose(0, 1).flatten(1);
-  const Tensor counts = by_stage.new_zeros({by_stage.size(0), codebook_size})
-                            .scatter_add_(1, by_stage, at::ones_like(by_stage));
-  const Tensor shares = counts.to(at::kFloat) / by_stage.size(1);
+  return by_stage.new_zeros({by_stage.size(0), codebook_size})
+      .scatter_add_(1, by_stage, at::ones_like(by_stage));
+}
+
+CodeSpread code_spread(const Tensor& counts) {
+  const Tensor shares = counts.to(at::kFloat) / counts.sum(1, /*keepdim=*/true);
   return {.usage = (counts > 0).to(at::kFloat).mean(),
           .perplexity = at::special_entr(shares).sum(1).exp().mean()};
 }

@@ -50,4 +50,8 @@ struct CodeSpread {
 /// `codes` is [batch, stages, frames]. Does not wait for the device.
 CodeSpread code_spread(const Tensor& codes, std::int64_t codebook_size);
 
+/// The same in two steps, by way of how often each entry occurs: [stages, codebook_size].
+Tensor count_codes(const Tensor& codes, std::int64_t codebook_size);
+CodeSpread code_spread(const Tensor& counts);
+
 }  // namespace flowrun

@@ -1,4 +1,5 @@
 #include <ATen/core/grad_mode.h>
+#include <fmt/format.h>
 
 #include "runtime/frame.h"
 #include "runtime/registry.h"
@@ -36,6 +37,8 @@ class Forward : public Node {
     const Graph& graph = setup.session.graph();
     const ModelSpec& type = *std::ranges::find(graph.models, model_, &GraphModel::name)->spec;
     method_ = dot == std::string::npos ? type.methods.front().name : target.substr(dot + 1);
+    const auto declared = std::ranges::find(type.methods, method_, &MethodSpec::name);
+    streams_ = declared != type.methods.end() && declared->streams;
 
     const auto trains_model = [&](const GraphNode& node) {
       if (node.pruned || node.optimizer < 0) return false;
@@ -59,14 +62,28 @@ class Forward : public Node {
     const Value& grad = call.in("grad");
     const bool wants_tape = grad.absent() || frame.session().rehearsing() || grad.truth();
     const at::AutoGradMode tape(at::GradMode::is_enabled() && wants_tape);
-    MethodCall method{method_, call, training, call.random()};
+    MethodCall method{method_, call, training, call.random(), stream_for(frame.piece)};
     model.call(method);
   }
 
  private:
+  Stream* stream_for(const Piece& piece) {
+    if (piece.whole()) return nullptr;
+    if (!streams_) {
+      throw InputError(fmt::format(
+          "{}.{} cannot take a file piece by piece; call a method that can, or load files whole",
+          model_, method_));
+    }
+    if (piece.first()) stream_.memory.clear();
+    stream_.ends = piece.last();
+    return &stream_;
+  }
+
   std::string model_;
   std::string method_;
   bool training_ = false;
+  bool streams_ = false;
+  Stream stream_;
 };
 
 const Register<Forward> forward_type;

@@ -140,6 +140,7 @@ Batch BatchWork::join() {
     if (item.bad_) continue;
     if (!batch.non_finite) batch.non_finite = std::move(item.non_finite_);
     batch.sources.push_back(item.frame_.item->source);
+    if (!item.frame_.item->piece.whole()) batch.piece = item.frame_.item->piece;
     for (std::size_t i = 0; i < columns.size(); ++i) {
       columns[i].push_back(std::move(item.fields_[i].value));
     }
@@ -147,6 +148,10 @@ Batch BatchWork::join() {
   if (batch.sources.empty()) return batch;
 
   try {
+    if (!batch.piece.whole() && flow_->batch_size() > 1) {
+      throw InputError(describe_node(flow_->declared(), flow_->declared().nodes[batcher]) +
+                       " gets files piece by piece, so it needs size = 1");
+    }
     const SoloTensorWork solo;
     const Working working(pass_->session->profile(), flow_->nodes()[batcher].account(), step_);
     std::vector<NamedValue> inputs;

@@ -26,6 +26,7 @@ struct NonFiniteOrigin {
 struct Batch {
   std::vector<Value> outputs;        ///< Of the `batch` node.
   std::vector<std::string> sources;  ///< Empty if every item was dropped.
+  Piece piece;
   std::vector<BadItemRecord> bad_items;
   std::vector<std::string> warnings;
   std::optional<NonFiniteOrigin> non_finite;

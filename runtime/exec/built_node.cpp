@@ -37,7 +37,10 @@ BuiltNode::BuiltNode(const GraphFlow& flow, int index, Session& session)
 
 void BuiltNode::rethrow_named(const Frame& frame, const std::vector<NamedValue>& inputs) const {
   std::string cause = "an unknown exception";
-  bool bad_input = frame.session().rehearsing();
+  // A flow that only applies its models may have its first step for a rehearsal.
+  const Pass& pass = frame.pass();
+  bool bad_input =
+      frame.session().rehearsing() || (!pass.training && !pass.evaluation && frame.step() == 0);
   try {
     throw;
   } catch (const NodeError&) {
@@ -45,6 +48,7 @@ void BuiltNode::rethrow_named(const Frame& frame, const std::vector<NamedValue>&
   } catch (const std::exception& error) {
     cause = plain_message(error);
     bad_input = dynamic_cast<const IoError*>(&error) == nullptr &&
+                dynamic_cast<const std::system_error*>(&error) == nullptr &&
                 (bad_input || exit_status_of(error) == 2);
   } catch (...) {
     bad_input = false;

@@ -72,14 +72,21 @@ double FlowRun::fetch() {
   for (const std::string& warning : batch_.warnings) pass_.session->warn(warning);
   record_bad_items();
   if (batch_.error) std::rethrow_exception(batch_.error);
+  drop_piece_after_gap();
   check_enough_is_usable();
   return waited;
+}
+
+void FlowRun::drop_piece_after_gap() {
+  const bool follows = batch_.piece.first() || batch_.piece.index == next_piece_;
+  if (!follows) batch_.sources.clear();
+  next_piece_ = batch_.sources.empty() || batch_.piece.last() ? 0 : batch_.piece.index + 1;
 }
 
 void FlowRun::check_enough_is_usable() const {
   const Source& source = *flow_->source();
   const std::size_t bad = pass_.bad_items.size();
-  const bool last_chance = pass_.training || (!any_step_ran_ && flow_ends(pass_, steps_done_ + 1));
+  const bool last_chance = pass_.training || (!any_item_done_ && flow_ends(pass_, steps_done_ + 1));
   const bool all_bad = std::cmp_greater_equal(bad, source.size());
   if (batch_.sources.empty() && all_bad) {
     stop_for_bad_items(fmt::format("none of its {} files is usable", source.size()));
@@ -124,6 +131,7 @@ void FlowRun::step() {
     if (batch_.sources.empty()) return;
     frame.set(pass_.flow->batch, batch_.outputs, /*ran=*/true);
     frame.sources = batch_.sources;
+    frame.piece = batch_.piece;
     // No wire reads it here, but the search for a skipped update's cause will.
     if (const auto& origin = batch_.non_finite)
       frame.set(origin->node, origin->outputs, /*ran=*/true);
@@ -133,6 +141,7 @@ void FlowRun::step() {
   }
   step_lane_.run(frame);
   any_step_ran_ = true;
+  any_item_done_ = any_item_done_ || frame.piece.last();
   if (!pass_.training) return;
   // Gradients whose update was not due wait for a later one.
   for (const auto& optimizer : session.optimizers()) collect_gradients(*optimizer, frame);

@@ -42,6 +42,8 @@ class FlowRun {
           ModelAliases aliases);
   [[nodiscard]] std::span<const BuiltNode> step_nodes() const;
   void record_bad_items();
+  /// Once a piece is bad, the rest of its file is of no use.
+  void drop_piece_after_gap();
   void check_enough_is_usable() const;
   [[noreturn]] void stop_for_bad_items(const std::string& why) const;
 
@@ -50,6 +52,8 @@ class FlowRun {
   bool serial_;
   std::int64_t steps_done_;
   bool any_step_ran_ = false;
+  bool any_item_done_ = false;
+  std::int64_t next_piece_ = 0;
   std::vector<BadItemRecord> first_bad_items_;
   Batch batch_;
   std::optional<Frame> frame_;

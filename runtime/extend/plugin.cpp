@@ -81,7 +81,8 @@ void load_plugin(const std::filesystem::path& file) {
   }
   if (types.empty() && !loaded.contains(library)) {
     throw InputError(fmt::format(
-        "the plugin {} adds no type; write 'const flowrun::Register<MyNode> my_node;' in it", name));
+        "the plugin {} adds no type; write 'const flowrun::Register<MyNode> my_node;' in it",
+        name));
   }
   loaded.insert(library);
 }

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "core/plan/needed.h"
+#include "core/report.h"
 #include "core/text.h"
 #include "runtime/device.h"
 #include "runtime/exec/flow_run.h"
@@ -10,20 +12,15 @@
 #include "runtime/run/signals.h"
 #include "runtime/run/step_loop.h"
 #include "runtime/session.h"
-#include "runtime/store/initial_weights.h"
+#include "runtime/store/checkpoint_folder.h"
 #include "runtime/store/run_lock.h"
 #include "runtime/store/run_store.h"
 #include "runtime/store/snapshot.h"
 #include "runtime/watch/dashboard.h"
+#include "runtime/weights/initial_weights.h"
 
 namespace flowrun {
 namespace {
-
-std::filesystem::path run_folder_of(const Graph& graph, const RunSettings& settings) {
-  if (!settings.out.empty()) return settings.out;
-  return std::filesystem::path("runs") /
-         (graph.name + (graph.preset.empty() ? "" : "-" + graph.preset));
-}
 
 void introduce(Session& session, const Device& device) {
   Console& console = session.console();
@@ -32,7 +29,7 @@ void introduce(Session& session, const Device& device) {
       "Device: {}; {} compute threads, {}", device.description, session.threads().compute(),
       settings.serial ? "serial" : fmt::format("{} data threads", session.threads().data())));
   for (const GraphModel& model : session.graph().models) {
-    if (!model.copy_of.empty()) continue;
+    if (index_of(session.graph().models, model.copy_of) >= 0) continue;
     std::int64_t count = 0;
     for (const Tensor& parameter : session.model(model.name).parameters())
       count += parameter.numel();
@@ -73,7 +70,7 @@ int train(Session& session, const BuiltFlow& flow) {
   if (resumed) {
     session.console().say(fmt::format("Resuming {} from step {}", folder, *resumed));
   } else {
-    load_initial_weights(session);
+    load_initial_weights(session, WeightUse::train);
     session.console().say("Starting a new run in " + folder);
   }
   rehearse(session, flow, resumed.value_or(0));
@@ -92,12 +89,24 @@ std::filesystem::path side_folder(const Session& session, const std::filesystem:
   return run.string() + "." + flow;
 }
 
-int apply(Session& session, const BuiltFlow& flow, const std::filesystem::path& run) {
-  const Graph& graph = session.graph();
+/// Without conditions, the first step runs every node, and so is as good as a rehearsal.
+bool has_conditions(const GraphFlow& flow) {
+  return std::ranges::any_of(flow.nodes, [](const GraphNode& node) {
+    return !node.pruned && (node.when || node.every || !node.needs.empty());
+  });
+}
+
+/// The flow applies models that the graph trains, and nothing else says where their weights are.
+bool applies_the_run(const Graph& graph, const GraphFlow& flow) {
+  return !flow.trains && !graph.optimizers.empty() && graph.init.from.empty();
+}
+
+int apply(Session& session, const BuiltFlow& flow, const std::filesystem::path& run,
+          bool from_the_run) {
   session.set_folder(side_folder(session, run, flow.declared().name));
-  const bool has_trained_models = !graph.optimizers.empty() && graph.init.from.empty();
+  const bool has_trained_models = from_the_run && !session.graph().models.empty();
   if (!has_trained_models || !load_trained_weights(session, run)) {
-    load_initial_weights(session);
+    load_initial_weights(session, WeightUse::apply);
     if (has_trained_models) {
       session.warn(
           fmt::format("the models are untrained, since {} has no checkpoint; name a run "
@@ -105,7 +114,7 @@ int apply(Session& session, const BuiltFlow& flow, const std::filesystem::path& 
                       printable(run.string())));
     }
   }
-  rehearse(session, flow, 0);
+  if (has_conditions(flow.declared())) rehearse(session, flow, 0);
   session.skipped().open(session.folder(), /*keep_rows=*/false);
   return StepLoop(session, flow, nullptr, std::nullopt).run();
 }
@@ -122,8 +131,23 @@ const GraphFlow& choose_flow(const Graph& graph, const RunSettings& settings) {
 
 }  // namespace
 
+std::filesystem::path run_folder_of(const Graph& graph, const RunSettings& settings) {
+  if (!settings.out.empty()) return settings.out;
+  return std::filesystem::path("runs") /
+         (graph.name + (graph.preset.empty() ? "" : "-" + graph.preset));
+}
+
+bool takes_shapes_from_its_run(const Graph& graph, const RunSettings& settings) {
+  const GraphFlow& flow = choose_flow(graph, settings);
+  const bool began_with_init = flow.trains && !graph.init.from.empty() && !graph.init.partial;
+  return (began_with_init || applies_the_run(graph, flow)) &&
+         is_run_folder(run_folder_of(graph, settings)) &&
+         !CheckpointFolder(run_folder_of(graph, settings)).steps().empty();
+}
+
 int run_graph(const Graph& graph, const RunSettings& settings) {
   const GraphFlow& declared = choose_flow(graph, settings);
+  const Graph needed = declared.trains ? graph : with_only_needed(graph, declared);
   const Device device = select_device(settings.device);
   const std::filesystem::path run = run_folder_of(graph, settings);
 
@@ -131,17 +155,17 @@ int run_graph(const Graph& graph, const RunSettings& settings) {
 
   // Outlives the session, whose background lane may still be writing when a failure unwinds.
   std::optional<RunLock> lock;
-  Session session(graph, settings, device.torch);
+  Session session(needed, settings, device.torch);
   const BuiltFlow& flow = session.flow(declared.name);
   const bool benchmark = settings.benchmark != BenchmarkPart::none;
   if (declared.trains && !benchmark) lock.emplace(run);
   introduce(session, device);
   if (benchmark) {
-    load_initial_weights(session);
+    load_initial_weights(session, declared.trains ? WeightUse::train : WeightUse::apply);
     run_benchmark(session, flow);
     return stop_signal() == 0 ? 0 : 128 + stop_signal();
   }
-  if (!declared.trains) return apply(session, flow, run);
+  if (!declared.trains) return apply(session, flow, run, applies_the_run(graph, declared));
 
   if (!lock->held())
     session.warn(

@@ -18,7 +18,12 @@ std::vector<NodeSpec> data_nodes() {
       {.type = "load",
        .inputs = {{"path"}},
        .outputs = {{"audio"}},
-       .options = {{.name = "seconds", .kind = Kind::number, .help = "Length of a crop.", .fallback = 1.0, .range = above(0), .sets = AudioFact::seconds},
+       .options = {{.name = "seconds",
+                    .kind = Kind::number,
+                    .help = "Length of a crop.",
+                    .fallback = 1.0,
+                    .range = above(0),
+                    .sets = AudioFact::seconds},
                    {"short", Kind::text, "", "pad", {}, {"pad", "wrap"}},
                    {.name = "cache", .kind = Kind::path, .optional = true, .harmless = true}},
        .placement = Placement::data},
@@ -118,7 +123,8 @@ Catalog make_small_catalog() {
       .type = "critic", .methods = {{"forward", "", {{"audio"}}, {{"logits"}, {"features"}}}}};
   catalog.models["tied"] = {
       .type = "tied",
-      .options = {{.name = "rate", .kind = Kind::integer, .fallback = 8000, .sets = AudioFact::rate}},
+      .options =
+          {{.name = "rate", .kind = Kind::integer, .fallback = 8000, .sets = AudioFact::rate}},
       .methods = {{"forward", "", {{"audio"}}, {{"audio"}}}},
       .audio_needs = [](const Options& options) {
         return AudioNeeds{.rate = options.integer("rate"), .hop = 80, .least_samples = 160};

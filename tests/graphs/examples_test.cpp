@@ -61,7 +61,8 @@ TEST_F(Example, EachLoadsCleanlyWithEachOfItsPresets) {
     std::vector<std::string> presets = load_graph({file}, catalog).graph.presets;
     presets.emplace_back();
     for (const std::string& preset : presets) {
-      for (const Diagnostic& diagnostic : load_graph({file, {}, preset}, catalog).diagnostics) {
+      const LoadRequest request{.file = file, .preset = preset, .only_to_inspect = true};
+      for (const Diagnostic& diagnostic : load_graph(request, catalog).diagnostics) {
         ADD_FAILURE() << name << " --preset " << preset << ": " << diagnostic.str();
       }
     }

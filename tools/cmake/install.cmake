@@ -19,6 +19,7 @@ install(FILES ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/flowrun_bridge.py ${tbb_link}
         DESTINATION lib OPTIONAL)
 install(DIRECTORY core runtime nodes DESTINATION include/flowrun FILES_MATCHING PATTERN *.h)
 install(DIRECTORY graphs DESTINATION share/flowrun)
+install(FILES tools/convert_encodec_pytorch.py DESTINATION share/flowrun)
 install(DIRECTORY docs DESTINATION share/doc/flowrun)
 install(FILES README.md LICENSE DESTINATION share/doc/flowrun)
 
@@ -38,7 +39,7 @@ set(CPACK_ARCHIVE_COMPONENT_INSTALL ON)
 set(CPACK_COMPONENT_INCLUDE_TOPLEVEL_DIRECTORY ON)
 set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_PACKAGE_MAINTAINER "The flowrun project")
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS graphviz)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "graphviz, curl")
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libtbb12, libfmt${fmt_VERSION_MAJOR}, libtomlplusplus3, \
 libxxhash0, libsndfile1, libsamplerate0, libsoxr0, libmpg123-0, libvorbisfile3, zlib1g, libpng16-16")
 include(CPack)

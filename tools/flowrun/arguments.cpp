@@ -11,7 +11,8 @@ namespace {
 void declare_run_options(CLI::App& app, Arguments& arguments) {
   constexpr int most_threads = 1024;
   RunSettings& run = arguments.run;
-  app.add_option("graph", arguments.load.file, "A graph file, or a recipe such as encodec")->type_name("GRAPH");
+  app.add_option("graph", arguments.load.file, "A graph file, or a recipe such as encodec")
+      ->type_name("GRAPH");
   app.add_option("settings", arguments.load.overrides,
                  "A param (batch=8), or any key by its path (train.load.seconds=2)")
       ->type_name("NAME=VALUE");
@@ -22,10 +23,12 @@ void declare_run_options(CLI::App& app, Arguments& arguments) {
   app.add_option("--device", run.device, "cpu, cuda or cuda:N [cuda if there is one]")
       ->type_name("NAME");
   app.add_option("--threads", run.threads, "Compute threads [one for each core]")
-      ->check(CLI::Range(1, most_threads).description(""))->type_name("N");
+      ->check(CLI::Range(1, most_threads).description(""))
+      ->type_name("N");
   app.add_option("--data-threads", run.data_threads,
                  "Threads that prepare data [one for each core, up to 8]")
-      ->check(CLI::Range(1, most_threads).description(""))->type_name("N");
+      ->check(CLI::Range(1, most_threads).description(""))
+      ->type_name("N");
   app.add_flag("--serial", run.serial, "Run node after node on one thread; gives the same bits");
   app.add_option_function<std::int64_t>(
          "--stop-at", [&run](std::int64_t step) { run.stop_at = step; },
@@ -49,7 +52,8 @@ void declare_actions(CLI::App& app, Arguments& arguments) {
   using Action = Arguments::Action;
   const std::string group = "Instead of running";
   const auto add = [&](const std::string& flag, Action action, const std::string& help) {
-    app.add_flag_callback(flag, [&arguments, action] { arguments.action = action; }, help)
+    app.add_flag_callback(
+           flag, [&arguments, action] { arguments.action = action; }, help)
         ->group(group);
   };
   add("--check", Action::check, "Report every mistake in the graph");

@@ -38,8 +38,9 @@ int report_check(const LoadResult& loaded, const std::filesystem::path& file) {
     std::cerr << fmt::format("{} has {} and {}.\n", name, counted(errors, "error"), warnings);
     return bad_input;
   }
-  std::cout << (loaded.diagnostics.empty() ? name + " is sound.\n"
-                                           : fmt::format("{} can run, but has {}.\n", name, warnings));
+  std::cout << (loaded.diagnostics.empty()
+                    ? name + " is sound.\n"
+                    : fmt::format("{} can run, but has {}.\n", name, warnings));
   return 0;
 }
 
@@ -63,11 +64,24 @@ std::string answer(const Arguments& arguments, const Graph& graph) {
   }
 }
 
+LoadResult open_for(const Arguments& arguments) {
+  if (arguments.load.file.empty()) return {};
+  LoadResult loaded = open_graph(arguments.load);
+  if (arguments.action != Action::run || !loaded.ok() ||
+      !takes_shapes_from_its_run(loaded.graph, arguments.run))
+    return loaded;
+  LoadRequest request = arguments.load;
+  request.shapes_from = run_folder_of(loaded.graph, arguments.run);
+  LoadResult fitted = open_graph(request);
+  // If the newest checkpoint is damaged, the run says so and goes back to an older one.
+  return fitted.ok() ? fitted : loaded;
+}
+
 int act(const Arguments& arguments) {
   const bool needs_graph = arguments.action == Action::run || arguments.action == Action::check;
   if (needs_graph && arguments.load.file.empty())
     throw InputError("a graph is required: a file, or a recipe as in 'flowrun encodec'");
-  const LoadResult loaded = arguments.load.file.empty() ? LoadResult{} : open_graph(arguments.load);
+  const LoadResult loaded = open_for(arguments);
   for (const Diagnostic& diagnostic : loaded.diagnostics) std::cerr << diagnostic.str() << '\n';
   if (arguments.action == Action::check) return report_check(loaded, arguments.load.file);
   if (arguments.action != Action::run) {

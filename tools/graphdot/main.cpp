@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
+#include "core/check/options.h"
 #include "core/draw/folding.h"
 #include "core/load.h"
 #include "core/read/table.h"
@@ -33,6 +34,7 @@ struct Command {
   LoadRequest request{.only_to_inspect = true};
   DrawOptions options;
   DrawingOutput output;
+  bool all_flows = false;
 };
 
 void declare_arguments(CLI::App& app, Command& command) {
@@ -46,6 +48,8 @@ void declare_arguments(CLI::App& app, Command& command) {
       ->option_text("DIR")
       ->excludes(graph, preset);
   app.add_option("--flow", command.request.flow, "Draw only this flow");
+  app.add_flag("--all-flows", command.all_flows,
+               "Draw every flow; of more than three, only train and what it runs are drawn");
   app.add_option("--unfold", command.options.unfold,
                  "Show the nodes inside this subgraph; may be repeated")
       ->option_text("NAME")
@@ -76,6 +80,24 @@ void check_unfolded_names(const Graph& graph, const std::vector<std::string>& na
   }
 }
 
+/// Of many flows, keeps the training and what it evaluates, and names the others in the title.
+void leave_out_side_flows(Graph& graph) {
+  constexpr std::size_t few = 3;
+  if (graph.flows.size() <= few || graph.find_flow("train") == nullptr) return;
+  std::vector<std::string> kept = {"train"};
+  for (std::size_t next = 0; next < kept.size(); ++next) {
+    for (const GraphNode& node : graph.find_flow(kept[next])->nodes) {
+      for (const std::string& flow : options_of_kind(node, OptionKind::flow)) {
+        if (!holds(kept, flow)) kept.push_back(flow);
+      }
+    }
+  }
+  std::vector<std::string> others = names_of(graph.flows);
+  std::erase_if(others, [&](const std::string& flow) { return holds(kept, flow); });
+  std::erase_if(graph.flows, [&](const GraphFlow& flow) { return holds(others, flow.name); });
+  if (!others.empty()) graph.name += fmt::format(" (not drawn: {})", listed(others));
+}
+
 /// "encodec-demo" for "runs/encodec-demo/", and for "." inside it.
 std::string run_name(const std::filesystem::path& folder) {
   return std::filesystem::canonical(folder).filename();
@@ -99,6 +121,7 @@ int draw_graph(Command command) {
     return bad_input;
   if (result.ok()) check_unfolded_names(graph, options.unfold);
   if (!command.run.empty()) graph.name = run_name(command.run);
+  if (result.ok() && request.flow.empty() && !command.all_flows) leave_out_side_flows(graph);
   options.flow = request.flow;
   options.diagnostics = result.diagnostics;
   write_drawing(graph, options, command.output);

@@ -56,7 +56,7 @@ at::Tensor empty_gates(std::int64_t rows, std::int64_t width) {
 }
 
 at::Tensor run_forward(InstructionSet set, const Trace& trace, const at::Tensor& hidden_weight,
-                       const at::Tensor& bias) {
+                       const at::Tensor& bias, const at::Tensor& start) {
   const CellGrid grid(trace);
   const matrix::PackedMatrix weight(set, hidden_weight.t());
   at::Tensor output = at::empty({grid.times, grid.batch, grid.width}, at::kFloat);
@@ -64,6 +64,10 @@ at::Tensor run_forward(InstructionSet set, const Trace& trace, const at::Tensor&
   auto* const outputs = output.data_ptr<float>();
   const auto* const biases = floats_of(bias);
   trace.states[0].zero_();
+  if (start.defined()) {
+    trace.states[0].copy_(start[1]);
+    weight.multiply(matrix::view_of(start[0]), grid.gates, grid.gate_stride, /*add=*/true);
+  }
   for (std::int64_t time = 0; time < grid.times; ++time) {
     if (time > 0) {
       weight.multiply(grid.rows_at(time - 1, output_rows),

@@ -1,24 +1,48 @@
 #include <ATen/ATen.h>
+#include <ATen/core/grad_mode.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <vector>
 
 #include "nodes/layers/residual_quantizer.h"
 #include "nodes/models/audio_input.h"
-#include "nodes/models/encodec/seanet.h"
+#include "nodes/models/encodec/seanet_stream.h"
 #include "nodes/models/encodec/settings.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
 namespace {
 
+constexpr double least_level = 1e-8;
+
 /// The RMS of the mean of the channels, [batch, 1]; never zero.
 Tensor audio_level(const Tensor& audio) {
-  constexpr double least = 1e-8;
   const Tensor power = audio.mean(1).square().mean(1, /*keepdim=*/true);
   // The clamp keeps the root's gradient finite on silence.
-  return power.clamp_min(1e-36).sqrt() + least;
+  return power.clamp_min(1e-36).sqrt() + least_level;
+}
+
+/// Without gradients, several segments of one length go as one batch, so that they share the
+/// reading of the LSTM's weights.
+std::vector<Tensor> run_on_each(const Seanet& net, const std::vector<Tensor>& segments) {
+  const std::int64_t rows = at::GradMode::is_enabled() ? 1 : 8;
+  std::vector<Tensor> results;
+  for (auto first = segments.begin(); first != segments.end();) {
+    auto last = std::next(first);
+    while (last != segments.end() && last->sizes() == first->sizes() &&
+           (last - first + 1) * first->size(0) <= rows)
+      ++last;
+    if (last == std::next(first)) {
+      results.push_back(run_layers(net.layers, *first));
+    } else {
+      const Tensor together = run_layers(net.layers, at::cat(std::vector(first, last)));
+      for (const Tensor& result : together.split(first->size(0))) results.push_back(result);
+    }
+    first = last;
+  }
+  return results;
 }
 
 class Encodec : public Model {
@@ -33,11 +57,11 @@ class Encodec : public Model {
 
   void call(MethodCall& call) override {
     if (call.method == "encode") {
-      encode(call.ports);
+      encode(call.ports, call.stream);
     } else if (call.method == "decode") {
-      decode(call.ports);
+      decode(call.ports, call.stream);
     } else {
-      forward(call.ports, call.training ? &call.random : nullptr);
+      forward(call.ports, call.training && settings_.codebooks_learn ? &call.random : nullptr);
     }
   }
 
@@ -52,10 +76,10 @@ class Encodec : public Model {
   };
 
   void forward(Ports& ports, Random* learning) {
-    const Encoded encoded = run_encoder(ports, learning);
+    const Encoded encoded = run_encoder(ports, learning, nullptr);
     const Value& input = ports.in("audio");
     const Tensor audio =
-        run_decoder(quantizes() ? encoded.quantized : encoded.latents, encoded.scales);
+        run_decoder(quantizes() ? encoded.quantized : encoded.latents, encoded.scales, nullptr);
     ports.out("audio", input.with(audio.narrow(-1, 0, input.tensor().size(-1))));
     if (!quantizes()) {
       ports.out("commitment", at::zeros({}, audio.options()));
@@ -69,15 +93,17 @@ class Encodec : public Model {
     ports.out("perplexity", spread.perplexity);
   }
 
-  void encode(Ports& ports) {
-    const Encoded encoded = run_encoder(ports, nullptr);
+  void encode(Ports& ports, Stream* stream) {
+    const Encoded encoded = run_encoder(ports, nullptr, stream);
     ports.out("codes", by_segment(encoded.codes));
     ports.out("scale", by_segment(encoded.scales));
-    ports.out("length", ports.in("audio").tensor().size(-1));
+    if (stream == nullptr) ports.out("length", ports.in("audio").tensor().size(-1));
     ports.out("latent", by_segment(encoded.latents));
   }
 
-  void decode(Ports& ports) const {
+  void decode(Ports& ports, Stream* stream) const {
+    // The encoder may have had nothing to give for this piece.
+    if (stream != nullptr && ports.in("codes").absent() && ports.in("latent").absent()) return;
     const std::vector<Tensor> latents = latents_to_decode(ports);
     const Value& scale = ports.in("scale");
     const std::vector<Tensor> scales = scale.absent() ? std::vector<Tensor>() : scale.tensors();
@@ -87,32 +113,51 @@ class Encodec : public Model {
           "cannot decode {} segments with {} scales; wire the outputs of this model's 'encode'",
           latents.size(), scales.size()));
     }
-    Tensor audio = run_decoder(latents, scales);
-    if (const Value& length = ports.in("length"); !length.absent()) {
-      if (length.integer() < 1 || length.integer() > audio.size(-1)) {
-        throw InputError(fmt::format(
-            "the length is {}, but the codes hold 1 to {} samples; wire the length from 'encode'",
-            length.integer(), audio.size(-1)));
-      }
-      audio = audio.narrow(-1, 0, length.integer());
-    }
+    Tensor audio = run_decoder(latents, scales, stream);
+    if (!audio.defined()) return;
+    if (const Value& length = ports.in("length"); !length.absent())
+      audio = cut_to_length(audio, length.integer(), stream);
     ports.out("audio", Value(audio, {.rate = settings_.sample_rate}));
   }
 
-  Encoded run_encoder(const Ports& ports, Random* learning) {
+  /// In a stream, `length` is the whole file's.
+  static Tensor cut_to_length(const Tensor& audio, std::int64_t length, Stream* stream) {
+    Stream whole{.ends = true};
+    Stream& place = stream != nullptr ? *stream : whole;
+    Tensor& counted = place.memory["samples"];
+    const std::int64_t before = counted.defined() ? counted.item<std::int64_t>() : 0;
+    const std::int64_t after = before + audio.size(-1);
+    counted = at::scalar_tensor(after, at::kLong);
+    if (length < 1 || (place.ends && length > after)) {
+      throw InputError(fmt::format(
+          "the length is {}, but the codes hold 1 to {} samples; wire the length from 'encode'",
+          length, after));
+    }
+    return audio.slice(-1, 0, std::max<std::int64_t>(0, length - before));
+  }
+
+  Encoded run_encoder(const Ports& ports, Random* learning, Stream* stream) {
     const Tensor audio =
         audio_input(ports.in("audio"), settings_.seanet.channels, settings_.sample_rate);
     const std::int64_t stages = stages_for(ports.in("bandwidth"));
+    const std::optional<Segments>& segments = settings_.segments;
+    const bool in_windows = stream != nullptr && !segments;
+    std::vector<Tensor> pieces = {audio};
+    if (segments)
+      pieces = stream != nullptr ? segments->split(audio, *stream) : segments->split(audio);
     Encoded encoded;
-    for (Tensor piece :
-         settings_.segments ? settings_.segments->split(audio) : std::vector{audio}) {
-      if (settings_.normalize) {
-        encoded.scales.push_back(audio_level(piece));
-        piece = piece / encoded.scales.back().unsqueeze(-1);
-      }
-      encoded.latents.push_back(run_layers(encoder_, piece));
+    for (Tensor& piece : pieces) {
+      if (!settings_.normalize) continue;
+      encoded.scales.push_back(in_windows ? given_level(ports) : audio_level(piece));
+      piece = piece / encoded.scales.back().unsqueeze(-1);
+    }
+    encoded.latents = in_windows
+                          ? std::vector{encode_piece(encoder_, settings_, pieces[0], *stream)}
+                          : run_on_each(encoder_, pieces);
+    if (in_windows && !encoded.latents[0].defined()) return {};
+    for (const Tensor& latent : encoded.latents) {
       if (!quantizes()) continue;
-      const Quantized quantized = quantizer_.quantize(encoded.latents.back(), stages, learning);
+      const Quantized quantized = quantizer_.quantize(latent, stages, learning);
       encoded.quantized.push_back(quantized.latent);
       encoded.codes.push_back(quantized.codes);
       encoded.commitments.push_back(quantized.commitment);
@@ -120,14 +165,26 @@ class Encodec : public Model {
     return encoded;
   }
 
+  static Tensor given_level(const Ports& ports) {
+    if (ports.in("level").absent())
+      throw InputError(
+          "a model that normalizes needs the whole file's 'level' to code it in pieces");
+    return ports.in("level").tensor().reshape({-1, 1}) + least_level;
+  }
+
+  /// Undefined if a stream has nothing to give yet.
   [[nodiscard]] Tensor run_decoder(const std::vector<Tensor>& latents,
-                                   const std::vector<Tensor>& scales) const {
-    std::vector<Tensor> pieces;
-    for (std::size_t index = 0; index < latents.size(); ++index) {
-      const Tensor piece = run_layers(decoder_, latents[index]);
-      pieces.push_back(scales.empty() ? piece : piece * scales[index].reshape({-1, 1, 1}));
-    }
-    return settings_.segments ? settings_.segments->join(pieces) : pieces.front();
+                                   const std::vector<Tensor>& scales, Stream* stream) const {
+    const std::optional<Segments>& segments = settings_.segments;
+    std::vector<Tensor> pieces =
+        stream != nullptr && !segments
+            ? std::vector{decode_piece(decoder_, settings_, latents[0], *stream)}
+            : run_on_each(decoder_, latents);
+    if (!pieces[0].defined()) return {};
+    for (std::size_t index = 0; index < scales.size(); ++index)
+      pieces[index] = pieces[index] * scales[index].reshape({-1, 1, 1});
+    if (!segments) return pieces[0];
+    return stream != nullptr ? segments->join(pieces, *stream) : segments->join(pieces);
   }
 
   [[nodiscard]] std::int64_t stages_for(const Value& bandwidth) const {
@@ -137,6 +194,10 @@ class Encodec : public Model {
       throw InputError("a model with quantize = false has no bandwidth; remove that input");
     }
     const std::int64_t stages = settings_.codebooks_within(bandwidth.number());
+    const auto is_asked = [&](double own) { return std::abs(own / bandwidth.number() - 1) < 1e-6; };
+    // Weights from elsewhere may list a bandwidth that their codebooks do not quite give.
+    if (std::ranges::any_of(settings_.bandwidths, is_asked))
+      return std::clamp<std::int64_t>(stages, 1, codebooks);
     if (stages < 1 || stages > codebooks) {
       throw InputError(fmt::format(
           "the model gives {:g} to {:g} kbps, not {:g}; ask for a bandwidth in that range, or "
@@ -186,9 +247,9 @@ class Encodec : public Model {
   }
 
   EncodecSettings settings_;
-  SeanetLayers encoder_;
+  Seanet encoder_;
   ResidualQuantizer quantizer_;
-  SeanetLayers decoder_;
+  Seanet decoder_;
 };
 
 const Register<Encodec> encodec_type;

@@ -2,6 +2,8 @@
 
 #include <ATen/ATen.h>
 
+#include <algorithm>
+#include <cmath>
 #include <optional>
 #include <utility>
 
@@ -56,8 +58,7 @@ auto conv_layer(const Scope& scope, const SeanetSettings& settings, const Seanet
         (geometry.stride - (input.size(-1) % geometry.stride)) % geometry.stride;
     Tensor output = convolve_1d(input, weights.weight(), weights.bias(), whole_frames,
                                 {.elu_before = elu, .addend = norm ? Tensor() : addend});
-    if (!norm) return output;
-    return addend.defined() ? (*norm)(output) + addend : (*norm)(output);
+    return norm ? norm->consume(output, addend) : output;
   };
 }
 
@@ -67,14 +68,16 @@ SeanetLayer transposed_layer(const Scope& scope, const SeanetSettings& settings,
   const ConvWeights weights(scope / "convtr" / "convtr", {conv.in, conv.out, conv.kernel}, conv.out,
                             weight_settings(settings, conv));
   const std::int64_t overhang = conv.kernel - conv.stride;
-  const std::int64_t left = settings.causal ? 0 : overhang - (overhang / 2);
+  const auto causal_right =
+      static_cast<std::int64_t>(std::ceil(static_cast<double>(overhang) * settings.trim_right));
+  const std::int64_t left = overhang - (settings.causal ? causal_right : overhang / 2);
   return [weights, conv, cut = Cut{left, overhang - left},
           norm = output_norm(scope / "convtr", settings, conv.out)](const Tensor& input) {
     // A norm also sees the samples that are cut.
     const Tensor output =
         convolve_transposed_1d(input, weights.weight(), weights.bias(), conv.stride,
                                norm ? Cut{} : cut, {.elu_before = conv.elu_before});
-    return norm ? (*norm)(output).narrow(-1, cut.left, input.size(-1) * conv.stride) : output;
+    return norm ? norm->consume(output).narrow(-1, cut.left, input.size(-1) * conv.stride) : output;
   };
 }
 
@@ -103,10 +106,9 @@ SeanetLayer residual_layer(const Scope& scope, const SeanetSettings& settings, s
   };
 }
 
-SeanetLayer lstm_layer(const Scope& scope, const SeanetSettings& settings, std::int64_t width) {
-  if (settings.lstm_layers == 0) return identity_layer;
-  return [lstm = Lstm(scope / "lstm", width, settings.lstm_layers, settings.unit_gain)](
-             const Tensor& input) {
+SeanetLayer lstm_layer(const std::optional<Lstm>& inner) {
+  if (!inner) return identity_layer;
+  return [lstm = *inner](const Tensor& input) {
     return input + lstm(input.permute({2, 0, 1})).permute({1, 2, 0});
   };
 }
@@ -125,7 +127,12 @@ class SeanetBuilder {
     if (conv.elu_before) ++place_;
     append(transposed_layer(here(), *settings_, conv));
   }
-  void lstm(std::int64_t width) { append(lstm_layer(here(), *settings_, width)); }
+  void lstm(std::int64_t width) {
+    net_.lstm_place = place_;
+    if (settings_->lstm_layers > 0)
+      net_.lstm.emplace(here() / "lstm", width, settings_->lstm_layers, settings_->unit_gain);
+    append(lstm_layer(net_.lstm));
+  }
   void residuals(std::int64_t width) {
     std::int64_t dilation = 1;
     for (std::int64_t unit = 0; unit < settings_->residual_layers; ++unit) {
@@ -134,21 +141,21 @@ class SeanetBuilder {
     }
   }
 
-  [[nodiscard]] const SeanetLayers& layers() const { return layers_; }
+  [[nodiscard]] const Seanet& net() const { return net_; }
 
  private:
   [[nodiscard]] Scope here() const { return scope_ / place_; }
-  void append(SeanetLayer layer) { layers_.emplace(place_++, std::move(layer)); }
+  void append(SeanetLayer layer) { net_.layers.emplace(place_++, std::move(layer)); }
 
   Scope scope_;
   const SeanetSettings* settings_;
-  SeanetLayers layers_;
+  Seanet net_;
   std::int64_t place_ = 0;
 };
 
 }  // namespace
 
-SeanetLayers seanet_encoder(const Scope& scope, const SeanetSettings& settings) {
+Seanet seanet_encoder(const Scope& scope, const SeanetSettings& settings) {
   SeanetBuilder add(scope, settings);
   std::int64_t width = settings.filters;
   add.conv({.in = settings.channels, .out = width, .kernel = settings.kernel_size});
@@ -163,10 +170,10 @@ SeanetLayers seanet_encoder(const Scope& scope, const SeanetSettings& settings) 
             .in = width,
             .out = settings.latent,
             .kernel = settings.last_kernel_size});
-  return add.layers();
+  return add.net();
 }
 
-SeanetLayers seanet_decoder(const Scope& scope, const SeanetSettings& settings) {
+Seanet seanet_decoder(const Scope& scope, const SeanetSettings& settings) {
   SeanetBuilder add(scope, settings);
   std::int64_t width = settings.filters * (std::int64_t{1} << settings.ratios.size());
   add.conv({.in = settings.latent, .out = width, .kernel = settings.kernel_size});
@@ -181,7 +188,22 @@ SeanetLayers seanet_decoder(const Scope& scope, const SeanetSettings& settings) 
             .in = width,
             .out = settings.channels,
             .kernel = settings.last_kernel_size});
-  return add.layers();
+  return add.net();
+}
+
+std::int64_t seanet_reach(const SeanetSettings& settings) {
+  std::int64_t residual_reach = 0;
+  for (std::int64_t unit = 0, dilation = 1; unit < settings.residual_layers; ++unit) {
+    residual_reach += (settings.residual_kernel_size - 1) * dilation;
+    dilation *= settings.dilation_growth;
+  }
+  std::int64_t frames = std::max(settings.kernel_size, settings.last_kernel_size);
+  std::int64_t samples_in_a_frame = 1;
+  for (const std::int64_t ratio : settings.ratios) {
+    samples_in_a_frame *= ratio;
+    frames += 1 + ((residual_reach + (2 * ratio)) / samples_in_a_frame);
+  }
+  return frames;
 }
 
 Tensor run_layers(const SeanetLayers& layers, Tensor signal) {

@@ -4,30 +4,56 @@
 
 #include <algorithm>
 
+#include "nodes/layers/windows.h"
+
 namespace flowrun {
 
 std::vector<Tensor> Segments::split(const Tensor& audio) const {
-  std::vector<Tensor> pieces;
-  for (std::int64_t offset = 0; offset < audio.size(-1); offset += stride) {
-    pieces.push_back(audio.slice(-1, offset, offset + length));
-  }
-  return pieces;
+  Stream whole{.ends = true};
+  return split(audio, whole);
 }
 
 Tensor Segments::join(const std::vector<Tensor>& pieces) const {
+  Stream whole{.ends = true};
+  return join(pieces, whole);
+}
+
+std::vector<Tensor> Segments::split(const Tensor& audio, Stream& stream) const {
+  Tensor& kept = stream.memory["unsplit"];
+  const Tensor all = appended(kept, audio);
+  const std::int64_t least = stream.ends ? 1 : length;
+  std::vector<Tensor> pieces;
+  std::int64_t offset = 0;
+  for (; offset + least <= all.size(-1); offset += stride) {
+    pieces.push_back(all.slice(-1, offset, offset + length));
+  }
+  kept = all.slice(-1, offset);
+  return pieces;
+}
+
+Tensor Segments::join(const std::vector<Tensor>& pieces, Stream& stream) const {
   const Tensor& first = pieces.front();
   const auto options = first.options().dtype(at::kFloat);
-  const Tensor rising = at::arange(1, first.size(-1) + 1, options);
-  const Tensor triangle = at::minimum(rising, rising.flip(0));
+  Tensor& triangle = stream.memory["triangle"];
+  if (!triangle.defined()) {
+    const Tensor rising = at::arange(1, first.size(-1) + 1, options);
+    triangle = at::minimum(rising, rising.flip(0));
+  }
 
   // A piece before the last can end after it.
-  std::int64_t end = 0;
+  Tensor& kept_sum = stream.memory["sum"];
+  Tensor& kept_weight = stream.memory["weight"];
+  std::int64_t end = kept_sum.defined() ? kept_sum.size(-1) : 0;
   for (std::int64_t index = 0; index < std::ssize(pieces); ++index) {
     end = std::max(end, (index * stride) + pieces[index].size(-1));
   }
 
   const Tensor sum = at::zeros({first.size(0), first.size(1), end}, options);
   const Tensor total_weight = at::zeros({end}, options);
+  if (kept_sum.defined()) {
+    sum.narrow(-1, 0, kept_sum.size(-1)).copy_(kept_sum);
+    total_weight.narrow(0, 0, kept_weight.size(0)).copy_(kept_weight);
+  }
   std::int64_t offset = 0;
   for (const Tensor& piece : pieces) {
     const Tensor weight = triangle.narrow(0, 0, piece.size(-1));
@@ -35,7 +61,10 @@ Tensor Segments::join(const std::vector<Tensor>& pieces) const {
     total_weight.narrow(0, offset, piece.size(-1)).add_(weight);
     offset += stride;
   }
-  return sum / total_weight;
+  if (stream.ends) return sum / total_weight;
+  kept_sum = sum.slice(-1, offset);
+  kept_weight = total_weight.slice(0, offset);
+  return sum.slice(-1, 0, offset) / total_weight.slice(0, 0, offset);
 }
 
 }  // namespace flowrun

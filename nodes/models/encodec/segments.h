@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "runtime/value.h"
+#include "runtime/model.h"
 
 namespace flowrun {
 
@@ -17,6 +17,10 @@ struct Segments {
   /// Cross-fades the pieces into one signal, which reaches as far as any of them. No piece may be
   /// longer than the first.
   [[nodiscard]] Tensor join(const std::vector<Tensor>& pieces) const;
+
+  /// The same for audio that arrives bit by bit: each gives what is complete so far.
+  [[nodiscard]] std::vector<Tensor> split(const Tensor& audio, Stream& stream) const;
+  [[nodiscard]] Tensor join(const std::vector<Tensor>& pieces, Stream& stream) const;
 };
 
 }  // namespace flowrun

@@ -10,11 +10,6 @@
 namespace flowrun {
 namespace {
 
-/// Rounds down, but not when only a rounding error keeps `value` below a whole number.
-std::int64_t whole_part(double value) {
-  return static_cast<std::int64_t>(std::min(value + 1e-6, 0x1p62));
-}
-
 SeanetSettings::Norm read_seanet_norm(const std::string& name) {
   if (name == "weight_norm") return SeanetSettings::Norm::weight;
   return name == "time_group_norm" ? SeanetSettings::Norm::time_group : SeanetSettings::Norm::none;
@@ -34,6 +29,7 @@ SeanetSettings read_seanet(const Options& options) {
           .compress = options.integer("compress"),
           .conv_shortcut = options.flag("conv_shortcut"),
           .causal = options.flag("causal"),
+          .trim_right = options.number("trim_right"),
           .norm = read_seanet_norm(options.text("norm")),
           .padding =
               options.text("padding") == "reflect" ? Padding::Mode::reflect : Padding::Mode::zeros,
@@ -53,9 +49,12 @@ QuantizerSettings read_quantizer(const Options& options) {
 
 std::optional<Segments> read_segments(const Options& options) {
   if (!options.has("segment")) return {};
-  const std::int64_t length = whole_part(options.number("segment") * options.number("sample_rate"));
-  const std::int64_t stride =
-      whole_part((1 - options.number("overlap")) * static_cast<double>(length));
+  // Cut off exactly as other implementations do, rounding errors and all, or codes would not
+  // travel.
+  const auto length =
+      static_cast<std::int64_t>(options.number("segment") * options.number("sample_rate"));
+  const auto stride =
+      static_cast<std::int64_t>((1 - options.number("overlap")) * static_cast<double>(length));
   return Segments{.length = length, .stride = std::max<std::int64_t>(1, stride)};
 }
 
@@ -64,25 +63,29 @@ std::optional<Segments> read_segments(const Options& options) {
 EncodecSettings::EncodecSettings(const Options& options)
     : sample_rate(options.integer("sample_rate")),
       normalize(options.flag("normalize")),
+      codebooks_learn(options.flag("codebooks_learn")),
+      bandwidths(options.numbers("bandwidths")),
       segments(read_segments(options)),
       seanet(read_seanet(options)),
       quantizer(read_quantizer(options)) {
-  const std::vector<double> bandwidths = options.numbers("bandwidths");
   if (options.flag("quantize") && !bandwidths.empty()) {
-    quantizer.codebooks = codebooks_within(bandwidths.back());
+    quantizer.codebooks = options.has("codebooks") ? options.integer("codebooks")
+                                                   : codebooks_within(bandwidths.back());
   }
 }
 
 std::int64_t EncodecSettings::hop() const { return c10::multiply_integers(seanet.ratios); }
 
+std::int64_t EncodecSettings::frame_rate() const { return (sample_rate + hop() - 1) / hop(); }
+
 double EncodecSettings::kbps_per_codebook() const {
-  const double frame_rate =
-      std::ceil(static_cast<double>(sample_rate) / static_cast<double>(hop()));
-  return std::log2(quantizer.codebook.size) * frame_rate / 1000;
+  return std::log2(quantizer.codebook.size) * static_cast<double>(frame_rate()) / 1000;
 }
 
 std::int64_t EncodecSettings::codebooks_within(double kbps) const {
-  return kbps > 0 ? whole_part(kbps / kbps_per_codebook()) : 0;
+  // A bandwidth that came through float32 may lie just below the one that was meant.
+  const double count = kbps / kbps_per_codebook() * (1 + 1e-6);
+  return kbps > 0 ? static_cast<std::int64_t>(std::min(count, 0x1p62)) : 0;
 }
 
 }  // namespace flowrun

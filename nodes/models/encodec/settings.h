@@ -16,12 +16,16 @@ struct EncodecSettings {
 
   /// Samples for each frame of the latent.
   [[nodiscard]] std::int64_t hop() const;
+  /// Frames in a second, rounded up.
+  [[nodiscard]] std::int64_t frame_rate() const;
   [[nodiscard]] double kbps_per_codebook() const;
   /// How many whole codebooks fit into a bandwidth, whether or not the model has as many.
   [[nodiscard]] std::int64_t codebooks_within(double kbps) const;
 
   std::int64_t sample_rate;
   bool normalize;
+  bool codebooks_learn;
+  std::vector<double> bandwidths;
   std::optional<Segments> segments;
   SeanetSettings seanet;
   QuantizerSettings quantizer;  ///< Has no codebooks in a plain autoencoder.

@@ -13,6 +13,7 @@ namespace flowrun {
 namespace {
 
 constexpr std::size_t max_ratios = 8;
+constexpr std::int64_t max_codebooks = 1024;
 
 /// The first choice is the default.
 OptionSpec encodec_choice(std::string name, std::string help, std::vector<std::string> choices) {
@@ -23,7 +24,8 @@ OptionSpec encodec_choice(std::string name, std::string help, std::vector<std::s
           .choices = std::move(choices)};
 }
 
-std::vector<OptionSpec> encodec_options() {
+/// The options that the weights are tied to.
+std::vector<OptionSpec> encodec_shape_options() {
   using enum OptionKind;
   return {
       model_rate_option(24000),
@@ -55,17 +57,32 @@ std::vector<OptionSpec> encodec_options() {
       {"conv_shortcut", flag, "A residual unit's shortcut is a convolution, not the identity",
        true},
       {"causal", flag, "Convolutions pad on the left only", true},
-      encodec_choice("norm", "How convolutions are normalized",
+      {"trim_right", number,
+       "If causal, the share of a transposed convolution's overhang that is cut on the right", 1.0,
+       between(0, 1)},
+      encodec_choice("norm",
+                     "How convolutions are normalized; time_group_norm looks at all the audio",
                      {"weight_norm", "time_group_norm", "none"}),
       encodec_choice("padding", "What convolutions pad with", {"reflect", "zeros"}),
-      encodec_choice("init",
-                     "PyTorch's starting weights, or zero biases and gains that keep the level",
-                     {"default", "unit_gain"}),
 
       {"quantize", flag, "False gives a plain autoencoder, without codebooks", true},
       {"codebook_size", integer, "Entries in each codebook", 1024, between(2, 65536)},
       {"bandwidths", numbers, "In kbps, rising; the last sets the number of codebooks",
        Literal::List{1.5, 3.0, 6.0, 12.0, 24.0}, above(0)},
+      {.name = "codebooks",
+       .kind = integer,
+       .help = "Their number, where it is not what the last bandwidth gives",
+       .range = between(1, max_codebooks),
+       .optional = true}};
+}
+
+std::vector<OptionSpec> encodec_training_options() {
+  using enum OptionKind;
+  return {
+      encodec_choice("init",
+                     "PyTorch's starting weights, or zero biases and gains that keep the level",
+                     {"default", "unit_gain"}),
+      {"codebooks_learn", flag, "False keeps the codebooks as they are, also in training", true},
       {"codebook_decay", number, "Of the moving averages that the codebooks learn by", 0.99,
        between(0, 1)},
       {"kmeans_iterations", integer, "The most rounds of the k-means that starts a codebook", 50,
@@ -84,6 +101,13 @@ std::vector<OptionSpec> encodec_options() {
       encodec_choice("commitment_gradient",
                      "The codebooks whose commitment loss reaches the encoder",
                      {"every_stage", "first_stage"})};
+}
+
+std::vector<OptionSpec> encodec_options() {
+  std::vector<OptionSpec> options = encodec_shape_options();
+  for (OptionSpec& option : options) option.of_weights = true;
+  for (OptionSpec& option : encodec_training_options()) options.push_back(std::move(option));
+  return options;
 }
 
 std::vector<MethodSpec> encodec_methods() {
@@ -106,22 +130,31 @@ std::vector<MethodSpec> encodec_methods() {
   const PortSpec latent{.name = "latent",
                         .help = "[batch, latent, frames] before quantizing, or a list of them",
                         .optional = true};
-  return {{.name = "forward",
-           .help = "Encodes and decodes; in training the codebooks learn",
-           .inputs = {audio, bandwidth},
-           .outputs = {{"audio", "The reconstruction"},
-                       {"commitment", "The loss that draws the latent towards its codes"},
-                       codes,
-                       {"usage", "The share of the codebooks' entries that this batch picked"},
-                       {"perplexity", "Of this batch's codes, averaged over the codebooks"}}},
-          {.name = "encode",
-           .help = "Audio to codes; the codebooks never learn",
-           .inputs = {audio, bandwidth},
-           .outputs = {codes, scale, length, latent}},
-          {.name = "decode",
-           .help = "Codes, or else a latent, to audio",
-           .inputs = {codes, scale, length, latent},
-           .outputs = {audio}}};
+  return {
+      {.name = "forward",
+       .help = "Encodes and decodes; in training the codebooks learn",
+       .inputs = {audio, bandwidth},
+       .outputs = {{"audio", "The reconstruction"},
+                   {"commitment", "The loss that draws the latent towards its codes"},
+                   codes,
+                   {"usage", "The share of the codebooks' entries that this batch picked"},
+                   {"perplexity", "Of this batch's codes, averaged over the codebooks"}}},
+      {.name = "encode",
+       .help = "Audio to codes; the codebooks never learn",
+       .inputs = {audio,
+                  bandwidth,
+                  {.name = "level",
+                   .help =
+                       "The whole file's RMS, which `normalize` needs to code it piece by piece",
+                   .optional = true,
+                   .gradient = Gradient::stops}},
+       .outputs = {codes, scale, length, latent},
+       .streams = true},
+      {.name = "decode",
+       .help = "Codes, or else a latent, to audio",
+       .inputs = {codes, scale, length, latent},
+       .outputs = {audio},
+       .streams = true}};
 }
 
 /// False when the sizes are too wrong to derive others from.
@@ -151,13 +184,12 @@ bool check_seanet_size(const Options& options, const Complain& complain) {
 
 void check_bandwidths(const Options& options, const EncodecSettings& settings,
                       const Complain& complain) {
-  constexpr std::int64_t max_codebooks = 1024;
   const std::vector<double> kbps = options.numbers("bandwidths");
   if (kbps.empty() || !std::ranges::is_sorted(kbps)) {
     complain("bandwidths",
              fmt::format("bandwidths = {} is no rising list", options.literal("bandwidths").str()),
              "list them from the lowest to the highest, such as [1.5, 3, 6]");
-  } else if (settings.codebooks_within(kbps.front()) == 0) {
+  } else if (settings.codebooks_within(kbps.front()) == 0 && !options.has("codebooks")) {
     complain("bandwidths",
              fmt::format("{:g} kbps is less than the {:g} kbps that one codebook takes",
                          kbps.front(), settings.kbps_per_codebook()),
@@ -172,10 +204,6 @@ void check_bandwidths(const Options& options, const EncodecSettings& settings,
 
 void check_encodec(const Options& options, const std::vector<std::string>& /*wires*/,
                    const Complain& complain) {
-  if (options.flag("causal") && options.text("norm") == "time_group_norm") {
-    complain("norm", "time_group_norm looks at the whole audio, so the model cannot be causal",
-             "set causal = false, or choose another norm");
-  }
   if (!check_seanet_size(options, complain)) return;
   const EncodecSettings settings(options);
   if (settings.segments && settings.segments->length < settings.hop()) {

@@ -54,7 +54,7 @@ class MsStftDiscriminator : public Model {
  public:
   static ModelSpec spec() {
     using enum OptionKind;
-    return {
+    ModelSpec spec = {
         .type = "ms_stft_discriminator",
         .help = "Judges audio by its complex spectrograms, with one network for each resolution",
         .options = {model_channels_option(),
@@ -79,6 +79,8 @@ class MsStftDiscriminator : public Model {
                                  {"features", "A list of all networks' hidden layers' outputs"}}}},
         .check = check_resolutions,
         .audio_needs = discriminator_audio_needs};
+    for (OptionSpec& option : spec.options) option.of_weights = true;
+    return spec;
   }
 
   MsStftDiscriminator(const Options& options, const Random& random)

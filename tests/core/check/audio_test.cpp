@@ -53,19 +53,20 @@ class AudioCheck : public GraphTest {
 TEST_F(AudioCheck, IsSilentWhenAllFits) { EXPECT_THAT(check(""), IsEmpty()); }
 
 TEST_F(AudioCheck, BlamesARateWhereTheUserWroteIt) {
-  EXPECT_THAT(check("[model.codec]\nrate = 16000"),
-              ElementsAre(says("graph.toml:4:8: error", "16000 Hz", "gets 8000 Hz",
-                               "parent.toml:22:8")));
+  EXPECT_THAT(
+      check("[model.codec]\nrate = 16000"),
+      ElementsAre(says("graph.toml:4:8: error", "16000 Hz", "gets 8000 Hz", "parent.toml:22:8")));
   EXPECT_THAT(check("[train.first]\nrate = 4000\n[train.second]\nrate = 4000"),
               ElementsAre(says("graph.toml:6:8: error", "model.codec.rate = 4000")));
-  EXPECT_THAT(check("[train.first]\nrate = 4000\n[train.second]\nrate = 4000",
-                    {"model.codec.rate=2000"}),
-              ElementsAre(HasSubstr("command line:1:18: error")));
+  EXPECT_THAT(
+      check("[train.first]\nrate = 4000\n[train.second]\nrate = 4000", {"model.codec.rate=2000"}),
+      ElementsAre(HasSubstr("command line:1:18: error")));
 }
 
 TEST_F(AudioCheck, FindsTwoRatesInALossOrInArithmetic) {
-  EXPECT_THAT(check("[train.first]\nrate = 4000"),
-              ElementsAre(says("graph.toml:4:8: error", "train.loss: it combines", "4000", "8000")));
+  EXPECT_THAT(
+      check("[train.first]\nrate = 4000"),
+      ElementsAre(says("graph.toml:4:8: error", "train.loss: it combines", "4000", "8000")));
   EXPECT_THAT(check("[train.first]\nrate = 4000\n[train.data]\nin.other = 'second - first'"),
               ElementsAre(HasSubstr("train.data: it combines")));
 }
@@ -79,9 +80,9 @@ TEST_F(AudioCheck, KnowsOnlyWhatHoldsWhetherOrNotANodeIsSkipped) {
 }
 
 TEST_F(AudioCheck, WarnsOfACropOffTheHopAndRefusesOneTooShort) {
-  EXPECT_THAT(check("[params]\nseconds = 0.125"),
-              ElementsAre(says("graph.toml:4:11: warning", "1000 samples", "hop of 80",
-                               "0.12 or 0.13 s")));
+  EXPECT_THAT(
+      check("[params]\nseconds = 0.125"),
+      ElementsAre(says("graph.toml:4:11: warning", "1000 samples", "hop of 80", "0.12 or 0.13 s")));
   EXPECT_THAT(check("", {"seconds=0.01"}),
               ElementsAre(says("command line:1:9: error", "at least 160", "0.02 s")));
 }

@@ -20,7 +20,7 @@ def check_torch(built_with: str) -> None:
 
 
 def seed_everything(seed: int) -> None:
-    """Draws then depend on the run's seed, the node and the step alone, so a resume repeats them."""
+    """Draws then depend on the run's seed, the node and the step alone, as a resume needs."""
     torch.default_generator.manual_seed(seed)
     if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
         torch.cuda.manual_seed(seed)

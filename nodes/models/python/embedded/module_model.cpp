@@ -36,7 +36,10 @@ void start_python() {
 std::string traceback_of(const py::error_already_set& error) {
   py::object trace = error.trace() ? error.trace() : py::none();
   const auto in_bridge = [](const py::object& frame) {
-    return frame.attr("tb_frame").attr("f_globals").attr("get")("__name__").equal(py::str("bridge"));
+    return frame.attr("tb_frame")
+        .attr("f_globals")
+        .attr("get")("__name__")
+        .equal(py::str("bridge"));
   };
   while (!trace.is_none() && in_bridge(trace)) trace = trace.attr("tb_next");
   const py::object lines =
@@ -74,9 +77,9 @@ class ModuleModel : public Model {
       const py::dict globals = py::module_::import("runpy").attr("run_path")(
           (folder / "flowrun_bridge.py").string(), py::arg("run_name") = "bridge");
       globals["check_torch"](TORCH_VERSION);
-      py::object bridge = globals["Bridge"](
-          to_python(options.literal("class")), to_python(options.literal("args")),
-          to_python(options.literal("outputs")), random.at("init").bits());
+      py::object bridge =
+          globals["Bridge"](to_python(options.literal("class")), to_python(options.literal("args")),
+                            to_python(options.literal("outputs")), random.at("init").bits());
       const Scope scope(*this, random);
       for (const py::handle entry : bridge.attr("tensors")()) {
         const auto [name, tensor, trained] = entry.cast<std::tuple<std::string, Tensor, bool>>();

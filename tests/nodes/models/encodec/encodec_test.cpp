@@ -2,8 +2,10 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include "nodes/models/encodec/codes/code_file.h"
 #include "nodes/models/encodec/settings.h"
 #include "tests/support/direct_calls.h"
+#include "tests/support/temp_folder.h"
 #include "tests/support/vectors.h"
 
 namespace flowrun::test {
@@ -86,9 +88,9 @@ void trace_layers(const SeanetLayers& layers, const std::string& name, Tensor si
 TEST_P(EncodecReference, Layers) {
   const EncodecSettings settings(options_with(encodec_spec().options, GetParam().options));
   LayerHost host;
-  const SeanetLayers encoder = seanet_encoder(host.scope() / "encoder", settings.seanet);
+  const SeanetLayers encoder = seanet_encoder(host.scope() / "encoder", settings.seanet).layers;
   const ResidualQuantizer quantizer(host.scope() / "quantizer" / "vq", settings.quantizer);
-  const SeanetLayers decoder = seanet_decoder(host.scope() / "decoder", settings.seanet);
+  const SeanetLayers decoder = seanet_decoder(host.scope() / "decoder", settings.seanet).layers;
   vectors.load("w.", host);
 
   const Tensor audio = vectors["in.x"];
@@ -97,6 +99,31 @@ TEST_P(EncodecReference, Layers) {
   trace_layers(encoder, "encoder", first / vectors["eval.scale.0"].unsqueeze(-1), trace);
   trace_layers(decoder, "decoder", quantizer.decode(vectors["eval.codes.0"]), trace);
   EXPECT_MATCHES(trace, vectors.under("mid."), 1e-5);
+}
+
+TEST_P(EncodecReference, EcdcFilesAreTheSameBytes) {
+  const EncodecSettings settings(options_with(encodec_spec().options, GetParam().options));
+  const auto stored = [&](const char* name, std::int64_t segment) {
+    return vectors[fmt::format("eval.{}.{}", name, segment)][0];
+  };
+  const auto bytes_of = [&](const char* name) {
+    const Tensor bytes = vectors[name].to(at::kByte);
+    return std::string(static_cast<const char*>(bytes.data_ptr()), bytes.numel());
+  };
+  const CodeLayout layout(settings, vectors["in.x"].size(-1), stored("codes", 0).size(0));
+  TempFolder folder;
+  PartialFile file(folder / "ours.ecdc");
+  const auto writer = write_code_file(file, "ecdc", layout);
+  const auto reader = open_code_file(folder.write("fork.ecdc", bytes_of("ecdc.fork")), settings);
+  for (std::int64_t segment = 0; segment < layout.segments(); ++segment) {
+    const FrameSpan span{.segment = segment, .count = layout.frames_of(segment)};
+    writer->write_scale(segment, stored("scale", segment).item<float>());
+    writer->write_codes(span, stored("codes", segment).to(at::kLong));
+    EXPECT_EQ(reader->scale(segment), stored("scale", segment).item<float>());
+    EXPECT_MATCHES(reader->codes(span), stored("codes", segment), 0);
+  }
+  file.commit();
+  EXPECT_EQ(read_file(folder / "ours.ecdc"), bytes_of("ecdc.official"));
 }
 
 TEST_P(EncodecReference, EncodeAndDecode) {
@@ -276,7 +303,6 @@ TEST(Encodec, RefusesInputThatDoesNotFit) {
 TEST(Encodec, ChecksItsOptionsAgainstEachOther) {
   EXPECT_EQ(complaints("encodec", {}), "");
   EXPECT_EQ(complaints("encodec", stereo_48k()), "");
-  EXPECT_THAT(complaints("encodec", {{"norm", "time_group_norm"}}), HasSubstr("cannot be causal"));
   EXPECT_THAT(complaints("encodec", {{"ratios", List{}}}), HasSubstr("0 entries"));
   EXPECT_THAT(complaints("encodec", {{"ratios", List{5, 4, 4}}}),
               HasSubstr("3 kbps that one codebook"));

@@ -1,4 +1,4 @@
-#include "runtime/store/initial_weights.h"
+#include "runtime/weights/initial_weights.h"
 
 #include <ATen/ATen.h>
 #include <fmt/format.h>
@@ -7,47 +7,15 @@
 #include <algorithm>
 #include <set>
 
+#include "core/report.h"
 #include "core/text.h"
-#include "runtime/safetensors.h"
 #include "runtime/session.h"
 #include "runtime/store/checkpoint_folder.h"
-#include "runtime/store/run_lock.h"
 #include "runtime/store/tensor_match.h"
+#include "runtime/weights/stored_weights.h"
 
 namespace flowrun {
 namespace {
-
-/// A safetensors file, or a folder of them: a checkpoint, or a run's newest one.
-std::filesystem::path find_weights(const std::filesystem::path& given) {
-  const std::string name = printable(given.string());
-  if (!std::filesystem::exists(given)) {
-    throw InputError(
-        fmt::format("cannot start from {}: it does not exist. Give a run folder, a checkpoint or a "
-                    ".safetensors file",
-                    name));
-  }
-  if (!is_run_folder(given)) return given;
-  const CheckpointFolder checkpoints(given);
-  const std::vector<std::int64_t> steps = checkpoints.steps();
-  if (steps.empty())
-    throw InputError(fmt::format("cannot start from {}: it has no checkpoint", name));
-  return checkpoints.path_of(steps.back());
-}
-
-/// Empty if the folder has no such model.
-TensorMap read_weights(const std::filesystem::path& place, const std::string& model) {
-  if (std::filesystem::is_regular_file(place)) return read_safetensors(place);
-  if (has_checkpoint_manifest(place)) {
-    try {
-      return read_checkpoint(place, model).files[model];
-    } catch (const DamagedCheckpoint& damage) {
-      throw InputError(fmt::format("cannot start from {}, which is corrupt: {}",
-                                   printable(place.string()), damage.what()));
-    }
-  }
-  const std::filesystem::path file = place / (model + ".safetensors");
-  return std::filesystem::is_regular_file(file) ? read_safetensors(file) : TensorMap();
-}
 
 class WeightLoader {
  public:
@@ -89,41 +57,69 @@ class WeightLoader {
   std::size_t matched_ = 0;
 };
 
-std::vector<std::pair<std::string, std::string>> models_to_init(
-    const Graph& graph, const std::filesystem::path& place) {
-  if (!graph.init.models.empty()) return graph.init.models;
-  std::vector<std::pair<std::string, std::string>> models;
+const std::string& origin_of(const GraphModel& model) {
+  return model.copy_of.empty() ? model.name : model.copy_of;
+}
+
+/// Of the models that may take it, the one that a single stored model is meant for: the one that
+/// the file is named after, or else the first that fits.
+std::string only_taker(const Graph& graph, const StoredWeights& stored) {
+  const WeightFormat* format = stored.foreign_format();
+  std::string first;
   for (const GraphModel& model : graph.models) {
-    if (model.copy_of.empty() && model.weights.empty()) models.emplace_back(model.name, model.name);
+    if (!model.weights.empty() || (format != nullptr && format->model_type != model.spec->type))
+      continue;
+    if (stored.path().stem() == model.name) return origin_of(model);
+    if (first.empty()) first = origin_of(model);
   }
-  if (models.empty() || !std::filesystem::is_regular_file(place)) return models;
-  // One file holds one model: the one that it is named after, or else the first.
-  const auto named =
-      std::ranges::find_if(models, [&](const auto& pair) { return place.stem() == pair.first; });
-  return {named == models.end() ? models.front() : *named};
+  return first;
+}
+
+/// The names under which `init` may hold a model's weights, best first.
+std::vector<std::string> stored_names(const GraphModel& model, const Graph& graph,
+                                      const StoredWeights& stored, WeightUse use) {
+  const bool takes_own = model.copy_of.empty() || use == WeightUse::apply;
+  for (const std::string& name : {model.name, takes_own ? origin_of(model) : model.name}) {
+    for (const auto& pair : graph.init.models) {
+      if (pair.first == name) return {pair.second};
+    }
+  }
+  if (!graph.init.models.empty() || !takes_own || !model.weights.empty()) return {};
+  if (stored.holds_one_model() && only_taker(graph, stored) != origin_of(model)) return {};
+  return {model.name, origin_of(model)};
+}
+
+TensorMap first_stored(const StoredWeights& stored, const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
+    if (TensorMap tensors = stored.tensors(name); !tensors.empty()) return tensors;
+  }
+  return {};
 }
 
 }  // namespace
 
-void load_initial_weights(Session& session) {
+void load_initial_weights(Session& session, WeightUse use) {
   const Graph& graph = session.graph();
   WeightLoader loader(session);
   for (const GraphModel& model : graph.models) {
     if (model.weights.empty()) continue;
-    const std::filesystem::path place = find_weights(model.weights);
-    loader.load(model.name, read_weights(place, model.name), place, /*partial=*/false);
+    const StoredWeights stored(model.weights);
+    loader.load(model.name, first_stored(stored, {model.name, origin_of(model)}), stored.path(),
+                /*partial=*/false);
     loader.finish("Give the model the options that these weights were trained with");
   }
-  if (!graph.init.from.empty()) {
-    const std::filesystem::path place = find_weights(graph.init.from);
-    for (const auto& [ours, theirs] : models_to_init(graph, place)) {
-      loader.load(ours, read_weights(place, theirs), place, graph.init.partial);
+  if (!graph.init.from.empty() && !graph.models.empty()) {
+    const StoredWeights stored(graph.init.from);
+    for (const GraphModel& model : graph.models) {
+      const std::vector<std::string> names = stored_names(model, graph, stored, use);
+      if (!names.empty())
+        loader.load(model.name, first_stored(stored, names), stored.path(), graph.init.partial);
     }
     loader.finish(
         "Choose models with 'init.models=[\"name\"]', or load what fits with init.partial=true");
   }
   for (const GraphModel& model : graph.models) {
-    if (model.copy_of.empty() || loader.loaded(model.name)) continue;
+    if (index_of(graph.models, model.copy_of) < 0 || loader.loaded(model.name)) continue;
     copy_matching(session.model(model.copy_of).state(), session.model(model.name).state());
   }
 }

@@ -6,9 +6,13 @@ namespace flowrun {
 
 class Session;
 
+/// Training starts a copy, such as a moving average, anew from its original. A flow that only
+/// applies models takes the stored copy, if there is one.
+enum class WeightUse { train, apply };
+
 /// Gives the models of a new run their first weights: each model's own `weights`, then `[init]`,
 /// then the copies. Throws InputError, listing every tensor that does not fit.
-void load_initial_weights(Session& session);
+void load_initial_weights(Session& session, WeightUse use);
 
 /// Gives every model its weights from a training run's newest sound checkpoint, if there is one.
 bool load_trained_weights(Session& session, const std::filesystem::path& run);

@@ -1,0 +1,85 @@
+#include "core/check/stored_shapes.h"
+
+#include <algorithm>
+
+#include "core/expr/host.h"
+#include "core/read/table.h"
+#include "core/read/words.h"
+
+namespace flowrun {
+namespace {
+
+struct StoredModel {
+  std::string place;
+  std::string name;
+};
+
+std::optional<StoredModel> origin_of_weights(const GraphModel& model, const GraphInit& init,
+                                             const LoadRequest& request) {
+  if (!request.shapes_from.empty()) return StoredModel{request.shapes_from, model.name};
+  const auto mapped =
+      std::ranges::find_if(init.models, [&](const auto& pair) { return pair.first == model.name; });
+  // Whoever asks for the tensors that fit means the shapes to differ.
+  const bool from_init = !init.from.empty() && !init.partial;
+  if (from_init && mapped != init.models.end()) return StoredModel{init.from, mapped->second};
+  if (!model.weights.empty()) return StoredModel{model.weights, model.name};
+  if (from_init && init.models.empty()) return StoredModel{init.from, model.name};
+  return std::nullopt;
+}
+
+/// The param's name, if the value is "${param}".
+std::string sole_param(const Literal* written, const Literal& document) {
+  if (written == nullptr || !written->is<std::string>()) return {};
+  for (const std::string& name : keys_of(document.find("params"))) {
+    if (written->as<std::string>() == "${" + name + "}") return name;
+  }
+  return {};
+}
+
+bool adopt_option(const std::string& model, const std::string& option, const Literal& stored,
+                  Literal& document) {
+  const Literal* written = document.find("model")->find(model)->find(option);
+  const std::string param = stored.is<Literal::None>() ? "" : sole_param(written, document);
+  Literal& target = param.empty() ? slot_at(document, {"model", model, option}, stored.where)
+                                  : slot_at(document, {"params", param, "default"}, stored.where);
+  if (on_command_line(target.where)) return false;
+  target = stored;
+  return true;
+}
+
+bool adopt_options(const GraphModel& model, const Literal& stored, const Location& origin,
+                   Literal& document) {
+  bool changed = false;
+  for (const OptionSpec& option : model.spec->options) {
+    if (!option.of_weights) continue;
+    // Weights that do not know an option were made before it existed.
+    const Literal* known = stored.find(option.name);
+    const Literal value = located(known != nullptr ? *known : option.fallback, origin);
+    const Literal* ours = model.options.values.find(option.name);
+    if (host::equal(value, ours != nullptr ? *ours : Literal())) continue;
+    changed = adopt_option(model.name, option.name, value, document) || changed;
+  }
+  return changed;
+}
+
+}  // namespace
+
+std::vector<std::string> adopt_stored_shapes(const LoadRequest& request, const Graph& declared,
+                                             Literal& document, Report& report) {
+  std::vector<std::string> changed;
+  for (const GraphModel& model : declared.models) {
+    const auto origin = origin_of_weights(model, declared.init, request);
+    if (!origin || model.spec == nullptr || !model.copy_of.empty()) continue;
+    const Location where{std::make_shared<SourceText>(SourceText{origin->place, ""})};
+    try {
+      const Literal stored = request.stored_options(origin->place, origin->name, *model.spec);
+      if (stored.is<Literal::Table>() && adopt_options(model, stored, where, document))
+        changed.push_back(model.name);
+    } catch (const InputError& error) {
+      report.fatal({}, error.what());
+    }
+  }
+  return changed;
+}
+
+}  // namespace flowrun

@@ -1,0 +1,74 @@
+#include "core/plan/needed.h"
+
+#include <algorithm>
+#include <set>
+
+#include "core/check/options.h"
+#include "core/plan/reads.h"
+#include "core/report.h"
+
+namespace flowrun {
+namespace {
+
+struct Needs {
+  const Graph& graph;
+  std::set<std::string> used = {};
+  bool optimizers = false;
+
+  void add(const GraphFlow& flow) {
+    if (flow.until) add(*flow.until);
+    for (const FlowOutput& output : flow.outputs) add(output.expr);
+    for (const GraphNode& node : flow.nodes) {
+      for (const Expr* expr : expressions_of(node)) add(*expr);
+      if (node.pruned) continue;
+      optimizers = optimizers || node.optimizer >= 0 || (node.every && node.every->optimizer >= 0);
+      for (const OptionSpec& option : node.spec->options) {
+        if (node.options.has(option.name)) add(option.kind, node.options.literal(option.name));
+      }
+    }
+  }
+
+  void add(const Expr& expr) {
+    for_each_part(expr, [&](const Expr& part) {
+      optimizers = optimizers || part.kind == Expr::Kind::updates;
+    });
+  }
+
+  void add(OptionKind kind, const Literal& value) {
+    using enum OptionKind;
+    optimizers = optimizers || kind == optimizer;
+    if (kind == model || kind == written_model || kind == method) {
+      used.insert(model_of(value.as<std::string>()));
+    } else if (kind == models) {
+      for (const Literal& name : value.as<Literal::List>()) add(model, name);
+    } else if (kind == model_map) {
+      for (const Literal::Entry& alias : value.as<Literal::Table>()) add(model, alias.value);
+    } else if (kind == flow) {
+      add(*graph.find_flow(value.as<std::string>()));
+    }
+  }
+};
+
+}  // namespace
+
+Graph with_only_needed(const Graph& graph, const GraphFlow& flow) {
+  Needs needs{graph};
+  needs.add(flow);
+  Graph result = graph;
+  if (needs.optimizers) return result;
+  result.optimizers.clear();
+  for (GraphModel& model : result.models) {
+    // Without its original, a copy must know where that one's weights come from.
+    while (!model.copy_of.empty() && !needs.used.contains(model.copy_of)) {
+      const GraphModel& original = graph.models[index_of(graph.models, model.copy_of)];
+      if (model.weights.empty()) model.weights = original.weights;
+      if (original.copy_of.empty()) break;
+      model.copy_of = original.copy_of;
+    }
+  }
+  std::erase_if(result.models,
+                [&](const GraphModel& model) { return !needs.used.contains(model.name); });
+  return result;
+}
+
+}  // namespace flowrun

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <vector>
+
+namespace flowrun {
+
+struct ProgramResult {
+  bool succeeded = false;
+  std::string output;
+  std::string errors;
+};
+
+/// The program is not installed, or does not start.
+class CannotStart : public std::system_error {
+ public:
+  using std::system_error::system_error;
+};
+
+/// Runs a program of the PATH to its end, without a shell. Any thread may call it.
+ProgramResult run_program(std::vector<std::string> words, std::string_view input);
+
+}  // namespace flowrun

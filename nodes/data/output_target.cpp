@@ -1,0 +1,66 @@
+#include "nodes/data/output_target.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "core/read/table.h"
+#include "core/report.h"
+#include "core/text.h"
+#include "nodes/data/files.h"
+#include "nodes/data/names.h"
+#include "runtime/session.h"
+
+namespace flowrun {
+
+std::vector<OptionSpec> OutputTarget::options(const std::vector<std::string>& formats) {
+  return {{"path", OptionKind::path, "A folder or, for a single input, a file"},
+          {.name = "format",
+           .kind = OptionKind::text,
+           .help = "Of the files in a folder; a single file goes by its extension",
+           .fallback = formats.front(),
+           .choices = formats}};
+}
+
+OutputTarget::OutputTarget(const NodeSetup& setup)
+    : path_(setup.options.text("path")), format_(setup.options.text("format")) {
+  if (setup.flow.batch < 1 || !lists_files(setup.flow.nodes[0]))
+    throw InputError("it needs a flow that starts from files");
+  const std::vector<OptionSpec>& declared = setup.node.spec->options;
+  const std::vector<std::string>& formats = declared[index_of(declared, "format")].choices;
+  const std::string extension =
+      is_directory(path_) ? "" : lower_case(extension_of(path_.filename().string()));
+  const Collection inputs(files_request(setup.flow.nodes[0]));
+  const std::string output = "'" + printable(path_.string()) + "'";
+  if (!holds(formats, extension)) {
+    if (!extension.empty() && inputs.size() == 1) {
+      throw InputError(fmt::format("cannot write {}; end its name in .{}, or name a folder", output,
+                                   fmt::join(formats, " or .")));
+    }
+    folder_ = std::make_shared<OutputFolder>(path_, format_, setup.flow);
+    setup.session.suggest_folder(folder_->path());
+    return;
+  }
+  format_ = extension;
+  if (inputs.size() > 1) {
+    throw InputError(fmt::format("the input has {} files, but the output {} is one; name a folder",
+                                 inputs.size(), output));
+  }
+  if (std::error_code no_such_file; equivalent(path_, inputs.path(0), no_such_file))
+    throw InputError(
+        fmt::format("writing {} would overwrite the input; choose another name", output));
+}
+
+std::filesystem::path OutputTarget::file_for(const std::string& name) const {
+  std::filesystem::path file = folder_ ? folder_->file_for(name, "") : path_;
+  create_directories(file.parent_path());
+  return file;
+}
+
+const std::string& only_text(const Value& value) {
+  if (!value.is_list()) return value.text();
+  if (value.list().size() != 1)
+    throw InputError("it takes one file at a time; set the batch's size to 1");
+  return value.list()[0].text();
+}
+
+}  // namespace flowrun

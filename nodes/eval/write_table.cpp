@@ -1,0 +1,129 @@
+#include <fmt/format.h>
+
+#include <sstream>
+
+#include "core/read/table.h"
+#include "core/report.h"
+#include "core/text.h"
+#include "nodes/data/files.h"
+#include "nodes/data/names.h"
+#include "nodes/eval/score_table.h"
+#include "runtime/files.h"
+#include "runtime/frame.h"
+#include "runtime/registry.h"
+#include "runtime/session.h"
+
+namespace flowrun {
+namespace {
+
+bool is_column_wire(const std::string& port) { return !port.starts_with("totals."); }
+
+class WriteTableNode : public Node {
+ public:
+  static NodeSpec spec() {
+    return {
+        .type = "write_table",
+        .help =
+            "Writes a CSV row for each step, and at the end prints and writes the columns' means.",
+        .inputs = {{.name = "totals",
+                    .help = "Running figures, whose last values replace those columns' means",
+                    .optional = true,
+                    .group = true,
+                    .gradient = Gradient::stops}},
+        .any_inputs = PortSpec{.help = "A column: one number or text. An absent one stays empty",
+                               .optional = true,
+                               .gradient = Gradient::stops},
+        .options = {{.name = "path",
+                     .kind = OptionKind::path,
+                     .help = "A folder for scores.csv and summary.csv, or a .csv file; without "
+                             "it, the flow's own folder",
+                     .optional = true},
+                    {.name = "by",
+                     .kind = OptionKind::text,
+                     .help = "The means are taken apart for each value of this column",
+                     .optional = true}},
+        .placement = Placement::step,
+        .writes = true,
+        .observes = true,
+        .check = check};
+  }
+
+  explicit WriteTableNode(const NodeSetup& setup)
+      : session_(&setup.session),
+        path_(setup.options.has("path") ? setup.options.text("path") : ""),
+        by_(setup.options.has("by") ? setup.options.text("by") : "") {
+    for (const Wire& wire : setup.node.wires) {
+      if (is_column_wire(wire.port)) columns_.push_back(wire.port);
+    }
+    if (path_.empty()) return;
+    if (!names_a_file()) session_->suggest_folder(path_);
+    if (lists_files(setup.flow.nodes[0])) refuse_inputs(setup.flow.nodes[0]);
+  }
+
+  void start(Call& /*call*/) override { table_.reset(); }
+
+  void run(Call& call) override {
+    if (!table_) table_.emplace(columns_, by_);
+    std::vector<Value> cells;
+    for (const std::string& column : columns_) cells.push_back(call.in(column));
+    table_->add(cells, call.group("totals"));
+  }
+
+  void finish(Call& call) override {
+    if (!table_ || session_->rehearsing()) return;
+    const TextRows summary = table_->summary();
+    std::istringstream lines(in_columns(summary));
+    for (std::string line; std::getline(lines, line);) session_->console().say(line);
+    const auto [rows_file, summary_file] = files();
+    session_->note_output(names_a_file() ? rows_file : rows_file.parent_path());
+    call.write([rows_file = rows_file, summary_file = summary_file, rows = table_->csv(), summary] {
+      create_directories(rows_file.parent_path());
+      replace_file(rows_file, rows);
+      replace_file(summary_file, as_csv(summary));
+    });
+  }
+
+ private:
+  static void check(const Options& options, const std::vector<std::string>& wires,
+                    const Complain& complain) {
+    if (std::ranges::none_of(wires, is_column_wire))
+      complain("", "the table has no column", R"(add in.<name> = "...")");
+    if (options.has("by") && !holds(wires, options.text("by"))) {
+      complain("by", "there is no column " + in_quotes(options.text("by")),
+               suggestion(options.text("by"), wires));
+    }
+  }
+
+  [[nodiscard]] bool names_a_file() const {
+    return has_extension(path_.filename().string(), {"csv"}) && !is_directory(path_);
+  }
+
+  [[nodiscard]] std::pair<std::filesystem::path, std::filesystem::path> files() const {
+    if (names_a_file())
+      return {path_, path_.parent_path() / (path_.stem().string() + "-summary.csv")};
+    const std::filesystem::path folder = path_.empty() ? session_->folder() : path_;
+    return {folder / "scores.csv", folder / "summary.csv"};
+  }
+
+  /// The input may be a manifest, which is a CSV file too.
+  void refuse_inputs(const GraphNode& source) const {
+    for (const CollectionRequest::Part& part : files_request(source).parts) {
+      std::error_code no_such_file;
+      if (equivalent(files().first, part.path, no_such_file) ||
+          equivalent(files().second, part.path, no_such_file))
+        throw InputError(
+            fmt::format("the table would overwrite the input '{}'", printable(part.path)));
+    }
+  }
+
+  Session* session_;
+  std::filesystem::path path_;
+  std::string by_;
+  std::vector<std::string> columns_;
+  std::optional<ScoreTable> table_;
+};
+
+const Register<WriteTableNode> write_table_type;
+
+}  // namespace
+}  // namespace flowrun

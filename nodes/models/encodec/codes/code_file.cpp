@@ -1,0 +1,40 @@
+#include "nodes/models/encodec/codes/code_file.h"
+
+#include <fmt/format.h>
+
+#include "nodes/models/encodec/codes/arrays.h"
+#include "nodes/models/encodec/codes/ecdc.h"
+
+namespace flowrun {
+
+std::unique_ptr<CodeWriter> write_code_file(PartialFile& file, const std::string& format,
+                                            const CodeLayout& layout) {
+  if (format == "ecdc") return write_ecdc(file, layout);
+  return format == "npy" ? write_npy_codes(file, layout) : write_safetensors_codes(file, layout);
+}
+
+std::unique_ptr<CodeReader> open_code_file(const std::string& path, const EncodecSettings& model) {
+  FileCursor file(InputFile::open(path));
+  const std::string start = file.bytes_at(0, 9);
+  if (start.empty()) throw BadItem("empty file");
+  if (start.starts_with("ECDC")) return open_ecdc(std::move(file), model);
+  if (start.starts_with("\x93NUMPY")) return open_npy_codes(std::move(file), model);
+  if (start.size() == 9 && start.back() == '{')
+    return open_safetensors_codes(std::move(file), model);
+  throw BadItem("it does not start with ECDC, nor as a .npy or .safetensors file of codes");
+}
+
+CodeLayout checked_layout(const EncodecSettings& model, std::int64_t length,
+                          std::int64_t codebooks) {
+  constexpr std::int64_t most_samples = std::int64_t{1} << 36U;
+  if (length < 1 || length > most_samples)
+    throw BadItem(fmt::format("malformed: it claims a length of {} samples", length));
+  if (codebooks < 1) throw BadItem(fmt::format("malformed: it claims {} codebooks", codebooks));
+  if (codebooks > model.quantizer.codebooks) {
+    throw BadItem(fmt::format("made by another model: it has {} codebooks, and this one only {}",
+                              codebooks, model.quantizer.codebooks));
+  }
+  return {model, length, codebooks};
+}
+
+}  // namespace flowrun

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "nodes/models/encodec/codes/code_file.h"
+
+// The compressed format of Meta's `encodec` package, without its language model.
+namespace flowrun {
+
+std::int64_t ecdc_bytes(const CodeLayout& layout);
+
+std::unique_ptr<CodeWriter> write_ecdc(PartialFile& file, const CodeLayout& layout);
+std::unique_ptr<CodeReader> open_ecdc(FileCursor file, const EncodecSettings& model);
+
+}  // namespace flowrun

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "nodes/models/encodec/settings.h"
+#include "runtime/node.h"
+
+namespace flowrun {
+
+/// How a model's codes for a recording of some length are arranged. Without segments, the whole
+/// recording counts as one.
+struct CodeLayout {
+  CodeLayout(EncodecSettings settings, std::int64_t length, std::int64_t codebooks);
+
+  [[nodiscard]] std::int64_t segments() const;
+  [[nodiscard]] std::int64_t frames_of(std::int64_t segment) const;
+  /// The sum of `measure(frames)` over the segments before that one.
+  [[nodiscard]] std::int64_t sum_before(
+      std::int64_t segment, const std::function<std::int64_t(std::int64_t)>& measure) const;
+  [[nodiscard]] std::int64_t frames_before(std::int64_t segment) const;
+  [[nodiscard]] std::int64_t frames() const { return frames_before(segments()); }
+  [[nodiscard]] int bits() const;
+
+  EncodecSettings model;
+  std::int64_t length;     ///< In samples of one channel.
+  std::int64_t codebooks;  ///< In use.
+};
+
+/// Consecutive frames of one segment.
+struct FrameSpan {
+  std::int64_t segment = 0;
+  std::int64_t first = 0;
+  std::int64_t count = 0;
+};
+
+/// The option `model`, and the settings of the `encodec` model with codebooks that it must name.
+OptionSpec codec_option();
+EncodecSettings codec_of(const NodeSetup& setup);
+
+}  // namespace flowrun

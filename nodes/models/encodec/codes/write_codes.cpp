@@ -1,0 +1,78 @@
+#include <ATen/ATen.h>
+#include <fmt/format.h>
+
+#include "nodes/data/piece_writer.h"
+#include "nodes/models/encodec/codes/code_file.h"
+#include "runtime/registry.h"
+
+namespace flowrun {
+namespace {
+
+class WriteCodesNode : public PieceWriter {
+ public:
+  static NodeSpec spec() {
+    NodeSpec spec = spec_with(
+        "write_codes",
+        "Joins the codes of each file's pieces into one .ecdc, .npy or .safetensors file.",
+        {{"codes", "From the model's `encode`, for a batch of one"},
+         {.name = "scale", .help = "From there too, if the model normalizes", .optional = true}},
+        {"ecdc", "npy", "safetensors"});
+    spec.options.push_back(codec_option());
+    return spec;
+  }
+
+  explicit WriteCodesNode(const NodeSetup& setup)
+      : PieceWriter(setup, [model = codec_of(setup)](PartialFile& file, const std::string& format,
+                                                     const Ports& piece) {
+          const CodeLayout layout(model, piece.in("length").integer(),
+                                  piece.in("codes").tensors().at(0).size(1));
+          return std::make_unique<Codes>(write_code_file(file, format, layout), layout);
+        }) {}
+
+ private:
+  class Codes : public Content {
+   public:
+    Codes(std::unique_ptr<CodeWriter> writer, CodeLayout layout)
+        : writer_(std::move(writer)), layout_(std::move(layout)) {}
+
+    void add(const Ports& piece) override {
+      const std::vector<Tensor> parts = piece.in("codes").tensors();
+      for (std::size_t part = 0; part < parts.size(); ++part) {
+        const Tensor codes = parts[part][0].to(at::kCPU, at::kLong);
+        next_.count = codes.size(-1);
+        if (next_.segment == layout_.segments() || codes.size(0) != layout_.codebooks ||
+            next_.first + next_.count > layout_.frames_of(next_.segment))
+          refuse();
+        if (layout_.model.normalize && next_.first == 0)
+          writer_->write_scale(next_.segment, scale_of(piece, part));
+        writer_->write_codes(next_, codes);
+        next_.first += next_.count;
+        if (next_.first == layout_.frames_of(next_.segment)) next_ = {.segment = next_.segment + 1};
+      }
+    }
+
+    void finish() override {
+      if (next_.segment != layout_.segments()) refuse();
+    }
+
+   private:
+    [[noreturn]] void refuse() const {
+      throw InputError(fmt::format(
+          "the codes are not what the model makes of {} samples at one bandwidth", layout_.length));
+    }
+
+    static float scale_of(const Ports& piece, std::size_t part) {
+      if (piece.in("scale").absent()) throw InputError("the model normalizes, so wire its 'scale'");
+      return piece.in("scale").tensors().at(part).item<float>();
+    }
+
+    std::unique_ptr<CodeWriter> writer_;
+    CodeLayout layout_;
+    FrameSpan next_;
+  };
+};
+
+const Register<WriteCodesNode> write_codes_type;
+
+}  // namespace
+}  // namespace flowrun

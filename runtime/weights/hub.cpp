@@ -1,0 +1,154 @@
+#include "runtime/weights/hub.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <iostream>
+#include <sstream>
+
+#include "core/diagnostic.h"
+#include "core/read/table.h"
+#include "core/subprocess.h"
+#include "core/text.h"
+#include "runtime/files.h"
+
+namespace flowrun {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::array<std::string_view, 2> hub_files = {"config.json", "model.safetensors"};
+
+std::string setting(const char* name, const std::string& otherwise = {}) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets it.
+  return value != nullptr && *value != '\0' ? value : otherwise;
+}
+
+fs::path folder_setting(const char* name, const fs::path& otherwise) {
+  const std::string folder = setting(name, otherwise);
+  return folder.starts_with("~/") ? setting("HOME") + folder.substr(1) : folder;
+}
+
+fs::path hub_home() {
+  return folder_setting("HF_HOME", folder_setting("XDG_CACHE_HOME", "~/.cache") / "huggingface");
+}
+
+fs::path hub_cache() {
+  return folder_setting("HF_HUB_CACHE",
+                        folder_setting("HUGGINGFACE_HUB_CACHE", hub_home() / "hub"));
+}
+
+/// Safe as a part of a path or an address.
+bool is_hub_word(std::string_view word) {
+  return !word.empty() && word.front() != '.' && std::ranges::all_of(word, [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.';
+  });
+}
+
+std::string first_word(const std::string& text) {
+  std::string word;
+  std::istringstream(text) >> word;
+  return word;
+}
+
+std::string first_word_in(const fs::path& file) {
+  return is_regular_file(file) ? first_word(read_file(file)) : "";
+}
+
+class HubModel {
+ public:
+  explicit HubModel(std::string_view name)
+      : repository_(name.substr(0, name.find('@'))),
+        revision_(repository_.size() < name.size() ? name.substr(repository_.size() + 1) : "main") {
+    const std::size_t slash = repository_.find('/');
+    const std::string owner = repository_.substr(0, slash);
+    const std::string model = slash == std::string::npos ? "" : repository_.substr(slash + 1);
+    if (!is_hub_word(owner) || !is_hub_word(model) || !is_hub_word(revision_)) {
+      throw InputError(
+          fmt::format("{} names no model; write hf:OWNER/NAME or hf:OWNER/NAME@REVISION",
+                      in_quotes("hf:" + std::string(name))));
+    }
+    folder_ = hub_cache() / fmt::format("models--{}--{}", owner, model);
+  }
+
+  [[nodiscard]] fs::path cached() const {
+    const std::string commit = first_word_in(folder_ / "refs" / revision_);
+    const fs::path snapshot = folder_ / "snapshots" / (is_hub_word(commit) ? commit : revision_);
+    const auto is_there = [&](std::string_view file) { return exists(snapshot / file); };
+    return std::ranges::all_of(hub_files, is_there) ? snapshot : fs::path();
+  }
+
+  void download() const {
+    if (holds({"1", "true", "TRUE", "True", "yes", "YES", "on", "ON"}, setting("HF_HUB_OFFLINE")))
+      refuse("HF_HUB_OFFLINE is set");
+    std::cerr << fmt::format("Downloading {} into {}\n", repository_, printable(folder_.string()));
+    create_directories(hub_cache());
+    const fs::path partial = hub_cache() / fmt::format(".flowrun-{}.incomplete", ::getpid());
+    std::string commit = revision_;
+    for (const std::string_view file : hub_files) {
+      commit = fetch(commit, file, partial);
+      create_directories(folder_ / "snapshots" / commit);
+      sync_path(partial);
+      rename(partial, folder_ / "snapshots" / commit / file);
+    }
+    if (commit == revision_) return;
+    create_directories(folder_ / "refs");
+    replace_file(folder_ / "refs" / revision_, commit);
+  }
+
+ private:
+  [[noreturn]] void refuse(const std::string& reason) const {
+    throw InputError(fmt::format(
+        "hf:{0} is not in the cache {1}, and cannot be downloaded: {2}. Fetch it with 'hf download "
+        "{0}', or give a folder that holds its config.json and model.safetensors",
+        repository_, printable(hub_cache().string()), printable(reason)));
+  }
+
+  /// Returns the commit that the file is from.
+  [[nodiscard]] std::string fetch(const std::string& revision, std::string_view file,
+                                  const fs::path& target) const {
+    const std::string address =
+        fmt::format("{}/{}/resolve/{}/{}", setting("HF_ENDPOINT", "https://huggingface.co"),
+                    repository_, revision, file);
+    const std::string token = first_word(setting("HF_TOKEN", first_word_in(hub_home() / "token")));
+    ProgramResult result;
+    try {
+      // The token goes by standard input, where other users cannot see it.
+      result = run_program({"curl", "--silent", "--show-error", "--fail", "--location",
+                            "--connect-timeout", "20", "--speed-time", "120", "--header", "@-",
+                            "--dump-header", "-", "--output", target, "--url", address},
+                           token.empty() ? "" : "Authorization: Bearer " + token);
+    } catch (const CannotStart&) {
+      refuse("curl is not installed");
+    }
+    const std::string commit = commit_in(result.output, revision);
+    if (result.succeeded && is_hub_word(commit)) return commit;
+    std::error_code ignored;
+    remove(target, ignored);
+    refuse(fmt::format("{}: {}", file, result.errors.substr(0, result.errors.find('\n'))));
+  }
+
+  static std::string commit_in(std::string headers, const std::string& otherwise) {
+    constexpr std::string_view name = "\nx-repo-commit:";
+    for (char& c : headers) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    const std::size_t found = headers.find(name);
+    return found == std::string::npos ? otherwise : first_word(headers.substr(found + name.size()));
+  }
+
+  std::string repository_;
+  std::string revision_;
+  fs::path folder_;
+};
+
+}  // namespace
+
+fs::path hub_snapshot(std::string_view name, bool may_download) {
+  const HubModel model(name);
+  if (may_download && model.cached().empty()) model.download();
+  return model.cached();
+}
+
+}  // namespace flowrun
