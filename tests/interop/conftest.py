@@ -1,5 +1,6 @@
 """Fixtures for the tests that judge flowrun's output with other people's programs."""
 
+import functools
 import os
 import subprocess
 import time
@@ -57,4 +58,31 @@ def killed_run(flowrun, bin_dir, watched, tmp_path_factory):
             assert process.poll() is None
             time.sleep(0.02)
         process.kill()
+    return run
+
+
+@pytest.fixture(scope="session")
+def saved_model(tmp_path_factory):
+    """A random EncodecModel of one of codecs_for_tests.SHAPES, and the folder that holds it."""
+
+    @functools.cache
+    def save(shape):
+        from codecs_for_tests import random_model
+
+        model, folder = random_model(shape), tmp_path_factory.mktemp(shape)
+        model.save_pretrained(folder)
+        return model, folder
+
+    return save
+
+
+@pytest.fixture
+def codec(flowrun, tmp_path):
+    """Runs a flow of the EnCodec recipe in the test's folder. Keywords are params."""
+
+    def run(flow, *arguments, status=0, env=None, **params):
+        settings = [f"{name}={value}" for name, value in params.items()]
+        command = ["encodec", "--flow", flow, *settings, *arguments]
+        return flowrun(*command, cwd=tmp_path, status=status, env=env)
+
     return run

@@ -48,7 +48,10 @@ def test_a_package_runs_its_recipes(bin_dir, tmp_path):
 def test_a_plugins_model_is_trained_and_saved(project):
     lines = (project / "runs/plugin-tiny/metrics.jsonl").read_text().splitlines()
     assert json.loads(lines[-1])["step"] == 20
-    assert b'"taps"' in (project / "runs/plugin-tiny/checkpoints/latest/codec.safetensors").read_bytes()
+    assert (
+        b'"taps"'
+        in (project / "runs/plugin-tiny/checkpoints/latest/codec.safetensors").read_bytes()
+    )
 
 
 def test_a_run_that_used_a_plugin_is_checked_and_drawn_from_anywhere(
