@@ -10,8 +10,10 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
+from coding import compare_coding
 from engine import GRAPH, report_engine, report_memory
 from measure import Contender, Result, alternate, describe_hardware, run, table
+from quality import compare_quality
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
@@ -96,14 +98,16 @@ def parse_arguments() -> argparse.Namespace:
     )
     samples = [folder for folder in SAMPLE_DATA if folder.is_dir()]
     add = parser.add_argument
-    parts = ["all", "step", "loader", "engine", "memory"]
-    add("what", nargs="?", choices=parts, default="all", help="all leaves out memory")
+    parts = ["all", "step", "loader", "engine", "coding", "memory", "quality"]
+    add("what", nargs="?", choices=parts, default="all", help="all leaves out the last two")
     add("folders", nargs="*", type=Path, default=samples, help="audio for the loaders")
     add("--rounds", type=positive, default=3, help="turns that each contender takes")
     add("--steps", type=positive, default=3, help="timed steps a turn, after the warm-up")
     add("--seconds", type=positive, default=5, help="core-seconds a turn for the peer loaders")
     add("--threads", type=positive, default=cores, help="cores to run on")
     add("--compile", action="store_true", help="add the tuned peer under torch.compile")
+    add("--minutes", type=positive, default=30, help="of training for each contender in quality")
+    add("--keep", type=Path, default=Path("runs/quality"), help="the folder of quality's runs")
     add("--flowrun", type=Path, default=ROOT / "build/bin/flowrun", help="the program to measure")
     arguments = parser.parse_intermixed_args()
 
@@ -111,7 +115,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"--threads {arguments.threads} is more than the {cores} cores at hand")
     if not arguments.flowrun.is_file():
         parser.error(f"{arguments.flowrun} does not exist; run make first")
-    if arguments.what == "loader" and not arguments.folders:
+    if arguments.what in ("loader", "quality") and not arguments.folders:
         parser.error("name at least one folder of audio")
     for folder in arguments.folders:
         if not folder.is_dir():
@@ -134,8 +138,15 @@ def main() -> None:
     on_data = flowrun_command(arguments) + [f"data={folder}" for folder in arguments.folders[:1]]
     if arguments.what in ("all", "engine"):
         report_engine(on_data)
+    if arguments.what in ("all", "coding"):
+        compare_coding(flowrun_command(arguments), arguments.threads, arguments.rounds)
     if arguments.what == "memory":
         report_memory(on_data)
+    if arguments.what == "quality":
+        data, minutes = arguments.folders[0], arguments.minutes
+        compare_quality(
+            flowrun_command(arguments), data, arguments.keep, minutes, arguments.threads
+        )
 
 
 if __name__ == "__main__":
