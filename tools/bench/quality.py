@@ -8,6 +8,7 @@ import csv
 import json
 import subprocess
 import sys
+import time
 from pathlib import Path
 from statistics import mean
 
@@ -23,29 +24,33 @@ METRICS = ("kbps", "si_snr", "mel_distance", "stft_distance", "stoi")
 FLOWRUN_SHARE = 0.96
 
 
-def train_flowrun(command: Command, data: Path, folder: Path, seconds: float) -> None:
-    recipe = [*command, "--preset", "speech", f"data={data}"]
+def flowrun_pace(recipe: list[str], folder: Path) -> float:
     run([*recipe, "steps=250", "log_every=50", "--out", folder / "trial"])
     lines = map(json.loads, (folder / "trial/metrics.jsonl").read_text().splitlines())
-    pace = mean(line["time/step_s"] for line in lines if "time/step_s" in line)
-    steps = int(FLOWRUN_SHARE * seconds / pace)
-    print(f"flowrun: {steps} steps of {pace:.3f} s", flush=True)
-    run([*recipe, f"steps={steps}", "--out", folder / "flowrun"])
+    return float(mean(line["time/step_s"] for line in lines if "time/step_s" in line))
 
 
 def list_split(data: Path, folder: Path, flow: str) -> Path:
-    rows = (folder / f"flowrun/index/{flow}.tsv").read_text().splitlines()
+    rows = (folder / f"trial/index/{flow}.tsv").read_text().splitlines()
     names = [row.split("\t")[0] for row in rows]
     (folder / f"{flow}.txt").write_text("".join(f"{data.resolve() / name}\n" for name in names))
     return folder / f"{flow}.txt"
 
 
-def train_peer(files: Path, weights: Path, seconds: float, threads: int) -> None:
-    peer = [sys.executable, HERE / "train_peer.py", files]
-    pace = float(run([*peer, weights.with_suffix(".trial"), 120, threads])[0])
-    steps = int(seconds / pace) + 1
-    print(f"PyTorch: {steps} steps of {pace:.3f} s", flush=True)
-    run([*peer, weights, steps, threads])
+def timed(name: str, steps: int, command: list[object]) -> None:
+    print(f"{name}: {steps} steps", flush=True)
+    began = time.perf_counter()
+    run(command)
+    print(f"{name} took {(time.perf_counter() - began) / 60:.1f} minutes", flush=True)
+
+
+def train_both(command: Command, data: Path, folder: Path, seconds: float, threads: int) -> None:
+    recipe = [*command, "--preset", "speech", f"data={data}"]
+    ours = int(FLOWRUN_SHARE * seconds / flowrun_pace(recipe, folder))
+    peer = [sys.executable, HERE / "train_peer.py", list_split(data, folder, "train")]
+    theirs = int(seconds / float(run([*peer, folder / "trial.safetensors", 120, threads])[0])) + 1
+    timed("flowrun", ours, [*recipe, f"steps={ours}", "--out", folder / "flowrun"])
+    timed("PyTorch", theirs, [*peer, folder / "pytorch.safetensors", theirs, threads])
 
 
 def through_opus(source: Path, target: Path, kbps: int) -> float:
@@ -83,10 +88,8 @@ def score_opus(command: Command, files: Path, folder: Path, kbps: int) -> dict[s
 
 def compare_quality(command: Command, data: Path, folder: Path, minutes: int, threads: int) -> None:
     weights = {"flowrun": folder / "flowrun", "PyTorch": folder / "pytorch.safetensors"}
-    if not weights["flowrun"].exists():
-        train_flowrun(command, data, folder, 60 * minutes)
-    if not weights["PyTorch"].exists():
-        train_peer(list_split(data, folder, "train"), weights["PyTorch"], 60 * minutes, threads)
+    if not all(place.exists() for place in weights.values()):
+        train_both(command, data, folder, 60 * minutes, threads)
     held_out = list_split(data, folder, "valid")
     rows = []
     for name, place in weights.items():
