@@ -18,7 +18,12 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-include(tools/cmake/dependencies.cmake)
+if(FLOWRUN_BUNDLE)
+  include(tools/cmake/bundle.cmake)
+else()
+  include(tools/cmake/dependencies.cmake)
+endif()
+include(tools/cmake/torch.cmake)
 include(tools/cmake/targets.cmake)
 
 add_library(flowrun_core SHARED)
@@ -30,11 +35,14 @@ target_link_libraries(flowrun_core PUBLIC fmt::fmt
 # Shared, so that node types register themselves and exist once in a process.
 add_library(flowrun_engine SHARED)
 flowrun_sources(flowrun_engine runtime nodes EXCEPT
-  "/(runtime/cuda|python/embedded)/[^/]+$|[.]simd[.]cpp$")
+  "/(runtime/cuda|python/embedded)/[^/]+$|[.]simd[.]cpp$"
+  MERGE "nodes/(audio|kernels|models)|runtime/ranks")
 target_link_libraries(flowrun_engine
   PUBLIC flowrun_core flowrun::torch nlohmann_json::nlohmann_json
   PRIVATE TBB::tbb PkgConfig::xxhash PkgConfig::sndfile PkgConfig::samplerate PkgConfig::soxr
           PkgConfig::codecs PkgConfig::zlib PNG::PNG ${CMAKE_DL_LIBS})
+# Gloo itself is inside LibTorch, whose packages lack its headers.
+target_include_directories(flowrun_engine SYSTEM PRIVATE ${GLOO_INCLUDE_DIR})
 target_include_directories(flowrun_engine SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 flowrun_precompile_torch(flowrun_engine)
 

@@ -7,7 +7,7 @@ all:
 
 test:
 	@tools/setup/build tests
-	ctest --test-dir build --output-on-failure --no-tests=error
+	ctest --test-dir build --output-on-failure --no-tests=error --parallel 2
 
 demo: all
 	build/bin/flowrun graphs/encodec.toml

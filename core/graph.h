@@ -83,6 +83,12 @@ struct LooseWire {
   std::string to;
 };
 
+/// What models compute in. Weights, and all else, stay float32.
+enum class Precision { float32, bf16, fp16 };
+
+/// In the order of `Precision`.
+inline const std::vector<std::string> precision_names = {"float32", "bf16", "fp16"};
+
 struct GraphFlow {
   std::string name;
   std::string help;
@@ -95,6 +101,7 @@ struct GraphFlow {
   std::optional<Expr> until;  ///< Over clocks and state; looked at before each step.
   std::vector<FlowOutput> outputs;
   bool trains = false;  ///< Some unpruned node steps an optimizer.
+  Precision precision = Precision::float32;
   Location where;
 
   // For drawings.

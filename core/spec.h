@@ -122,8 +122,10 @@ struct NodeSpec {
   bool draws = false;
   bool mutates = false;  ///< Changes weights, state or the run; never pruned.
   bool writes = false;   ///< Writes files, in the background lane when below `batch`; never pruned.
-  bool collective = false;  ///< Talks to other ranks.
-  bool reduces = false;     ///< Yields once, when its flow ends; only the flow's outputs read it.
+  /// Talks to other ranks itself. For any other node the runtime does: one that writes gets the
+  /// whole batch, and one number made from a rank's items becomes the whole batch's mean.
+  bool collective = false;
+  bool reduces = false;  ///< Yields once, when its flow ends; only the flow's outputs read it.
   /// Its output starts a tape of its own (`watch`), whatever its input has.
   bool starts_tape = false;
   /// Its first input must be a node with an `optimizer` option, and it steps that optimizer.
@@ -167,6 +169,8 @@ struct ModelSpec {
   /// Its ports are known only once it is built, so a graph may name any method, input and output.
   bool open = false;
   std::function<AudioNeeds(const Options&)> audio_needs = {};
+  /// Its buffers learn from the items of all ranks. Otherwise every rank gets rank 0's.
+  bool collective = false;
 };
 
 struct OptimizerSpec {

@@ -22,14 +22,16 @@ std::size_t terminal_columns() {
 
 }  // namespace
 
-Console::Console() : interactive_(stdout_can_redraw()) {}
+Console::Console(bool muted) : muted_(muted), interactive_(!muted && stdout_can_redraw()) {}
 
 void Console::say(std::string_view line) {
+  if (muted_) return;
   clear_status();
   std::cout << line << '\n' << std::flush;
 }
 
 void Console::warn(std::string_view message) {
+  if (muted_) return;
   clear_status();
   std::cerr << "warning: " + std::string(message) + '\n';
 }

@@ -9,7 +9,7 @@ namespace flowrun {
 /// Only the step's thread uses it.
 class Console {
  public:
-  Console();
+  explicit Console(bool muted = false);
   Console(const Console&) = delete;
   Console& operator=(const Console&) = delete;
   ~Console() { clear_status(); }
@@ -24,6 +24,7 @@ class Console {
   void clear_status();
 
  private:
+  bool muted_;
   bool interactive_;
   bool status_shown_ = false;
 };

@@ -1,11 +1,14 @@
 #include "runtime/device.h"
 
+#include <ATen/Context.h>
 #include <c10/core/CPUAllocator.h>
 #include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <charconv>
 #include <filesystem>
+#include <iostream>
+#include <set>
 #include <stdexcept>
 
 #include "core/diagnostic.h"
@@ -39,8 +42,40 @@ std::filesystem::path library_folder(Function* function) {
   return std::filesystem::path(library.dli_fname).parent_path();
 }
 
-/// Throws std::runtime_error with the reason. The library stays loaded for good.
-const CudaModule& load_cuda_module() {
+Device open_gpu(size_t first, const Ranks::Place& place) {
+  const CudaModule& cuda = cuda_module();
+  const std::vector<std::string> gpus = cuda.describe_gpus();
+  if (first >= gpus.size()) {
+    throw std::runtime_error(fmt::format("the last GPU is cuda:{}", gpus.size() - 1));
+  }
+  const size_t index = place.gpu_is_bound && gpus.size() == 1 ? 0 : first + place.local_rank;
+  if (index >= gpus.size()) {
+    throw InputError(fmt::format(
+        "rank {} needs cuda:{}, but the last GPU is cuda:{}; start one rank for each GPU, or give "
+        "--device cpu",
+        place.rank, index, gpus.size() - 1));
+  }
+  cuda.use_gpu(static_cast<int>(index));
+  return {c10::Device(c10::kCUDA, static_cast<c10::DeviceIndex>(index)),
+          fmt::format("cuda:{} ({})", index, gpus[index])};
+}
+
+/// Says each of LibTorch's warnings once, where some would come at every step.
+class WarningsOnce final : public c10::WarningHandler {
+ public:
+  void process(const c10::Warning& warning) override {
+    // Weights are separate tensors on purpose, and cuDNN's copy of them costs microseconds.
+    if (warning.msg().starts_with("RNN module weights are not part of single contiguous")) return;
+    if (said_.insert(warning.msg()).second) std::cerr << "warning: " + warning.msg() + '\n';
+  }
+
+ private:
+  std::set<std::string> said_;
+};
+
+}  // namespace
+
+const CudaModule& cuda_module() {
   if (!has_nvidia_driver()) throw std::runtime_error("no NVIDIA driver is installed");
   if (!std::filesystem::exists(library_folder(&c10::GetCPUAllocator) / "libtorch_cuda.so")) {
     throw std::runtime_error("this LibTorch is CPU-only; build with LIBTORCH=<a CUDA LibTorch>");
@@ -57,29 +92,33 @@ const CudaModule& load_cuda_module() {
   return *reinterpret_cast<decltype(&flowrun_cuda_module)>(entry)();
 }
 
-Device open_gpu(size_t index) {
-  const CudaModule& cuda = load_cuda_module();
-  const std::vector<std::string> gpus = cuda.describe_gpus();
-  if (index >= gpus.size()) {
-    throw std::runtime_error(fmt::format("the last GPU is cuda:{}", gpus.size() - 1));
-  }
-  cuda.use_gpu(static_cast<int>(index));
-  return {c10::Device(c10::kCUDA, static_cast<c10::DeviceIndex>(index)),
-          fmt::format("cuda:{} ({})", index, gpus[index])};
-}
-
-}  // namespace
-
-Device select_device(std::string_view request) {
+Device select_device(std::string_view request, const Ranks::Place& place) {
   if (request == "cpu" || (request.empty() && !has_nvidia_driver())) return {c10::kCPU, "cpu"};
   const size_t index = request.empty() ? 0 : requested_gpu(request);
   try {
-    return open_gpu(index);
+    return open_gpu(index, place);
+  } catch (const InputError&) {
+    throw;
   } catch (const std::runtime_error& reason) {
     if (request.empty()) return {c10::kCPU, fmt::format("cpu (no CUDA: {})", reason.what())};
     throw InputError(fmt::format("cannot use device '{}': {} (--device cpu needs no GPU)", request,
                                  reason.what()));
   }
+}
+
+void choose_kernels(const RunSettings& settings, at::Device device, bool trains) {
+  at::Context& torch = at::globalContext();
+  if (device.is_cuda()) {
+    torch.setAllowTF32CuBLAS(settings.tf32);
+    torch.setAllowTF32CuDNN(settings.tf32);
+    torch.setBenchmarkCuDNN(trains && !settings.deterministic);
+    torch.setDeterministicCuDNN(settings.deterministic);
+  }
+  torch.setDeterministicAlgorithms(settings.deterministic, /*warn_only=*/false);
+  torch.setDeterministicFillUninitializedMemory(false);
+  if (settings.deterministic) ::setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", /*replace=*/0);
+  static WarningsOnce warnings;
+  c10::WarningUtils::set_warning_handler(&warnings);
 }
 
 }  // namespace flowrun

@@ -10,6 +10,7 @@
 #include "core/graph.h"
 #include "runtime/model.h"
 #include "runtime/node.h"
+#include "runtime/ranks/batch_share.h"
 
 namespace flowrun {
 
@@ -49,7 +50,8 @@ class Frame {
 
   int node = 0;                              ///< The one that is running.
   std::optional<Item> item;                  ///< In the data lane.
-  std::vector<std::string> sources;          ///< The batch's items, below it.
+  std::vector<std::string> sources;          ///< The batch's items on all ranks, below it.
+  BatchShare share;                          ///< This rank's part of them.
   Piece piece;                               ///< Of the batch's one item, below it.
   std::vector<std::string> warnings;         ///< Of an item; said when its batch is taken.
   std::vector<std::int64_t> updates_before;  ///< Each optimizer's count when the step began.

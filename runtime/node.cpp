@@ -30,6 +30,7 @@ void Call::write(std::function<void()> write) const {
     write();
     return;
   }
+  if (!frame_->session().writes()) return;
   const GraphFlow& flow = *frame_->pass().flow;
   const GraphNode& node = flow.nodes[frame_->node];
   frame_->session().in_background(flow.name, node.name, [&flow, &node, write = std::move(write)] {

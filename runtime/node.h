@@ -82,7 +82,7 @@ class Call : public Ports {
   /// Tells the user once, however often it is said. The item's path is added in the data lane.
   void warn(const std::string& message) const;
   /// Runs `write` in the background lane, or at once in the data lane, and never in a rehearsal.
-  /// It must own all that it uses.
+  /// Below `batch`, only rank 0 does. It must own all that it uses.
   void write(std::function<void()> write) const;
   /// Call before changing `tensor` in place, so that a non-finite step can be undone.
   void will_change(const Tensor& tensor) const;
@@ -127,7 +127,8 @@ class Source : public Node {
       const std::function<void(std::string_view name, std::string_view stamp)>& visit) const = 0;
 };
 
-/// A node that ends the data lane. Each input of `run` is a list with one value for each item.
+/// A node that ends the data lane. Each input of `run` is a list with one value for each item. An
+/// output that is one whole number counts the items.
 class Batcher : public Node {
  public:
   /// What becomes of an epoch's last batch when the items do not divide evenly.
@@ -135,6 +136,8 @@ class Batcher : public Node {
 
   [[nodiscard]] virtual std::int64_t size() const = 0;
   [[nodiscard]] virtual Remainder remainder() const = 0;
+  /// What fills the last axis up to the longest item's, which another rank may have.
+  [[nodiscard]] virtual double padding() const { return 0; }
 };
 
 }  // namespace flowrun

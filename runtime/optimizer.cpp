@@ -6,6 +6,8 @@
 #include <cmath>
 #include <limits>
 
+#include "runtime/ranks/gradients.h"
+
 namespace flowrun {
 namespace {
 
@@ -14,6 +16,18 @@ Tensor total_norm(const std::vector<Tensor>& tensors, const Tensor& like) {
   std::ranges::copy_if(tensors, std::back_inserter(defined), &Tensor::defined);
   if (defined.empty()) return at::zeros({}, like.options());
   return at::stack(at::_foreach_norm(defined)).norm();
+}
+
+std::vector<Tensor> divided(std::vector<Tensor> tensors, double divisor) {
+  std::vector<Tensor> defined;
+  std::ranges::copy_if(tensors, std::back_inserter(defined), &Tensor::defined);
+  if (defined.empty()) return tensors;
+  const std::vector<Tensor> quotients = at::_foreach_div(defined, divisor);
+  auto next = quotients.begin();
+  for (Tensor& tensor : tensors) {
+    if (tensor.defined()) tensor = *next++;
+  }
+  return tensors;
 }
 
 /// Never in place: autograd may hand one tensor to several parameters.
@@ -46,7 +60,12 @@ std::vector<OptionSpec> Optimizer::options_with(std::vector<OptionSpec> own) {
                .help = "The run stops once this many updates in a row were skipped as non-finite.",
                .fallback = 10,
                .range = at_least(1),
-               .harmless = true}});
+               .harmless = true},
+              {"loss_scale", OptionKind::number,
+               "In fp16, what the loss is multiplied by at first.", 65536, between(0x1p-8, 0x1p40)},
+              {"loss_scale_interval", OptionKind::integer,
+               "In fp16, the steps without overflow after which the loss scale doubles.", 2000,
+               at_least(1)}});
   return own;
 }
 
@@ -61,28 +80,42 @@ Optimizer::Optimizer(const OptimizerSetup& setup)
     names_.push_back(parameter.name);
     parameters_.push_back(parameter.tensor);
   }
+  if (setup.scales_loss) scale_.emplace(declared_->options);
 }
 
 void Optimizer::add(const std::vector<Tensor>& gradients, const Tensor& loss) {
   const Tensor value = loss.detach().to(at::kFloat).reshape({});
   fresh_loss_ = fresh_.empty() ? value : fresh_loss_ + value;
-  add_gradients(fresh_, gradients);
+  add_gradients(fresh_, scale_ ? divided(gradients, scale_->value()) : gradients);
 }
 
-bool Optimizer::collect() {
+bool Optimizer::collect(const BatchShare& share) {
   if (fresh_.empty()) return true;
-  const std::vector<Tensor> gradients = std::exchange(fresh_, {});
+  std::vector<Tensor> gradients = std::exchange(fresh_, {});
+  const Tensor used = share.split() ? average_gradients(gradients, fresh_loss_, parameters_, share)
+                                    : fresh_loss_.new_empty({0});
   const Tensor norm = total_norm(gradients, fresh_loss_);
-  const Tensor both = at::stack({fresh_loss_, norm}).cpu();
-  last_loss_ = both[0].item<double>();
-  if (!std::isfinite(last_loss_) || !std::isfinite(both[1].item<double>())) {
+  const Tensor on_host = at::cat({at::stack({fresh_loss_, norm}), used}).to(at::kCPU, at::kDouble);
+  const auto* const numbers = on_host.data_ptr<double>();
+  last_loss_ = numbers[0];
+  if (!std::isfinite(last_loss_) || !std::isfinite(numbers[1])) {
     refusals_.add_(1);
     return false;
   }
+  for (std::int64_t i = 0; i < used.numel(); ++i) {
+    if (numbers[2 + i] == 0) gradients[i] = Tensor();
+  }
   refusals_.zero_();
+  if (scale_) scale_->count_finite_step();
   add_gradients(pending_, gradients);
   pending_steps_.add_(1);
   last_norm_ = norm;
+  return true;
+}
+
+bool Optimizer::back_off(bool overflow) {
+  if (!scale_ || !scale_->back_off()) return false;
+  if (overflow) refusals_.sub_(1);
   return true;
 }
 
@@ -117,6 +150,7 @@ Tensor Optimizer::update(double lr) {
 
 TensorMap Optimizer::state() const {
   TensorMap tensors = rule_state();
+  if (scale_) tensors.merge(scale_->state());
   tensors.insert({{"updates", updates_}, {"pending_steps", pending_steps_}, {"skips", refusals_}});
   for (std::size_t i = 0; i < pending_.size(); ++i) {
     if (pending_[i].defined()) tensors.emplace(names_[i] + ".pending", pending_[i]);

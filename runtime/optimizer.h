@@ -1,17 +1,21 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "core/graph.h"
 #include "runtime/model.h"
+#include "runtime/precision.h"
+#include "runtime/ranks/batch_share.h"
 
 namespace flowrun {
 
 struct OptimizerSetup {
   const GraphOptimizer& declared;
   std::vector<ModelTensor> parameters;  ///< Named "<model>.<tensor>".
+  bool scales_loss = false;             ///< A flow in fp16 uses it.
 };
 
 /// What all optimizers share: gathering gradients, refusing non-finite ones, accumulating and
@@ -33,13 +37,21 @@ class Optimizer {
   /// The loss that `collect` last saw; NaN before that.
   [[nodiscard]] double last_loss() const { return last_loss_; }
 
-  /// Adds to this step's gradients: one for each parameter, undefined where it was not used.
+  /// What a backward pass must multiply its loss by; 1 unless it `scales_loss`.
+  [[nodiscard]] double loss_scale() const { return scale_ ? scale_->value() : 1; }
+  [[nodiscard]] bool scales_loss() const { return scale_.has_value(); }
+
+  /// Adds to this step's gradients: one for each parameter, undefined where it was not used. They
+  /// carry the `loss_scale`, and `loss` does not.
   void add(const std::vector<Tensor>& gradients, const Tensor& loss);
   /// This step's gradients; empty when there are none.
   [[nodiscard]] const std::vector<Tensor>& gradients() const { return fresh_; }
   /// Moves this step's gradients to the pending ones, or drops them and returns false if they or
   /// their loss are not finite. This is the one time an update waits for the device.
-  bool collect();
+  bool collect(const BatchShare& share = {});
+  /// After a refusal: lowers the loss scale, and returns whether it could. A refusal for a mere
+  /// `overflow` then does not count.
+  bool back_off(bool overflow);
   /// Enough steps' gradients are pending.
   [[nodiscard]] bool ready() const;
   /// Applies the mean of the pending gradients, and returns its norm before clipping.
@@ -68,6 +80,7 @@ class Optimizer {
   Tensor updates_;
   Tensor pending_steps_;
   Tensor refusals_;
+  std::optional<LossScale> scale_;
 };
 
 }  // namespace flowrun

@@ -9,6 +9,8 @@
 #include <numbers>
 #include <stdexcept>
 
+#include "runtime/ranks/batch_share.h"
+
 namespace flowrun {
 namespace {
 
@@ -21,14 +23,15 @@ float unit_float(at::Philox4_32& engine) { return static_cast<float>(engine() >>
 
 /// Calls `fill(engine, row, row_size)` for each row of a new tensor.
 template <class Fill>
-Tensor fill_rows(std::uint64_t key, at::IntArrayRef shape, Fill fill) {
+Tensor fill_rows(std::uint64_t key, const BatchShare* share, at::IntArrayRef shape, Fill fill) {
   Tensor result = at::empty(shape, at::kFloat);
   if (result.numel() == 0) return result;
   const std::int64_t rows = shape.empty() ? 1 : shape[0];
   const std::int64_t row_size = result.numel() / rows;
+  const bool by_item = share != nullptr && !shape.empty();
   auto* const data = result.data_ptr<float>();
   for (std::int64_t row = 0; row < rows; ++row) {
-    at::Philox4_32 engine(key, row);
+    at::Philox4_32 engine(key, by_item ? share->whole_row(row) : row);
     fill(engine, data + (row * row_size), row_size);
   }
   return result;
@@ -37,13 +40,25 @@ Tensor fill_rows(std::uint64_t key, at::IntArrayRef shape, Fill fill) {
 }  // namespace
 
 Random Random::at(std::string_view name) const {
-  return Random(XXH3_64bits_withSeed(name.data(), name.size(), key_));
+  return rekeyed(XXH3_64bits_withSeed(name.data(), name.size(), key_));
 }
 
 Random Random::at(std::int64_t position) const {
   // Stream 0 holds this generator's own draws.
   at::Philox4_32 engine(key_, 1, position);
-  return Random(next_64(engine));
+  return rekeyed(next_64(engine));
+}
+
+Random Random::rekeyed(std::uint64_t key) const {
+  Random other(key);
+  other.share_ = share_;
+  return other;
+}
+
+Random Random::for_items(const BatchShare& share) const {
+  Random other = *this;
+  other.share_ = &share;
+  return other;
 }
 
 std::uint64_t Random::bits() {
@@ -64,22 +79,24 @@ std::int64_t Random::below(std::int64_t bound) {
 }
 
 Tensor Random::uniform(at::IntArrayRef shape, double low, double high) {
-  return fill_rows(bits(), shape, [&](at::Philox4_32& engine, float* row, std::int64_t size) {
-    for (std::int64_t i = 0; i < size; ++i) {
-      row[i] = static_cast<float>(low + ((high - low) * unit_float(engine)));
-    }
-  });
+  return fill_rows(bits(), share_, shape,
+                   [&](at::Philox4_32& engine, float* row, std::int64_t size) {
+                     for (std::int64_t i = 0; i < size; ++i) {
+                       row[i] = static_cast<float>(low + ((high - low) * unit_float(engine)));
+                     }
+                   });
 }
 
 Tensor Random::normal(at::IntArrayRef shape) {
-  return fill_rows(bits(), shape, [](at::Philox4_32& engine, float* row, std::int64_t size) {
-    for (std::int64_t i = 0; i < size; i += 2) {
-      const float radius = std::sqrt(-2 * std::log(1 - unit_float(engine)));
-      const float angle = 2 * std::numbers::pi_v<float> * unit_float(engine);
-      row[i] = radius * std::cos(angle);
-      if (i + 1 < size) row[i + 1] = radius * std::sin(angle);
-    }
-  });
+  return fill_rows(bits(), share_, shape,
+                   [](at::Philox4_32& engine, float* row, std::int64_t size) {
+                     for (std::int64_t i = 0; i < size; i += 2) {
+                       const float radius = std::sqrt(-2 * std::log(1 - unit_float(engine)));
+                       const float angle = 2 * std::numbers::pi_v<float> * unit_float(engine);
+                       row[i] = radius * std::cos(angle);
+                       if (i + 1 < size) row[i + 1] = radius * std::sin(angle);
+                     }
+                   });
 }
 
 std::int64_t Random::shuffled(std::int64_t index, std::int64_t size) const {

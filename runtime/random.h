@@ -8,6 +8,8 @@
 
 namespace flowrun {
 
+class BatchShare;
+
 /// A counter-based (Philox) generator. A draw depends only on the keys that led to the generator
 /// and on how many draws it made before, so it is the same on any thread and after any resume.
 class Random {
@@ -17,6 +19,10 @@ class Random {
   /// An independent generator, whatever this one has drawn so far.
   [[nodiscard]] Random at(std::string_view name) const;
   [[nodiscard]] Random at(std::int64_t position) const;
+
+  /// The same generator, whose tensors' rows belong to this rank's items: they are drawn as those
+  /// rows of the whole batch would be. The share must outlive it.
+  [[nodiscard]] Random for_items(const BatchShare& share) const;
 
   std::uint64_t bits();
   /// In [0, 1).
@@ -36,8 +42,11 @@ class Random {
   [[nodiscard]] std::int64_t shuffled(std::int64_t index, std::int64_t size) const;
 
  private:
+  [[nodiscard]] Random rekeyed(std::uint64_t key) const;
+
   std::uint64_t key_;
   std::uint64_t draws_ = 0;
+  const BatchShare* share_ = nullptr;
 };
 
 }  // namespace flowrun

@@ -30,13 +30,22 @@ void leave_out_frozen(OptimizerSetup& setup) {
   }
 }
 
+bool used_in_fp16(const Graph& graph, std::int64_t optimizer) {
+  return std::ranges::any_of(graph.flows, [&](const GraphFlow& flow) {
+    return flow.precision == Precision::fp16 &&
+           std::ranges::count(flow.nodes, optimizer, &GraphNode::optimizer) > 0;
+  });
+}
+
 }  // namespace
 
-Session::Session(const Graph& graph, RunSettings settings, at::Device device)
+Session::Session(const Graph& graph, RunSettings settings, at::Device device, Ranks& ranks)
     : graph_(&graph),
       settings_(std::move(settings)),
       device_(device),
+      ranks_(&ranks),
       threads_(settings_.threads, settings_.data_threads),
+      console_(/*muted=*/!ranks.leads()),
       state_(graph.state),
       dashboard_(std::make_unique<Dashboard>(*this)),
       background_(settings_.serial) {
@@ -68,7 +77,7 @@ void Session::build_models() {
 
 void Session::build_optimizers() {
   for (const GraphOptimizer& declared : graph_->optimizers) {
-    OptimizerSetup setup{declared, {}};
+    OptimizerSetup setup{declared, {}, used_in_fp16(*graph_, std::ssize(optimizers_))};
     for (const std::string& name : declared.options.texts("models")) {
       for (const ModelTensor& entry : model(name).tensors()) {
         if (entry.role != ModelTensor::Role::parameter) continue;

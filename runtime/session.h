@@ -16,6 +16,7 @@
 #include "runtime/model.h"
 #include "runtime/optimizer.h"
 #include "runtime/profile.h"
+#include "runtime/ranks/ranks.h"
 #include "runtime/settings.h"
 #include "runtime/state_values.h"
 #include "runtime/store/metrics_file.h"
@@ -44,12 +45,16 @@ class Session {
     benchmark,  ///< The flow never ends, and nodes that only observe are skipped.
   };
 
-  Session(const Graph& graph, RunSettings settings, at::Device device);
+  Session(const Graph& graph, RunSettings settings, at::Device device,
+          Ranks& ranks = Ranks::alone());
   ~Session();
 
   [[nodiscard]] const Graph& graph() const { return *graph_; }
   [[nodiscard]] const RunSettings& settings() const { return settings_; }
   [[nodiscard]] at::Device device() const { return device_; }
+  [[nodiscard]] Ranks& ranks() const { return *ranks_; }
+  /// Whether this process writes files now: it is rank 0 of a real run.
+  [[nodiscard]] bool writes() const { return mode_ == Mode::real && ranks_->leads(); }
 
   [[nodiscard]] Model& model(const std::string& name) const { return *models_.at(name); }
   [[nodiscard]] Optimizer& optimizer(int index) const { return *optimizers_[index]; }
@@ -104,6 +109,7 @@ class Session {
   const Graph* graph_;
   RunSettings settings_;
   at::Device device_;
+  Ranks* ranks_;
   Threads threads_;
   Console console_;
   Profile profile_;

@@ -9,7 +9,7 @@ namespace flowrun {
 
 enum class BenchmarkPart { none, data, step, both, all };
 
-/// How to run a graph. Only `device` and `threads` can change the numbers.
+/// How to run a graph. Only the device, its modes, `threads` and `ranks` can change the numbers.
 struct RunSettings {
   std::string flow;           ///< Empty: `train`, or the graph's only flow.
   std::filesystem::path out;  ///< Empty: runs/<graph>, or runs/<graph>-<preset>.
@@ -22,6 +22,10 @@ struct RunSettings {
   std::filesystem::path trace;  ///< Where to write a trace; empty for none.
   BenchmarkPart benchmark = BenchmarkPart::none;
   double benchmark_seconds = 4;  ///< For each part.
+  bool deterministic = false;    ///< Only GPU kernels that give the same bits each time.
+  bool tf32 = true;              ///< A GPU may round the inputs of float32 products.
+  int ranks = 0;                 ///< To start on this machine; 0 starts none.
+  double rank_timeout = 600;     ///< Seconds for which a rank may stall.
 };
 
 }  // namespace flowrun

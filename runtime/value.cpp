@@ -130,11 +130,22 @@ Value Value::with(Tensor tensor) const {
 }
 
 Value Value::map(const std::function<Tensor(const Tensor&)>& change) const {
-  if (is_tensor()) return with(change(tensor()));
+  if (is_tensor()) return with(change(tensor())).along_items(item_axis_);
   if (!is_list()) return *this;
   List changed;
   for (const Value& element : list()) changed.push_back(element.map(change));
-  return changed;
+  return Value(std::move(changed)).along_items(item_axis_);
+}
+
+Value Value::along_items(std::int64_t axis) const {
+  Value marked = *this;
+  marked.item_axis_ = static_cast<int>(axis);
+  return marked;
+}
+
+bool Value::holds_items() const {
+  if (item_axis_ != no_axis) return is_tensor() || is_list();
+  return is_list() && std::ranges::any_of(list(), &Value::holds_items);
 }
 
 std::string Value::describe() const {

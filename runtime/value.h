@@ -31,6 +31,7 @@ struct AudioInfo {
 class Value {
  public:
   using List = std::vector<Value>;
+  static constexpr int no_axis = -1;
 
   Value() = default;
   Value(bool value) : data_(value) {}
@@ -76,12 +77,20 @@ class Value {
   /// The value with `change` applied to every tensor in it.
   [[nodiscard]] Value map(const std::function<Tensor(const Tensor&)>& change) const;
 
+  /// With several ranks, the axis along which a tensor or a list holds only this rank's items.
+  /// A host number that has one counts the whole batch's items.
+  [[nodiscard]] int item_axis() const { return item_axis_; }
+  [[nodiscard]] Value along_items(std::int64_t axis) const;
+  /// It differs from rank to rank, at any depth.
+  [[nodiscard]] bool holds_items() const;
+
   /// For messages: "audio [4, 1, 24000] at 24000 Hz", "the number 3".
   [[nodiscard]] std::string describe() const;
 
  private:
   std::variant<std::monostate, bool, std::int64_t, double, std::string, Tensor, List> data_;
   AudioInfo audio_;
+  int item_axis_ = no_axis;
 };
 
 }  // namespace flowrun

@@ -1,4 +1,6 @@
-find_package(GTest REQUIRED)
+if(NOT TARGET GTest::gmock)
+  find_package(GTest REQUIRED)
+endif()
 
 function(flowrun_test_program name library)
   add_executable(${name} EXCLUDE_FROM_ALL)
@@ -11,8 +13,9 @@ function(flowrun_test_program name library)
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
 
-flowrun_test_program(core_tests flowrun_core core)
-flowrun_test_program(engine_tests flowrun_engine support runtime nodes graphs tools)
+flowrun_test_program(core_tests flowrun_core core MERGE tests/core)
+flowrun_test_program(engine_tests flowrun_engine support runtime nodes graphs tools
+  MERGE "tests/nodes/(kernels|models)|tests/(nodes|runtime)")
 target_link_libraries(engine_tests PRIVATE PkgConfig::sndfile PkgConfig::zlib)
 # Spinning threads make the tests crawl on a busy machine.
 set_tests_properties(engine_tests PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
@@ -28,7 +31,11 @@ set(FLOWRUN_TEST_PYTHON "" CACHE FILEPATH
 if(NOT FLOWRUN_TEST_PYTHON)
   set(FLOWRUN_TEST_PYTHON "${cache}/interop/bin/python")
 endif()
-add_test(NAME interop_tests COMMAND "${FLOWRUN_TEST_PYTHON}" -B -m pytest -q -rs -p no:cacheprovider
-         ${CMAKE_CURRENT_SOURCE_DIR}/interop)
-set_tests_properties(interop_tests PROPERTIES
+set(pytest "${FLOWRUN_TEST_PYTHON}" -B -m pytest -q -rs -p no:cacheprovider
+           ${CMAKE_CURRENT_SOURCE_DIR}/interop)
+add_test(NAME interop_tests COMMAND ${pytest} -k "not test_rank")
+add_test(NAME rank_tests COMMAND ${pytest} -k test_rank)
+set_tests_properties(interop_tests rank_tests PROPERTIES
   ENVIRONMENT "FLOWRUN_BIN_DIR=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};OMP_WAIT_POLICY=passive")
+set_tests_properties(interop_tests PROPERTIES COST 2)
+set_tests_properties(engine_tests PROPERTIES COST 1)

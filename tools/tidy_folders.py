@@ -1,7 +1,7 @@
 """Runs clang-tidy for tools/lint, on each folder as one file.
 
-Parsing LibTorch's headers is most of the cost, so it is paid once a folder. A folder that has
-passed is skipped until something that it includes from the project changes.
+Parsing LibTorch's headers is most of the cost, so it is paid once a folder, or only once where
+clang itself is at hand to precompile them. A folder that has passed is skipped until something that it includes from the project changes.
 """
 
 import argparse
@@ -11,7 +11,9 @@ import os
 import re
 import shlex
 import subprocess
+import shutil
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -21,6 +23,8 @@ CONFIG = ROOT / ".clang-tidy"
 PROJECT_INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
 SIMD_FLAGS = ["-DFLOWRUN_SIMD=avx2", "-Wno-psabi"]
 NEEDS_TOOLKIT = ROOT / "runtime" / "cuda"
+PRECOMPILED = ("ATen/ATen.h", "torch/csrc/autograd/autograd.h", "fmt/format.h", "fmt/ranges.h")
+PRECOMPILED += ("torch/csrc/autograd/custom_function.h", "nlohmann/json.hpp", "filesystem")
 
 
 def read_flags(build: Path) -> dict[Path, list[str]]:
@@ -62,6 +66,9 @@ class Tidy:
         self.cache = cache
         self.flags = read_flags(build)
         self.version = subprocess.check_output([program, "--version"], text=True)
+        self.clang = shutil.which(program.replace("clang-tidy", "clang++"))
+        self.precompiled: dict[tuple[str, ...], list[str]] = {}
+        self.precompiling = threading.Lock()
 
     def check(self, folder: Path) -> bool:
         name = folder.relative_to(ROOT)
@@ -88,6 +95,22 @@ class Tidy:
             parts += [str(file), file.read_text()]
         return hashlib.sha256("\0".join(parts).replace(str(ROOT), "").encode()).hexdigest()
 
+    def precompiled_flags(self, files: list[Path], flags: list[str]) -> list[str]:
+        uses_torch = any("#include <ATen/" in file.read_text() for file in with_includes(files))
+        # The modules' flags serve one folder each.
+        is_module = files[0].parent.name in ("cuda", "embedded")
+        if not self.clang or not uses_torch or is_module or files[0].is_relative_to(ROOT / "tools"):
+            return []
+        with self.precompiling:
+            if tuple(flags) not in self.precompiled:
+                header = self.build / f"precompiled-{len(self.precompiled)}.h"
+                names = [*PRECOMPILED, *["gmock/gmock.h"] * files[0].is_relative_to(ROOT / "tests")]
+                header.write_text("".join(f"#include <{name}>\n" for name in names))
+                command = [self.clang, *flags, "-fpch-instantiate-templates", "-xc++-header"]
+                subprocess.run([*command, str(header), "-o", f"{header}.pch"], check=True)
+                self.precompiled[tuple(flags)] = ["-include-pch", f"{header}.pch"]
+        return self.precompiled[tuple(flags)]
+
     def run(
         self, folder: Path, files: list[Path], flags: list[str]
     ) -> subprocess.CompletedProcess[str]:
@@ -96,6 +119,7 @@ class Tidy:
         unity.write_text("".join(f'#include "{file}"  // NOLINT\n' for file in files))
         command = [self.program, "--quiet", f"--config-file={CONFIG}", str(unity)]
         command += [f"--header-filter=^{re.escape(str(folder))}/[^/]+$", "--", *flags]
+        command += self.precompiled_flags(files, flags)
         return subprocess.run(command, capture_output=True, text=True, check=False)
 
 

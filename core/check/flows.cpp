@@ -37,6 +37,25 @@ void read_flow_length(const Literal& table, const Place& place, GraphFlow& flow)
   }
 }
 
+Precision read_precision(const Literal& table, const Place& place) {
+  const OptionSpec spec{.name = "precision", .kind = OptionKind::text, .choices = precision_names};
+  std::optional<Literal> name = read_option(table, spec, place);
+  if (name && name->is<Literal::None>()) {
+    name = place.params.value_of("precision");
+    if (name && name->is<std::string>() && !holds(precision_names, name->as<std::string>())) {
+      place.load.report.warning(
+          name->where,
+          fmt::format("{} is no precision, so models compute in float32", name->brief()),
+          "write bf16, fp16 or float32; if the param means something else, set precision under "
+          "each [flow.<name>]");
+    }
+  }
+  if (!name || !name->is<std::string>()) return Precision::float32;
+  const auto found = std::ranges::find(precision_names, name->as<std::string>());
+  return found == precision_names.end() ? Precision::float32
+                                        : static_cast<Precision>(found - precision_names.begin());
+}
+
 void check_patches(const FlowDraft& draft, const LoadContext& load) {
   for (const Literal::Entry& entry : entries_of(load.document.find(draft.flow.name))) {
     if (entry.key.find('/') == std::string::npos || draft.patched.contains(entry.key)) continue;
@@ -102,11 +121,12 @@ void FlowChecker::expand(const Literal::Entry& declaration, Checked& checked) {
   GraphFlow& flow = checked.draft.flow;
   const Literal& table = declaration.value;
   const Place place{load_, load_.params, {"flow", flow.name}, flow.where};
-  const auto meant =
-      check_keys(table, {"help", "steps", "until", "outputs"}, "key of a flow named", report);
+  const auto meant = check_keys(table, {"help", "steps", "until", "outputs", "precision"},
+                                "key of a flow named", report);
   flow.help =
       read_option(table, {"help", OptionKind::text, "", ""}, place).value_or("").as<std::string>();
   read_flow_length(table, place, flow);
+  flow.precision = read_precision(table, place);
   Scope scope(checked.draft, NodeExpander::node_names(load_.document, flow.name));
   if (scope.names().empty()) {
     std::vector<std::string> others = keys_of(load_.document.find("flow"));

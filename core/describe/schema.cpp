@@ -36,6 +36,7 @@ constexpr std::string_view language_schema = R"json({
       "help": {"description": "One line."},
       "steps": {"description": "How many steps to take."},
       "until": {"description": "Ends the flow when it holds."},
+      "precision": {"description": "float32, bf16 or fp16; the param of that name if left out."},
       "outputs": {"description": "What an eval of this flow yields."}}}},
     "subgraph": {"type": "object", "additionalProperties": {"properties": {
       "help": {"description": "One line."},

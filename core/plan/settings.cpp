@@ -67,6 +67,10 @@ void add_flow_settings(const GraphFlow& flow, const Graph& graph, std::vector<Se
   if (flow.steps) own.add_expr("steps", *flow.steps);
   if (flow.until) own.add_expr("until", *flow.until);
   for (const FlowOutput& output : flow.outputs) own.add_expr("outputs." + output.name, output.expr);
+  if (flow.precision != Precision::float32) {
+    SettingWriter{settings, own.prefix, !flow.trains}.add(
+        "precision", precision_names[static_cast<std::size_t>(flow.precision)]);
+  }
   std::string previous;
   for (const GraphNode& node : flow.nodes) {
     SettingWriter out{settings, flow.name + "." + node.name + ".",

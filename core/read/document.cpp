@@ -7,6 +7,7 @@
 #include <fstream>
 #include <set>
 
+#include "core/graph.h"
 #include "core/limits.h"
 #include "core/read/lookup.h"
 #include "core/read/merge.h"
@@ -211,6 +212,13 @@ Literal read_document(const fs::path& file, const fs::path& recipes, Report& rep
   add_common_param(
       document, "init",
       {{"type", "path"}, {"optional", true}, {"help", "Weights that a new run starts from."}});
+  // A graph may have a param of this name that means something else.
+  if (find_entry(document.find("params"), "precision") == nullptr) {
+    add_common_param(document, "precision",
+                     {{"default", precision_names.front()},
+                      {"choices", Literal::List(precision_names.begin(), precision_names.end())},
+                      {"help", "What models compute in."}});
+  }
   return document;
 }
 

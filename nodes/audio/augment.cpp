@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "nodes/audio/items.h"
+#include "runtime/transfer.h"
 
 namespace flowrun {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 /// One number for each item, shaped to broadcast over `samples`.
 template <class Number>
 Tensor per_item(const std::vector<Number>& numbers, const Tensor& samples, at::ScalarType type) {
-  const Tensor column = at::tensor(at::ArrayRef(numbers)).to(samples.device(), type);
+  const Tensor column = to_device(at::tensor(at::ArrayRef(numbers)).to(type), samples.device());
   return samples.dim() == 3 ? column.view({-1, 1, 1}) : column.view({1, 1});
 }
 
@@ -31,7 +32,8 @@ Value add_noise(const Value& audio, const std::vector<double>& snr_db, Random& r
   const Tensor energy = (samples.detach().to(at::kFloat) * valid).square().sum({-2, -1}, true);
   const Tensor level = (energy / (lengths.clamp_min(1) * samples.size(-2))).sqrt();
   const Tensor noise_level = level * at::pow(10, per_item(snr_db, samples, at::kFloat) / -20);
-  const Tensor noise = random.normal(samples.sizes()).to(samples.device()) * noise_level * valid;
+  const Tensor noise =
+      to_device(random.normal(samples.sizes()), samples.device()) * noise_level * valid;
   return audio.with(samples + noise.to(samples.scalar_type()));
 }
 

@@ -5,6 +5,7 @@
 
 #include "nodes/audio/augment.h"
 #include "nodes/audio/items.h"
+#include "runtime/ranks/batch_share.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -19,12 +20,16 @@ class AmountDraw {
         unchanged_(unchanged) {}
 
   [[nodiscard]] std::vector<double> operator()(Call& call) const {
-    std::vector<double> amounts(valid_lengths(call.in("audio")).size());
+    const BatchShare& share = BatchShare::current();
+    const std::int64_t items = std::ssize(valid_lengths(call.in("audio")));
+    std::vector<double> amounts(share.whole_count(items));
     for (double& amount : amounts) {
       const double drawn = call.random().uniform(range_.front(), range_.back());
       amount = call.random().uniform() < probability_ ? drawn : unchanged_;
     }
-    return amounts;
+    std::vector<double> own;
+    for (std::int64_t item = 0; item < items; ++item) own.push_back(amounts[share.whole_row(item)]);
+    return own;
   }
 
  private:

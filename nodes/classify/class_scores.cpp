@@ -1,7 +1,11 @@
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
+#include <cmath>
+
+#include "runtime/frame.h"
 #include "runtime/registry.h"
+#include "runtime/session.h"
 
 namespace flowrun {
 namespace {
@@ -15,8 +19,15 @@ std::vector<PortSpec> class_score_inputs(Gradient at_logits) {
            .gradient = Gradient::stops}};
 }
 
-/// The input `target` as integers that fit the logits. Throws InputError.
-Tensor class_targets(const Call& call, const Tensor& logits) {
+struct Classified {
+  Tensor classes;
+  Tensor logits;
+};
+
+/// The input `target` as integers that fit the logits. Throws InputError, except in a training step
+/// on a GPU: there a bad target makes its logits NaN, so that the update is skipped and named.
+Classified class_targets(const Call& call) {
+  const Tensor logits = call.in("logits").tensor();
   const Value& wired = call.in("target");
   if (!wired.is_tensor()) {
     throw InputError("the target must be a batch of numbers; `class_index` numbers text labels");
@@ -25,15 +36,20 @@ Tensor class_targets(const Call& call, const Tensor& logits) {
   if (logits.dim() < 2 || logits.select(1, 0).sizes() != target.sizes()) {
     throw InputError("the target must have the shape of the logits without axis 1, the classes");
   }
-  Tensor classes = target.to(at::kLong);
+  const Tensor classes = target.to(at::kLong);
   // Out of range, ATen would leave out -100 in silence, and abort on a GPU.
   const Tensor is_bad = (classes != target) | (classes < 0) | (classes >= logits.size(1));
+  const bool must_not_wait =
+      is_bad.is_cuda() && call.training() && !call.frame().session().rehearsing();
+  if (must_not_wait) {
+    return {classes.masked_fill(is_bad, 0), logits.masked_fill(is_bad.unsqueeze(1), NAN)};
+  }
   if (is_bad.any().item<bool>()) {
     throw InputError(fmt::format("a target is {}, but the logits have the classes 0 to {}",
                                  target.masked_select(is_bad)[0].item<double>(),
                                  logits.size(1) - 1));
   }
-  return classes;
+  return {classes, logits};
 }
 
 class CrossEntropyNode : public Node {
@@ -53,9 +69,9 @@ class CrossEntropyNode : public Node {
       : smoothing_(setup.options.number("smoothing")) {}
 
   void run(Call& call) override {
-    const Tensor logits = call.in("logits").tensor();
-    call.out("loss", at::cross_entropy_loss(logits, class_targets(call, logits), /*weight=*/{},
-                                            at::Reduction::Mean, /*ignore_index=*/-1, smoothing_));
+    const auto [classes, logits] = class_targets(call);
+    call.out("loss", at::cross_entropy_loss(logits, classes, /*weight=*/{}, at::Reduction::Mean,
+                                            /*ignore_index=*/-1, smoothing_));
   }
 
  private:
@@ -78,8 +94,8 @@ class AccuracyNode : public Node {
   explicit AccuracyNode(const NodeSetup& setup) : top_(setup.options.integer("top")) {}
 
   void run(Call& call) override {
-    const Tensor logits = call.in("logits").tensor().detach();
-    const Tensor of_true_class = logits.gather(1, class_targets(call, logits).unsqueeze(1));
+    const auto [classes, logits] = class_targets(call);
+    const Tensor of_true_class = logits.gather(1, classes.unsqueeze(1));
     const Tensor beaten = (logits < of_true_class).sum(1);
     call.out("value", (beaten >= logits.size(1) - top_).to(at::kFloat));
     call.out("predicted", logits.argmax(1));

@@ -42,6 +42,7 @@ class BatchNode : public Batcher {
 
   [[nodiscard]] std::int64_t size() const override { return size_; }
   [[nodiscard]] Remainder remainder() const override { return remainder_; }
+  [[nodiscard]] double padding() const override { return pad_; }
 
   void run(Call& call) override {
     for (const auto& [wire, items] : call.inputs()) {

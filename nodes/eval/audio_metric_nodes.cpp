@@ -7,6 +7,7 @@
 #include "nodes/eval/stoi.h"
 #include "nodes/loss/comparison.h"
 #include "nodes/spectral/mel_scales.h"
+#include "runtime/ranks/batch_share.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -93,6 +94,7 @@ class StoiNode : public Node {
         .inputs = audio_metric_inputs(),
         .outputs = {{"value", "One for each item with 0.4 s of sound or more; absent if none has"}},
         .placement = Placement::step,
+        .collective = true,
         .compares_audio = true};
   }
 
@@ -101,13 +103,15 @@ class StoiNode : public Node {
     const AudioInfo audio{.rate = signals.rate(), .lengths = signals.audio.lengths};
     const std::vector<Tensor> real = valid_items(Value(signals.real.detach(), audio));
     const std::vector<Tensor> fake = valid_items(Value(signals.fake.detach(), audio));
-    std::vector<double> scores;
-    for (std::size_t item = 0; item < real.size(); ++item) {
-      if (const auto score = stoi(real[item], fake[item], audio.rate)) scores.push_back(*score);
-    }
-    if (scores.size() < real.size())
+    constexpr double too_short = -2;
+    std::vector<double> own;
+    for (std::size_t item = 0; item < real.size(); ++item)
+      own.push_back(stoi(real[item], fake[item], audio.rate).value_or(too_short));
+    const Tensor all = BatchShare::current().whole_rows(at::tensor(own, at::kDouble), 0);
+    const Tensor scores = all.masked_select(all != too_short);
+    if (scores.numel() < all.numel())
       call.warn("STOI leaves out audio with less than 0.4 s of sound");
-    if (!scores.empty()) call.out("value", at::tensor(scores, at::kDouble).to(at::kFloat));
+    if (scores.numel() > 0) call.out("value", scores.to(at::kFloat));
   }
 };
 

@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "runtime/ranks/batch_share.h"
+
 namespace flowrun {
 
 RunningMeans::RunningMeans(const std::vector<Wire>& wires, NonFinite non_finite)
@@ -14,15 +16,23 @@ RunningMeans::RunningMeans(const std::vector<Wire>& wires, NonFinite non_finite)
 void RunningMeans::add(const std::string& name, const Value& value, double weight) {
   constexpr std::size_t most_arrivals = 1000;
   if (value.absent()) return;
-  const Value number =
-      value.is_tensor() ? Value(value.tensor().detach().mean(at::kDouble)) : Value(value.number());
+  Tensor number = value.is_tensor() ? value.tensor().detach().mean(at::kDouble)
+                                    : at::scalar_tensor(value.number(), at::kDouble);
+  if (value.holds_items()) number = BatchShare::current().mean(number);
   arrivals_.push_back({totals_.at(name), number, weight});
   if (arrivals_.size() >= most_arrivals) count_arrivals();
 }
 
 void RunningMeans::count_arrivals() const {
+  std::vector<Tensor> on_gpu;
+  for (const Arrival& arrival : arrivals_) {
+    if (!arrival.value.is_cpu()) on_gpu.push_back(arrival.value);
+  }
+  // One wait for all of them.
+  const Tensor fetched = on_gpu.empty() ? Tensor() : at::stack(on_gpu).cpu();
+  std::int64_t next = 0;
   for (const auto& [totals, value, weight] : std::exchange(arrivals_, {})) {
-    const double number = value.number();
+    const auto number = (value.is_cpu() ? value : fetched[next++]).item<double>();
     if (!std::isfinite(number) && non_finite_ == NonFinite::is_left_out) continue;
     totals.data_ptr<double>()[0] += weight * number;
     totals.data_ptr<double>()[1] += weight;

@@ -1,3 +1,5 @@
+#include "runtime/frame.h"
+#include "runtime/ranks/values.h"
 #include "runtime/registry.h"
 #include "runtime/session.h"
 
@@ -21,7 +23,10 @@ class SetNode : public Node {
 
   void run(Call& call) override {
     for (const auto& [name, value] : call.inputs()) {
-      if (!state_->set(name, value)) {
+      const BatchShare& share = call.frame().share;
+      const Value agreed =
+          share.split() ? number_of_lead(whole_batch(value, share).number(), share.ranks()) : value;
+      if (!state_->set(name, agreed)) {
         call.warn("state." + name + " keeps its value, because the new one is not finite");
       }
     }

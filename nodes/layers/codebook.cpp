@@ -14,6 +14,8 @@
 #include "nodes/kernels/matrix/product.h"
 #include "nodes/kernels/parallel.h"
 #include "nodes/layers/full_precision.h"
+#include "runtime/ranks/batch_share.h"
+#include "runtime/transfer.h"
 
 namespace flowrun {
 namespace {
@@ -61,8 +63,12 @@ struct Clusters {
 };
 
 Clusters gather_clusters(const Tensor& rows, const Tensor& codes, std::int64_t size) {
-  return {.counts = rows.new_zeros({size}).index_add_(0, codes, rows.new_ones({rows.size(0)})),
-          .sums = rows.new_zeros({size, rows.size(1)}).index_add_(0, codes, rows)};
+  Clusters own{.counts = rows.new_zeros({size}).index_add_(0, codes, rows.new_ones({rows.size(0)})),
+               .sums = rows.new_zeros({size, rows.size(1)}).index_add_(0, codes, rows)};
+  const BatchShare& share = BatchShare::current();
+  if (!share.split()) return own;
+  const Tensor both = share.sum(at::cat({own.counts, own.sums.flatten()}));
+  return {.counts = both.slice(0, 0, size), .sums = both.slice(0, size).view_as(own.sums)};
 }
 
 /// Sends the places 0..count-1 to distinct random indices below `count`, with no copy to the
@@ -95,7 +101,7 @@ bool Codebook::started() {
 
 void Codebook::start(const Tensor& rows, const Tensor& first_centers) {
   const at::NoGradGuard no_grad;
-  Tensor centers = rows.index_select(0, first_centers.to(rows.device()));
+  Tensor centers = BatchShare::current().select_rows(rows, to_device(first_centers, rows.device()));
   for (std::int64_t iteration = 0; iteration < settings_.kmeans_iterations; ++iteration) {
     const Clusters clusters = gather_clusters(rows, nearest_center(rows, centers), settings_.size);
     usage_.copy_(clusters.counts);
@@ -111,7 +117,7 @@ void Codebook::start(const Tensor& rows, const Tensor& first_centers) {
 
 void Codebook::start(const Tensor& rows, Random& random) {
   const Random order(random.bits());
-  const std::int64_t count = rows.size(0);
+  const std::int64_t count = BatchShare::current().whole_count(rows.size(0));
   std::vector<std::int64_t> first_centers;
   first_centers.reserve(settings_.size);
   for (std::int64_t entry = 0; entry < settings_.size; ++entry) {
@@ -135,8 +141,10 @@ void Codebook::revive(const Tensor& rows, Random& random) {
   const Tensor dead = usage_ < settings_.revive_below * mean_usage;
   // Of two entries on one row the second would never be picked, so it waits for the next batch.
   const Tensor place = dead.cumsum(0) - 1;
-  const Tensor revived = dead & (place < rows.size(0));
-  const Tensor drawn = rows.index_select(0, scatter_places(place, rows.size(0), random));
+  const BatchShare& share = BatchShare::current();
+  const std::int64_t count = share.whole_count(rows.size(0));
+  const Tensor revived = dead & (place < count);
+  const Tensor drawn = share.select_rows(rows, scatter_places(place, count, random));
   // The mean usage gives the entry time to prove itself before it counts as dead again.
   at::where_out(usage_, revived, mean_usage, usage_);
   at::where_out(entries_, revived.unsqueeze(1), drawn, entries_);

@@ -20,7 +20,7 @@ struct CodebookSettings {
 };
 
 /// Vectors that follow the rows assigned to them by moving averages, without gradients. Rows are
-/// float32 [count, width].
+/// float32 [count, width], and it learns from those of all ranks.
 class Codebook {
  public:
   Codebook(const Scope& scope, const CodebookSettings& settings);

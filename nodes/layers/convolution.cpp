@@ -1,6 +1,7 @@
 #include "nodes/layers/convolution.h"
 
 #include <ATen/ATen.h>
+#include <ATen/autocast_mode.h>
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/custom_function.h>
 
@@ -11,11 +12,28 @@ namespace {
 
 namespace conv = kernels::conv;
 
+/// Tensor cores want the channels last, and ATen keeps them so only in a 2-D convolution.
+Tensor convolve_as_one_row(const conv::Layer& layer, const Tensor& input, const Padding& padding,
+                           const conv::Operands& operands) {
+  const Tensor row =
+      pad_channels_last(input, padding).transpose(1, 2).unsqueeze(1).permute({0, 3, 1, 2});
+  const Tensor weight = operands.weight.unsqueeze(2);
+  const Tensor output = layer.transposed
+                            ? at::conv_transpose2d(row, weight, operands.bias, {1, layer.stride})
+                            : at::conv2d(row, weight, operands.bias, {1, layer.stride},
+                                         at::IntArrayRef{0, 0}, {1, layer.dilation});
+  return output.squeeze(2);
+}
+
 /// All of a layer before its leaky ReLU and addend.
 Tensor aten_convolution(const conv::Layer& layer, const conv::Operands& operands) {
   const Tensor input = layer.elu_before ? at::elu(operands.input) : operands.input;
+  const bool as_one_row =
+      input.dim() == 3 && (input.is_cuda() || at::autocast::is_autocast_enabled(at::kCPU));
   if (layer.transposed) {
-    const Tensor whole = at::conv_transpose1d(input, operands.weight, operands.bias, layer.stride);
+    const Tensor whole =
+        as_one_row ? convolve_as_one_row(layer, input, {}, operands)
+                   : at::conv_transpose1d(input, operands.weight, operands.bias, layer.stride);
     return whole.narrow(-1, layer.left, whole.size(-1) - layer.left - layer.right);
   }
   if (layer.planar) {
@@ -24,6 +42,7 @@ Tensor aten_convolution(const conv::Layer& layer, const conv::Operands& operands
   }
   const Padding padding{layer.left, layer.right,
                         layer.reflect ? Padding::Mode::reflect : Padding::Mode::zeros};
+  if (as_one_row) return convolve_as_one_row(layer, input, padding, operands);
   return at::conv1d(pad_ends(input, padding), operands.weight, operands.bias, layer.stride,
                     /*padding=*/at::IntArrayRef{0}, layer.dilation);
 }

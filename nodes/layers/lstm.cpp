@@ -13,6 +13,7 @@
 #include "nodes/kernels/hand_over.h"
 #include "nodes/kernels/lstm/recurrence.h"
 #include "nodes/kernels/matrix/product.h"
+#include "nodes/layers/full_precision.h"
 
 namespace flowrun {
 namespace {
@@ -115,7 +116,10 @@ Lstm::Lstm(const Scope& scope, std::int64_t width, std::int64_t layers, bool zer
   }
 }
 
-Tensor Lstm::operator()(const Tensor& input) const {
+Tensor Lstm::operator()(const Tensor& sequence) const {
+  // Rounding would build up over the steps, and most CPUs have no 16-bit LSTM.
+  const FullPrecision full_precision;
+  const Tensor input = sequence.to(weights_.front().scalar_type());
   if (!kernels_take_lstm(input, weights_)) return aten_lstm(input, weights_);
   Tensor signal = input.contiguous();
   for (auto layer = weights_.begin(); layer != weights_.end(); layer += tensors_per_lstm_layer) {
@@ -124,7 +128,9 @@ Tensor Lstm::operator()(const Tensor& input) const {
   return signal;
 }
 
-Tensor Lstm::resume(const Tensor& input, Tensor& state) const {
+Tensor Lstm::resume(const Tensor& sequence, Tensor& state) const {
+  const FullPrecision full_precision;
+  const Tensor input = sequence.to(weights_.front().scalar_type());
   const at::NoGradGuard no_grad;
   const std::int64_t layers = std::ssize(weights_) / tensors_per_lstm_layer;
   if (!state.defined())

@@ -7,14 +7,19 @@
 namespace flowrun {
 namespace {
 
+Tensor join_mirrored(const Tensor& input, std::int64_t axis, std::int64_t left,
+                     std::int64_t right) {
+  std::vector<Tensor> parts{input};
+  if (left > 0) parts.insert(parts.begin(), input.narrow(axis, 1, left).flip(axis));
+  if (right > 0)
+    parts.push_back(input.narrow(axis, input.size(axis) - 1 - right, right).flip(axis));
+  return at::cat(parts, axis);
+}
+
 Tensor mirror_ends(const Tensor& input, std::int64_t left, std::int64_t right) {
-  if (!at::globalContext().deterministicAlgorithms()) {
-    return at::reflection_pad1d(input, {left, right});
-  }
   // LibTorch has no deterministic CUDA backward for its own reflection.
-  return at::cat({input.narrow(-1, 1, left).flip(-1), input,
-                  input.narrow(-1, input.size(-1) - 1 - right, right).flip(-1)},
-                 -1);
+  return at::globalContext().deterministicAlgorithms() ? join_mirrored(input, -1, left, right)
+                                                       : at::reflection_pad1d(input, {left, right});
 }
 
 }  // namespace
@@ -29,6 +34,16 @@ Tensor pad_ends(const Tensor& input, const Padding& padding) {
   if (missing <= 0) return mirror_ends(input, left, right);
   return mirror_ends(at::constant_pad_nd(input, {0, missing}), left, right)
       .narrow(-1, 0, left + length + right);
+}
+
+Tensor pad_channels_last(const Tensor& input, const Padding& padding) {
+  const auto [left, right, mode] = padding;
+  // LibTorch's reflection would put the channels first.
+  const bool mirrors =
+      mode == Padding::Mode::reflect && left + right > 0 && std::max(left, right) < input.size(-1);
+  const Tensor frames = mirrors ? join_mirrored(input.transpose(1, 2), 1, left, right)
+                                : pad_ends(input, padding).transpose(1, 2);
+  return frames.contiguous().transpose(1, 2);
 }
 
 }  // namespace flowrun

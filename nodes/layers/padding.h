@@ -19,4 +19,7 @@ struct Padding {
 /// treats an input that is too short to mirror as if zeros followed it.
 Tensor pad_ends(const Tensor& input, const Padding& padding);
 
+/// The same for [batch, channels, length], with the channels last in the result's memory.
+Tensor pad_channels_last(const Tensor& input, const Padding& padding);
+
 }  // namespace flowrun

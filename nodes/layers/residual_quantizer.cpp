@@ -2,6 +2,8 @@
 
 #include <ATen/ATen.h>
 
+#include "runtime/ranks/batch_share.h"
+
 namespace flowrun {
 namespace {
 
@@ -68,7 +70,7 @@ Tensor ResidualQuantizer::decode(const Tensor& codes) const {
 }
 
 CodeSpread code_spread(const Tensor& codes, std::int64_t codebook_size) {
-  return code_spread(count_codes(codes, codebook_size));
+  return code_spread(BatchShare::current().sum(count_codes(codes, codebook_size)));
 }
 
 Tensor count_codes(const Tensor& codes, std::int64_t codebook_size) {

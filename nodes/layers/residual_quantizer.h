@@ -47,7 +47,7 @@ struct CodeSpread {
   Tensor perplexity;  ///< The number of equally likely entries that has the same entropy.
 };
 
-/// `codes` is [batch, stages, frames]. Does not wait for the device.
+/// `codes` is [batch, stages, frames], and those of all ranks count. Does not wait for the device.
 CodeSpread code_spread(const Tensor& codes, std::int64_t codebook_size);
 
 /// The same in two steps, by way of how often each entry occurs: [stages, codebook_size].

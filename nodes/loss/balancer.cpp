@@ -9,6 +9,7 @@
 
 #include "core/diagnostic.h"
 #include "core/text.h"
+#include "runtime/ranks/batch_share.h"
 
 namespace flowrun {
 namespace {
@@ -27,7 +28,9 @@ Tensor find_loss(const std::vector<NamedValue>& losses, const std::string& name)
 Tensor mean_item_norm(const Tensor& gradient) {
   // In float64, where the squares of a tiny gradient do not vanish.
   const Tensor items = at::atleast_1d(gradient).to(at::kDouble);
-  return items.reshape({items.size(0), -1}).square().sum(1).sqrt().mean();
+  const Tensor own = items.reshape({items.size(0), -1}).square().sum(1).sqrt().mean();
+  const BatchShare& share = BatchShare::current();
+  return share.split() ? share.mean(own * share.weight()) : own;
 }
 
 }  // namespace
@@ -42,7 +45,7 @@ Balancer::Balancer(const std::vector<Weight>& weights, double decay, at::Device 
 }
 
 Tensor Balancer::balance(const Tensor& target, const std::vector<NamedValue>& losses,
-                         bool retain_tape) {
+                         bool retain_tape, std::optional<double> loss_scale) {
   Tensor sum = at::zeros({}, target.options().dtype(at::kFloat));
   std::vector<Share> shares;
   for (const Term& term : terms_) {
@@ -52,12 +55,12 @@ Tensor Balancer::balance(const Tensor& target, const std::vector<NamedValue>& lo
     if (loss.requires_grad()) shares.push_back({.term = &term, .loss = loss});
   }
   if (!target.requires_grad() || !at::GradMode::is_enabled()) return sum;
-  const Tensor gradient = balanced_gradient(target, shares, retain_tape);
+  const Tensor gradient = balanced_gradient(target, shares, retain_tape, loss_scale);
   return sum + ((target - target.detach()) * gradient).sum();
 }
 
 Tensor Balancer::balanced_gradient(const Tensor& target, const std::vector<Share>& shares,
-                                   bool retain_tape) const {
+                                   bool retain_tape, std::optional<double> loss_scale) const {
   constexpr double epsilon = 1e-12;
   double total_weight = 0;
   for (const Share& share : shares) total_weight += share.term->weight.value;
@@ -67,14 +70,17 @@ Tensor Balancer::balanced_gradient(const Tensor& target, const std::vector<Share
     const Term& term = *share.term;
     // Losses may have a part of their tape in common, so only the last may free it.
     const bool retain = retain_tape || &share != &shares.back();
-    const Tensor gradient = torch::autograd::grad({share.loss}, {target}, {}, retain,
-                                                  /*create_graph=*/false, /*allow_unused=*/true)
-                                .front();
+    const Tensor seed = loss_scale ? term.inner_scale(*loss_scale).to(share.loss.options())
+                                   : at::ones_like(share.loss);
+    Tensor gradient = torch::autograd::grad({share.loss}, {target}, {seed}, retain,
+                                            /*create_graph=*/false, /*allow_unused=*/true)
+                          .front();
     if (!gradient.defined()) {
       throw InputError(fmt::format(
           "the term '{}' is not computed from 'at'; add it to the balancer's output instead",
           printable(term.weight.name)));
     }
+    if (loss_scale) gradient = gradient.to(at::kFloat) / seed;
     term.norm_sum.mul_(decay_).add_(mean_item_norm(gradient));
     term.count.mul_(decay_).add_(1);
     const Tensor factor = (term.weight.value / total_weight) / (term.average_norm() + epsilon);
@@ -84,6 +90,13 @@ Tensor Balancer::balanced_gradient(const Tensor& target, const std::vector<Share
 }
 
 Tensor Balancer::Term::average_norm() const { return norm_sum / count.clamp_min(1); }
+
+Tensor Balancer::Term::inner_scale(double loss_scale) const {
+  // The loss scale suits the balanced gradient, whose norm is about 1, and a raw one is far
+  // smaller.
+  constexpr double most_boost = 1024;
+  return average_norm().reciprocal().clamp(1, most_boost) * loss_scale;
+}
 
 Tensor Balancer::norms() const {
   std::vector<Tensor> norms;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,7 +22,9 @@ class Balancer {
   /// A number whose value is the weighted sum of `losses`, and whose gradient at `target`, which is
   /// [batch, ...], is the balanced one. A loss that is absent or constant has no share, and its
   /// average stays. Unless `retain_tape`, the tape between the losses and `target` is spent.
-  Tensor balance(const Tensor& target, const std::vector<NamedValue>& losses, bool retain_tape);
+  /// The norms are those of all ranks' items.
+  Tensor balance(const Tensor& target, const std::vector<NamedValue>& losses, bool retain_tape,
+                 std::optional<double> loss_scale = {});
 
   /// The average norms in the order of the weights; 0 for a loss that has had no gradient yet.
   [[nodiscard]] Tensor norms() const;
@@ -35,14 +38,15 @@ class Balancer {
     Tensor count;
 
     [[nodiscard]] Tensor average_norm() const;
+    [[nodiscard]] Tensor inner_scale(double loss_scale) const;
   };
   struct Share {
     const Term* term;
     Tensor loss;
   };
 
-  Tensor balanced_gradient(const Tensor& target, const std::vector<Share>& shares,
-                           bool retain_tape) const;
+  Tensor balanced_gradient(const Tensor& target, const std::vector<Share>& shares, bool retain_tape,
+                           std::optional<double> loss_scale) const;
 
   std::vector<Term> terms_;
   double decay_;

@@ -6,6 +6,7 @@
 
 #include "core/text.h"
 #include "nodes/loss/balancer.h"
+#include "nodes/train/inner_scale.h"
 #include "runtime/registry.h"
 #include "runtime/session.h"
 
@@ -65,12 +66,14 @@ class BalancerNode : public Node {
                          between(0, 1)}},
             .placement = Placement::step,
             .keeps_state = true,
+            .collective = true,
             .check = check_balancer};
   }
 
   explicit BalancerNode(const NodeSetup& setup)
       : balancer_(read_balancer_weights(setup.options), setup.options.number("decay"),
                   setup.session.device()),
+        scale_(setup),
         retains_tape_(setup.node.retains_tape) {}
 
   void run(Call& call) override {
@@ -78,7 +81,7 @@ class BalancerNode : public Node {
     if (target.requires_grad()) {
       for (const auto& [name, tensor] : balancer_.state()) call.will_change(tensor);
     }
-    call.out("loss", balancer_.balance(target, call.group("terms"), retains_tape_));
+    call.out("loss", balancer_.balance(target, call.group("terms"), retains_tape_, scale_()));
     call.out("norms", balancer_.norms());
   }
 
@@ -86,6 +89,7 @@ class BalancerNode : public Node {
 
  private:
   Balancer balancer_;
+  InnerScale scale_;
   bool retains_tape_;
 };
 

@@ -8,6 +8,7 @@
 #include "nodes/loss/fused_distance.h"
 #include "nodes/loss/fused_mel_loss.h"
 #include "nodes/spectral/mel_scales.h"
+#include "runtime/ranks/batch_share.h"
 
 namespace flowrun {
 namespace {
@@ -15,7 +16,7 @@ namespace {
 struct MeanAbsolute : torch::autograd::Function<MeanAbsolute> {
   static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& values) {
     context->save_for_backward({values});
-    return values.abs().mean();
+    return values.abs().mean(at::promote_types(values.scalar_type(), at::kFloat));
   }
 
   static std::vector<Tensor> backward(torch::autograd::AutogradContext* context,
@@ -47,14 +48,11 @@ Tensor aten_mel_loss(const Tensor& real, const Tensor& fake, std::int64_t rate,
   return at::stack(terms).sum();
 }
 
-Tensor feature_distance(const Tensor& target, const Tensor& values, bool relative) {
-  constexpr double least_magnitude = 1e-8;
-  if (can_fuse_distance(target, values)) {
-    const Distance fused = fused_distance(target, values);
-    return relative ? fused.mean / fused.target_magnitude.clamp_min(least_magnitude) : fused.mean;
-  }
-  const Tensor distance = mean_absolute(values - target);
-  return relative ? distance / mean_absolute(target).clamp_min(least_magnitude) : distance;
+Distance feature_distance(const Tensor& target, const Tensor& values, bool relative) {
+  if (can_fuse_distance(target, values)) return fused_distance(target, values);
+  // The difference keeps a model's 16 bits, and the sums do not.
+  const Tensor magnitude = relative ? mean_absolute(target) : Tensor();
+  return {.mean = mean_absolute(values - target), .target_magnitude = magnitude};
 }
 
 }  // namespace
@@ -89,16 +87,21 @@ Tensor feature_loss(const std::vector<Tensor>& real, const std::vector<Tensor>& 
                     real.size(), fake.size()));
   }
   std::vector<Tensor> terms;
+  std::vector<Tensor> magnitudes;
   for (std::size_t layer = 0; layer < real.size(); ++layer) {
     if (real[layer].sizes() != fake[layer].sizes()) {
       throw InputError(fmt::format(
           "feature {} is {} in 'real', but {} in 'fake'; give the model inputs of one shape", layer,
           Value(real[layer]).describe(), Value(fake[layer]).describe()));
     }
-    terms.push_back(feature_distance(real[layer].detach().to(at::kFloat),
-                                     fake[layer].to(at::kFloat), relative));
+    const Distance distance = feature_distance(real[layer].detach(), fake[layer], relative);
+    terms.push_back(distance.mean);
+    magnitudes.push_back(distance.target_magnitude);
   }
-  return at::stack(terms).mean();
+  if (!relative) return at::stack(terms).mean();
+  constexpr double least_magnitude = 1e-8;
+  const Tensor scales = BatchShare::current().mean(at::stack(magnitudes));
+  return (at::stack(terms) / scales.clamp_min(least_magnitude)).mean();
 }
 
 }  // namespace flowrun

@@ -25,7 +25,7 @@ enum class Verdict { real, fake };
 Tensor adversarial_loss(const std::vector<Tensor>& logits, AdversarialKind kind, Verdict wanted);
 
 /// The mean over the layers of the mean absolute difference, each divided by the mean magnitude of
-/// `real` if `relative`. No gradient reaches `real`.
+/// `real` on all ranks if `relative`. No gradient reaches `real`.
 Tensor feature_loss(const std::vector<Tensor>& real, const std::vector<Tensor>& fake,
                     bool relative);
 

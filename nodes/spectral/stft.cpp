@@ -7,6 +7,7 @@
 #include <tuple>
 #include <vector>
 
+#include "nodes/layers/full_precision.h"
 #include "nodes/layers/padding.h"
 #include "nodes/spectral/constant_cache.h"
 #include "nodes/spectral/kernel_stft.h"
@@ -35,6 +36,7 @@ AudioTooShort::AudioTooShort(std::int64_t samples, std::int64_t min_samples)
 Tensor short_time_spectrum(const Tensor& audio, const StftSettings& settings) {
   const std::int64_t samples = audio.size(-1);
   if (samples < settings.min_samples()) throw AudioTooShort(samples, settings.min_samples());
+  const FullPrecision full_precision;
   const Tensor padded = pad_ends(
       audio.to(at::kFloat).reshape({-1, samples}),
       {.left = settings.padding, .right = settings.padding, .mode = Padding::Mode::reflect});

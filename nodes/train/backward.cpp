@@ -1,5 +1,8 @@
+#include <ATen/ATen.h>
 #include <torch/csrc/autograd/autograd.h>
 
+#include "runtime/frame.h"
+#include "runtime/ranks/values.h"
 #include "runtime/registry.h"
 #include "runtime/session.h"
 
@@ -15,7 +18,8 @@ class Backward : public Node {
             .outputs = {{"loss", "The loss, without its tape."}},
             .options = {{"optimizer", OptionKind::optimizer, "Receives the gradients."}},
             .placement = Placement::step,
-            .mutates = true};
+            .mutates = true,
+            .collective = true};
   }
 
   explicit Backward(const NodeSetup& setup)
@@ -23,7 +27,7 @@ class Backward : public Node {
         retains_tape_(setup.node.retains_tape) {}
 
   void run(Call& call) override {
-    const Tensor loss = call.in("loss").tensor();
+    const Tensor loss = whole_batch(call.in("loss"), call.frame().share).tensor();
     if (loss.numel() != 1) {
       throw InputError("a loss must be one number; reduce it with mean(...) or sum(...)");
     }
@@ -31,7 +35,8 @@ class Backward : public Node {
       throw InputError("no gradient leads from the loss to the weights of optimizer '" +
                        optimizer_->declared().name + "'");
     }
-    optimizer_->add(torch::autograd::grad({loss}, optimizer_->parameters(), {}, retains_tape_,
+    const Tensor scale = at::full_like(loss, optimizer_->loss_scale());
+    optimizer_->add(torch::autograd::grad({loss}, optimizer_->parameters(), {scale}, retains_tape_,
                                           /*create_graph=*/false, /*allow_unused=*/true),
                     loss);
     call.out("loss", loss.detach());

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "runtime/frame.h"
+#include "runtime/precision.h"
 #include "runtime/registry.h"
 #include "runtime/session.h"
 
@@ -24,13 +25,16 @@ class Forward : public Node {
                      .kind = OptionKind::text,
                      .help = "auto is train for a model that this flow trains, and otherwise eval.",
                      .fallback = "auto",
-                     .choices = {"auto", "train", "eval"}}},
+                     .choices = {"auto", "train", "eval"}},
+                    {"autocast", OptionKind::flag,
+                     "When false, it computes in float32 whatever the flow's precision.", true}},
         .placement = Placement::step,
         .draws = true,
         .mutates = true};
   }
 
-  explicit Forward(const NodeSetup& setup) {
+  explicit Forward(const NodeSetup& setup)
+      : precision_(setup.options.flag("autocast") ? setup.flow.precision : Precision::float32) {
     const std::string& target = setup.options.text("model");
     const std::size_t dot = target.find('.');
     model_ = target.substr(0, dot);
@@ -38,6 +42,7 @@ class Forward : public Node {
     const ModelSpec& type = *std::ranges::find(graph.models, model_, &GraphModel::name)->spec;
     method_ = dot == std::string::npos ? type.methods.front().name : target.substr(dot + 1);
     const auto declared = std::ranges::find(type.methods, method_, &MethodSpec::name);
+    shares_buffers_ = type.collective;
     streams_ = declared != type.methods.end() && declared->streams;
 
     const auto trains_model = [&](const GraphNode& node) {
@@ -63,10 +68,24 @@ class Forward : public Node {
     const bool wants_tape = grad.absent() || frame.session().rehearsing() || grad.truth();
     const at::AutoGradMode tape(at::GradMode::is_enabled() && wants_tape);
     MethodCall method{method_, call, training, call.random(), stream_for(frame.piece)};
-    model.call(method);
+    {
+      const Autocast autocast(precision_, frame.session().device());
+      model.call(method);
+    }
+    // Lists stay as they are: float32 copies of a critic's features would double its memory.
+    for (Value& output : call.outputs()) output = widened(output);
+    if (training && !shares_buffers_) take_buffers_of_lead(model, frame.session().ranks());
   }
 
  private:
+  static void take_buffers_of_lead(const Model& model, Ranks& ranks) {
+    for (const ModelTensor& entry : model.tensors()) {
+      // Past autograd, which holds batch norm's running statistics without using them.
+      if (ranks.grouped() && entry.role != ModelTensor::Role::parameter)
+        ranks.copy_from_lead(entry.tensor.variable_data());
+    }
+  }
+
   Stream* stream_for(const Piece& piece) {
     if (piece.whole()) return nullptr;
     if (!streams_) {
@@ -79,9 +98,11 @@ class Forward : public Node {
     return &stream_;
   }
 
+  Precision precision_;
   std::string model_;
   std::string method_;
   bool training_ = false;
+  bool shares_buffers_ = false;
   bool streams_ = false;
   Stream stream_;
 };

@@ -1,6 +1,8 @@
 #include <ATen/ATen.h>
 #include <torch/csrc/autograd/autograd.h>
 
+#include "nodes/train/inner_scale.h"
+#include "runtime/frame.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -19,7 +21,8 @@ class Watch : public Node {
 
   void run(Call& call) override {
     const Value& value = call.in("value");
-    call.out("value", value.with(value.tensor().detach().requires_grad_(true)));
+    call.out("value",
+             value.map([](const Tensor& tensor) { return tensor.detach().requires_grad_(true); }));
   }
 };
 
@@ -34,23 +37,35 @@ class GradientNode : public Node {
                     .help = "A `watch` node, or another value on the tape.",
                     .gradient = Gradient::target}},
         .outputs = {{"value", "Shaped like `wrt`."}},
-        .placement = Placement::step};
+        .placement = Placement::step,
+        .collective = true};
   }
 
   explicit GradientNode(const NodeSetup& setup)
-      : differentiable_(setup.node.keeps_tape), retains_tape_(setup.node.retains_tape) {}
+      : scale_(setup),
+        differentiable_(setup.node.keeps_tape),
+        retains_tape_(setup.node.retains_tape) {}
 
   void run(Call& call) override {
-    const Tensor sum = call.in("of").tensor().sum();
+    const BatchShare& share = call.frame().share;
+    const Value& of = call.in("of");
+    const Tensor sum = of.holds_items() ? share.sum(of.tensor().sum()) : of.tensor().sum();
     const Tensor wrt = call.in("wrt").tensor();
     if (!sum.requires_grad() || !wrt.requires_grad()) {
       throw InputError("no tape leads from `wrt` to `of`; pass `wrt` through a `watch` node first");
     }
-    call.out("value", torch::autograd::grad({sum}, {wrt}, {}, retains_tape_ || differentiable_,
-                                            differentiable_)[0]);
+    const std::optional<double> scale = scale_();
+    Tensor gradient = torch::autograd::grad({sum}, {wrt}, {at::full_like(sum, scale.value_or(1))},
+                                            retains_tape_ || differentiable_, differentiable_)[0];
+    if (scale) gradient = gradient / *scale;
+    const Value& target = call.in("wrt");
+    call.out("value", target.holds_items()
+                          ? Value(gradient * share.weight()).along_items(target.item_axis())
+                          : Value(share.mean(gradient)));
   }
 
  private:
+  InnerScale scale_;
   bool differentiable_;
   bool retains_tape_;
 };

@@ -21,7 +21,8 @@ class Update : public Node {
                         .help = "A backward node, whose optimizer it steps.",
                         .gradient = Gradient::stops}},
             .outputs = {{"norm", "The gradients' norm before clipping."},
-                        {"lr", "The learning rate it used."}},
+                        {"lr", "The learning rate it used."},
+                        {"loss_scale", "In fp16, the scale of the next step's loss."}},
             .placement = Placement::step,
             .mutates = true,
             .collective = true,
@@ -51,6 +52,7 @@ class Update : public Node {
     }
     call.out("norm", optimizer_->update(lr));
     call.out("lr", lr);
+    if (optimizer_->scales_loss()) call.out("loss_scale", optimizer_->loss_scale());
   }
 
  private:

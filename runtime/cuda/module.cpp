@@ -6,6 +6,11 @@
 #include <fmt/format.h>
 
 #include <stdexcept>
+#ifdef USE_C10D_NCCL
+#include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
+#else
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+#endif
 
 namespace flowrun {
 namespace {
@@ -34,6 +39,28 @@ class TorchCuda final : public CudaModule {
 
   void use_gpu(int index) const override {
     c10::cuda::set_device(static_cast<c10::DeviceIndex>(index));
+  }
+
+  [[nodiscard]] c10::intrusive_ptr<c10d::Backend> open_nccl(
+      [[maybe_unused]] const c10::intrusive_ptr<c10d::Store>& store, [[maybe_unused]] int rank,
+      [[maybe_unused]] int size,
+      [[maybe_unused]] std::chrono::milliseconds timeout) const override {
+#ifdef USE_C10D_NCCL
+    const auto options = c10d::ProcessGroupNCCL::Options::create();
+    options->timeout = timeout;
+    options->group_name = "flowrun";
+    auto nccl = c10::make_intrusive<c10d::ProcessGroupNCCL>(store, rank, size, options);
+    nccl->setBoundDeviceId(c10::Device(c10::kCUDA, c10::cuda::current_device()));
+    return nccl;
+#else
+    throw std::runtime_error(
+        "flowrun was built without nccl.h, which ranks on GPUs need; install NCCL and build again");
+#endif
+  }
+
+  void warn_of_waits(bool on) const override {
+    using enum c10::cuda::SyncDebugMode;
+    c10::cuda::warning_state().set_sync_debug_mode(on ? L_WARN : L_DISABLED);
   }
 };
 

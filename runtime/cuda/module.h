@@ -1,7 +1,15 @@
 #pragma once
 
+#include <c10/util/intrusive_ptr.h>
+
+#include <chrono>
 #include <string>
 #include <vector>
+
+namespace c10d {
+class Backend;
+class Store;
+}  // namespace c10d
 
 namespace flowrun {
 
@@ -16,6 +24,14 @@ class CudaModule {
 
   /// Makes a GPU the calling thread's current one.
   virtual void use_gpu(int index) const = 0;
+
+  /// For tensors on the calling thread's current GPU.
+  [[nodiscard]] virtual c10::intrusive_ptr<c10d::Backend> open_nccl(
+      const c10::intrusive_ptr<c10d::Store>& store, int rank, int size,
+      std::chrono::milliseconds timeout) const = 0;
+
+  /// Makes LibTorch warn whenever the host waits for the GPU.
+  virtual void warn_of_waits(bool on) const = 0;
 };
 
 }  // namespace flowrun

@@ -21,6 +21,13 @@ constexpr std::chrono::milliseconds first_io_pause{100};
 constexpr int most_replacements = 1000;
 constexpr std::size_t always_tolerated_bad_items = 2;
 
+/// Rank r of R takes the items r, r + R and so on, or else stands in with the first.
+std::vector<Item> own_items(const std::vector<Item>& all, const Ranks& ranks) {
+  std::vector<Item> own;
+  for (std::int64_t i = ranks.rank(); i < std::ssize(all); i += ranks.size()) own.push_back(all[i]);
+  return own.empty() ? std::vector{all.front()} : own;
+}
+
 }  // namespace
 
 bool too_many_bad(const Source& source, std::size_t bad) {
@@ -55,7 +62,7 @@ void ItemWork::retrying_io(const BuiltNode& node, const std::function<void()>& w
     }
   } catch (const BadItem& bad) {
     bad_ = true;
-    bad_items_.push_back({frame_.item->source, bad.what()});
+    bad_items_.push_back({frame_.item->source, bad.what(), frame_.item->slot});
   } catch (...) {
     error_ = std::current_exception();
   }
@@ -118,8 +125,12 @@ bool ItemWork::needs_another_round() {
 }
 
 BatchWork::BatchWork(const BuiltFlow& flow, const Pass& pass, std::int64_t step)
+    : BatchWork(flow, pass, step, own_items(flow.items_of(step), pass.session->ranks())) {}
+
+BatchWork::BatchWork(const BuiltFlow& flow, const Pass& pass, std::int64_t step,
+                     const std::vector<Item>& items)
     : flow_(&flow), pass_(&pass), step_(step) {
-  for (const Item& item : flow.items_of(step)) items_.emplace_back(*this, item);
+  for (const Item& item : items) items_.emplace_back(*this, item);
   unfinished_ = items_.size();
 }
 
@@ -140,6 +151,7 @@ Batch BatchWork::join() {
     if (item.bad_) continue;
     if (!batch.non_finite) batch.non_finite = std::move(item.non_finite_);
     batch.sources.push_back(item.frame_.item->source);
+    batch.slots.push_back(item.frame_.item->slot);
     if (!item.frame_.item->piece.whole()) batch.piece = item.frame_.item->piece;
     for (std::size_t i = 0; i < columns.size(); ++i) {
       columns[i].push_back(std::move(item.fields_[i].value));
@@ -161,10 +173,7 @@ Batch BatchWork::join() {
     Frame frame(*pass_, step_);
     frame.sources = batch.sources;
     flow_->nodes()[batcher].call(frame, std::move(inputs), /*due=*/true);
-    const at::Device device = pass_->session->device();
-    for (const Value& value : frame.values(batcher)) {
-      batch.outputs.push_back(value.map([&](const Tensor& tensor) { return tensor.to(device); }));
-    }
+    batch.upload = Upload(frame.values(batcher), pass_->session->device());
   } catch (...) {
     batch.error = std::current_exception();
   }

@@ -8,12 +8,14 @@
 #include <vector>
 
 #include "runtime/exec/built_flow.h"
+#include "runtime/transfer.h"
 
 namespace flowrun {
 
 struct BadItemRecord {
   std::string source;
   std::string reason;
+  std::int64_t slot = 0;
 };
 
 /// The outputs of the first data node that gave an item a non-finite value.
@@ -24,8 +26,11 @@ struct NonFiniteOrigin {
 
 /// What the data lane hands to a step.
 struct Batch {
-  std::vector<Value> outputs;        ///< Of the `batch` node.
+  Upload upload;                     ///< Of the `batch` node's outputs.
+  std::vector<Value> outputs;        ///< The same, once the step has taken the batch.
   std::vector<std::string> sources;  ///< Empty if every item was dropped.
+  std::vector<std::int64_t> slots;   ///< Of those items.
+  BatchShare share;
   Piece piece;
   std::vector<BadItemRecord> bad_items;
   std::vector<std::string> warnings;
@@ -66,10 +71,13 @@ class ItemWork {
   std::optional<NonFiniteOrigin> non_finite_;
 };
 
-/// The work that makes one step's batch. Its items may be worked on by many threads at once.
+/// The work that makes this rank's part of one step's batch. Its items may be worked on by many
+/// threads at once.
 class BatchWork {
  public:
   BatchWork(const BuiltFlow& flow, const Pass& pass, std::int64_t step);
+  BatchWork(const BuiltFlow& flow, const Pass& pass, std::int64_t step,
+            const std::vector<Item>& items);
 
   [[nodiscard]] std::int64_t step() const { return step_; }
   [[nodiscard]] std::deque<ItemWork>& items() { return items_; }

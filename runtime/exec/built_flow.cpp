@@ -21,6 +21,7 @@ void BuiltFlow::divide_data() {
     throw std::logic_error("a data lane must start with a Source and end with a Batcher");
   }
   batch_size_ = batcher->size();
+  padding_ = batcher->padding();
   slots_ = source_->size();
   const std::int64_t left_over = slots_ % batch_size_;
   if (batcher->remainder() == Batcher::Remainder::drop) slots_ -= left_over;

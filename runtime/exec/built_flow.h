@@ -17,6 +17,7 @@ class BuiltFlow {
   /// Null for a flow without data.
   [[nodiscard]] const Source* source() const { return source_; }
   [[nodiscard]] std::int64_t batch_size() const { return batch_size_; }
+  [[nodiscard]] double padding() const { return padding_; }
   [[nodiscard]] std::int64_t epoch_steps() const {
     return (slots_ + batch_size_ - 1) / batch_size_;
   }
@@ -30,6 +31,7 @@ class BuiltFlow {
   std::vector<BuiltNode> nodes_;
   const Source* source_ = nullptr;
   std::int64_t batch_size_ = 1;
+  double padding_ = 0;
   std::int64_t slots_ = 1;  // Items drawn in an epoch.
 };
 

@@ -8,11 +8,20 @@
 
 #include "core/text.h"
 #include "runtime/exec/node_error.h"
+#include "runtime/exec/out_of_memory.h"
 #include "runtime/expr/evaluate.h"
+#include "runtime/ranks/values.h"
 #include "runtime/registry.h"
 #include "runtime/session.h"
 
 namespace flowrun {
+namespace {
+
+bool reads_a_wire(const Expr& expr) {
+  return expr.kind == Expr::Kind::wire || std::ranges::any_of(expr.args, reads_a_wire);
+}
+
+}  // namespace
 
 BuiltNode::BuiltNode(const GraphFlow& flow, int index, Session& session)
     : flow_(&flow),
@@ -47,6 +56,8 @@ void BuiltNode::rethrow_named(const Frame& frame, const std::vector<NamedValue>&
     throw;
   } catch (const std::exception& error) {
     cause = plain_message(error);
+    if (!frame.item && is_out_of_memory(cause))
+      cause = out_of_memory_message(cause, frame.session().graph(), *flow_);
     bad_input = dynamic_cast<const IoError*>(&error) == nullptr &&
                 dynamic_cast<const std::system_error*>(&error) == nullptr &&
                 (bad_input || exit_status_of(error) == 2);
@@ -84,6 +95,14 @@ auto BuiltNode::naming_failures(Frame& frame, Work work,
 }
 
 void BuiltNode::take_turn(Frame& frame) const {
+  std::optional<Whereabouts::ItemTurn> item_turn;
+  if (Ranks& ranks = frame.session().ranks(); ranks.grouped() && frame.item) {
+    item_turn.emplace(
+        ranks.whereabouts(),
+        fmt::format("{} on {}", describe_node(*flow_, *declared_), printable(frame.item->source)));
+  } else {
+    tell_whereabouts(frame.session(), frame.step());
+  }
   bool is_due = true;
   const bool goes = naming_failures(frame, [&] {
     if (!allowed(frame)) return false;
@@ -102,6 +121,13 @@ void BuiltNode::take_turn(Frame& frame) const {
   if (!frame.ran(index_)) yield_otherwise(frame);
 }
 
+void BuiltNode::tell_whereabouts(Session& session, std::int64_t step) const {
+  if (!session.ranks().grouped()) return;
+  session.ranks().whereabouts().enter(
+      fmt::format("{}, step {}", describe_node(*flow_, *declared_), step + 1),
+      /*waits_for_data=*/index_ == flow_->batch);
+}
+
 bool BuiltNode::allowed(const Frame& frame) const {
   if (declared_->pruned) return false;
   if (declared_->spec->observes && frame.session().mode() == Session::Mode::benchmark) return false;
@@ -111,8 +137,11 @@ bool BuiltNode::allowed(const Frame& frame) const {
     return forced ? !flow_->nodes[need].pruned : frame.ran(need);
   };
   if (!std::ranges::all_of(declared_->needs, is_met)) return false;
-  return !declared_->when || evaluate(*declared_->when, frame, random_.at("when")).truth() ||
-         forced;
+  if (!declared_->when) return true;
+  bool holds = evaluate(*declared_->when, frame, random_.at("when")).truth();
+  if (frame.share.split() && reads_a_wire(*declared_->when))
+    holds = number_of_lead(holds ? 1 : 0, frame.share.ranks()) != 0;
+  return holds || forced;
 }
 
 bool BuiltNode::due(const Frame& frame) const {
@@ -149,8 +178,25 @@ Call BuiltNode::make_call(Frame& frame, std::vector<NamedValue> inputs, bool due
 }
 
 void BuiltNode::call(Frame& frame, std::vector<NamedValue> inputs, bool due) const {
+  const NodeSpec& spec = *declared_->spec;
+  if (frame.share.split() && spec.writes && !spec.collective) {
+    naming_failures(frame, [&] {
+      for (NamedValue& input : inputs) input.value = whole_batch(input.value, frame.share);
+    });
+  }
+  const bool takes_items = std::ranges::any_of(inputs, &Value::holds_items, &NamedValue::value);
+  const BatchShare share = takes_items ? frame.share : frame.share.replicated();
+  const BatchShare::InForce in_force(share);
   Call call = make_call(frame, std::move(inputs), due);
-  naming_failures(frame, [&] { behaviour_->run(call); }, call.inputs());
+  if (takes_items) call.random() = call.random().for_items(share);
+  naming_failures(
+      frame,
+      [&] {
+        behaviour_->run(call);
+        if (!takes_items || spec.collective || spec.outputs_from == Outputs::of_inputs) return;
+        for (Value& output : call.outputs()) output = result_of_items(output, share);
+      },
+      call.inputs());
   if (!call.skipped()) frame.set(index_, std::move(call.outputs()), /*ran=*/true);
 }
 

@@ -31,6 +31,9 @@ class BuiltNode {
   [[nodiscard]] std::vector<NamedValue> read_wires(Frame& frame) const;
   void call(Frame& frame, std::vector<NamedValue> inputs, bool due) const;
 
+  /// Lets other ranks know that this one's step is in this node.
+  void tell_whereabouts(Session& session, std::int64_t step) const;
+
   /// Throws the exception being handled as a NodeError.
   [[noreturn]] void rethrow_named(const Frame& frame,
                                   const std::vector<NamedValue>& inputs = {}) const;

@@ -5,8 +5,10 @@
 #include <cmath>
 
 #include "core/text.h"
+#include "runtime/exec/batch_parts.h"
 #include "runtime/expr/evaluate.h"
 #include "runtime/non_finite.h"
+#include "runtime/ranks/values.h"
 #include "runtime/session.h"
 
 namespace flowrun {
@@ -65,7 +67,10 @@ double FlowRun::fetch() {
     data_lane_.emplace(*flow_, pass_, steps_done_, serial_ || pass_.session->rehearsing());
   }
   const Instant began = now();
+  flow_->nodes()[pass_.flow->batch].tell_whereabouts(*pass_.session, steps_done_);
   batch_ = data_lane_->take();
+  batch_.outputs = batch_.upload.take();
+  if (pass_.session->ranks().grouped()) share_out(batch_, *flow_, pass_, steps_done_);
   const double waited = seconds_between(began, now());
   pass_.session->profile().add_stall(flow_->nodes()[pass_.flow->batch].account(), began,
                                      steps_done_);
@@ -106,8 +111,7 @@ void FlowRun::record_bad_items() {
   for (const BadItemRecord& bad : batch_.bad_items) {
     if (!pass_.bad_items.insert(bad.source).second) continue;
     if (first_bad_items_.size() < bad_items_to_name) first_bad_items_.push_back(bad);
-    if (session.mode() != Session::Mode::real || !session.skipped().add(bad.source, bad.reason))
-      continue;
+    if (!session.writes() || !session.skipped().add(bad.source, bad.reason)) continue;
     if (pass_.bad_items.size() <= bad_items_to_name) {
       session.warn(fmt::format("skipped {}: {}", printable(bad.source), printable(bad.reason)));
     } else {
@@ -118,8 +122,8 @@ void FlowRun::record_bad_items() {
 
 void FlowRun::stop_for_bad_items(const std::string& why) const {
   std::string message = fmt::format("flow '{}' cannot go on: {}", pass_.flow->name, why);
-  for (const auto& [source, reason] : first_bad_items_) {
-    message += fmt::format("\n  {}: {}", printable(source), printable(reason));
+  for (const BadItemRecord& bad : first_bad_items_) {
+    message += fmt::format("\n  {}: {}", printable(bad.source), printable(bad.reason));
   }
   throw InputError(message);
 }
@@ -131,10 +135,13 @@ void FlowRun::step() {
     if (batch_.sources.empty()) return;
     frame.set(pass_.flow->batch, batch_.outputs, /*ran=*/true);
     frame.sources = batch_.sources;
+    frame.share = batch_.share;
     frame.piece = batch_.piece;
     // No wire reads it here, but the search for a skipped update's cause will.
     if (const auto& origin = batch_.non_finite)
       frame.set(origin->node, origin->outputs, /*ran=*/true);
+  } else if (session.ranks().grouped()) {
+    frame.share = BatchShare(session.ranks(), {0});
   }
   for (const auto& optimizer : session.optimizers()) {
     frame.updates_before.push_back(optimizer->updates());
@@ -155,7 +162,7 @@ std::vector<NamedValue> FlowRun::finish() {
   std::vector<NamedValue> outputs;
   const Random stream = Random(pass_.session->graph().seed).at("outputs").at(pass_.flow->name);
   for (const auto& [name, expr] : pass_.flow->outputs) {
-    outputs.push_back({name, evaluate(expr, *frame_, stream.at(name))});
+    outputs.push_back({name, whole_batch(evaluate(expr, *frame_, stream.at(name)), frame_->share)});
   }
   frame_.reset();
   return outputs;

@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "core/expr/functions.h"
+#include "runtime/expr/across_ranks.h"
 #include "runtime/expr/tensor_functions.h"
+#include "runtime/precision.h"
 #include "runtime/session.h"
 
 namespace flowrun {
@@ -65,18 +67,27 @@ class Evaluator {
       if (expr.name == "where" && !first.is_tensor() && !first.absent()) {
         return (*this)(expr.args[first.truth() ? 1 : 2]);
       }
-      if (expr.name != "where" && (!first.is_tensor() || first.tensor().numel() == 1)) {
+      if (expr.name != "where" &&
+          (!first.is_tensor() || (first.tensor().numel() == 1 && !first.holds_items()))) {
         return first.truth() == (expr.name == "or") ? first : (*this)(expr.args[1]);
       }
       known.push_back(std::move(first));
     }
     const Value args = arguments(expr, std::move(known));
     if (args.absent()) return {};
-    const FunctionSpec& function = *find_function(expr.name);
-    if (function.on_host != nullptr && args.on_host()) {
-      return Value(function.on_host(args.literal().as<Literal::List>()));
+    if (!frame_.share.split() || !tells_of_items(args)) return apply(expr.name, args.list());
+    return call_across_ranks(
+        expr.name, args.list(), [&](const Value::List& own) { return apply(expr.name, own); },
+        context_, frame_.share);
+  }
+
+  Value apply(const std::string& name, const Value::List& args) {
+    const FunctionSpec& function = *find_function(name);
+    if (function.on_host != nullptr && std::ranges::all_of(args, &Value::on_host)) {
+      return Value(function.on_host(Value(args).literal().as<Literal::List>()));
     }
-    return call_tensor_function(expr.name, args.list(), context_);
+    // A model's lists keep their 16 bits, and arithmetic must not.
+    return widened(call_tensor_function(name, args, context_));
   }
 
   const Frame& frame_;

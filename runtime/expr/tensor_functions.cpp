@@ -6,6 +6,8 @@
 
 #include <map>
 
+#include "runtime/transfer.h"
+
 namespace flowrun {
 namespace {
 
@@ -123,7 +125,8 @@ Value equal_part(Args a, FunctionContext& /*context*/) {
 
 Value draw_uniform(Args a, FunctionContext& context) {
   if (a.size() == 2) return context.random.uniform(a[0].number(), a[1].number());
-  return context.random.uniform(shape_of(a[2]), a[0].number(), a[1].number()).to(context.device);
+  return to_device(context.random.uniform(shape_of(a[2]), a[0].number(), a[1].number()),
+                   context.device);
 }
 
 const std::map<std::string_view, Function>& shaping_and_drawing_functions() {
@@ -175,11 +178,12 @@ const std::map<std::string_view, Function>& shaping_and_drawing_functions() {
          return a.empty() ? c.random.uniform() : c.stream.at(a[0].literal().str()).uniform();
        }},
       {"uniform", draw_uniform},
-      {"normal", [](Args a, C c) -> Value { return c.random.normal(shape_of(a[0])).to(c.device); }},
+      {"normal",
+       [](Args a, C c) -> Value { return to_device(c.random.normal(shape_of(a[0])), c.device); }},
       {"normal_like",
        [](Args a, C c) {
          const Tensor like = floating(a[0].tensor());
-         return a[0].with(c.random.normal(like.sizes()).to(like.options()));
+         return a[0].with(to_device(c.random.normal(like.sizes()), like.device()).to(like.dtype()));
        }},
       {"choice", [](Args a, C c) { return a[0].list()[c.random.below(std::ssize(a[0].list()))]; }},
   };

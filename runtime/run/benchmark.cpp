@@ -5,6 +5,7 @@
 #include <ctime>
 
 #include "runtime/exec/flow_run.h"
+#include "runtime/ranks/values.h"
 #include "runtime/run/signals.h"
 #include "runtime/session.h"
 
@@ -24,8 +25,11 @@ Throughput take_steps(FlowRun& run, BenchmarkPart part, int steps, double second
   Throughput done;
   const Instant began = now();
   const std::clock_t cpu_began = std::clock();
-  while (done.steps == 0 ||
-         ((done.steps < steps || done.seconds < seconds) && stop_signal() == 0)) {
+  const auto goes_on = [&] {
+    const bool more = (done.steps < steps || done.seconds < seconds) && stop_signal() == 0;
+    return number_of_lead(more ? 1 : 0, run.pass().session->ranks()) != 0;
+  };
+  while (done.steps == 0 || goes_on()) {
     if (part != BenchmarkPart::step) done.waited += run.fetch();
     done.items += static_cast<double>(run.fetched_items());
     if (part == BenchmarkPart::data) {
@@ -56,7 +60,8 @@ void run_benchmark(Session& session, const BuiltFlow& flow) {
   const auto wanted = [&](BenchmarkPart part) {
     const BenchmarkPart asked = session.settings().benchmark;
     const bool possible = flow.source() != nullptr || part == BenchmarkPart::step;
-    return (asked == part || asked == BenchmarkPart::all) && possible && stop_signal() == 0;
+    return (asked == part || asked == BenchmarkPart::all) && possible &&
+           number_of_lead(stop_signal(), session.ranks()) == 0;
   };
   const auto report = [&](std::string_view name, const Throughput& done, const std::string& more) {
     session.console().say(fmt::format("{:<11} {:>9.2f} ms a step, {:>8.1f} items/s{}", name,

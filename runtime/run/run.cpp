@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "runtime/device.h"
 #include "runtime/exec/flow_run.h"
+#include "runtime/ranks/replicas.h"
 #include "runtime/run/benchmark.h"
 #include "runtime/run/signals.h"
 #include "runtime/run/step_loop.h"
@@ -22,11 +23,23 @@
 namespace flowrun {
 namespace {
 
-void introduce(Session& session, const Device& device) {
+void introduce_ranks(Session& session, const BuiltFlow& flow, const std::string& transport) {
+  const int ranks = session.ranks().size();
+  if (!session.ranks().grouped()) return;
+  session.console().say(fmt::format("Ranks: {}, over {}", ranks, transport));
+  if (flow.batch_size() >= ranks) return;
+  session.warn(fmt::format("a batch of {0} has work for only {0} of the {1} ranks",
+                           flow.batch_size(), ranks));
+}
+
+void introduce(Session& session, const BuiltFlow& own, const Device& device) {
   Console& console = session.console();
   const RunSettings& settings = session.settings();
+  const Precision precision = own.declared().precision;
   console.say(fmt::format(
-      "Device: {}; {} compute threads, {}", device.description, session.threads().compute(),
+      "Device: {}; {}{} compute threads, {}", device.description,
+      precision == Precision::float32 ? "" : precision_names[static_cast<int>(precision)] + "; ",
+      session.threads().compute(),
       settings.serial ? "serial" : fmt::format("{} data threads", session.threads().data())));
   for (const GraphModel& model : session.graph().models) {
     if (index_of(session.graph().models, model.copy_of) >= 0) continue;
@@ -63,8 +76,9 @@ void rehearse(Session& session, const BuiltFlow& flow, std::int64_t step) {
   restore_snapshot(session, flow, before);
 }
 
-int train(Session& session, const BuiltFlow& flow) {
-  RunStore store(session, flow);
+/// Returns the step that it resumes from.
+std::optional<std::int64_t> resume_or_start(Session& session, RunStore& store) {
+  session.ranks().whereabouts().enter("reading the checkpoint or the weights");
   const std::optional<std::int64_t> resumed = store.resume();
   const std::string folder = printable(session.folder().string());
   if (resumed) {
@@ -73,10 +87,20 @@ int train(Session& session, const BuiltFlow& flow) {
     load_initial_weights(session, WeightUse::train);
     session.console().say("Starting a new run in " + folder);
   }
+  return resumed;
+}
+
+int train(Session& session, const BuiltFlow& flow) {
+  std::optional<RunStore> store;
+  if (session.ranks().leads()) store.emplace(session, flow);
+  const std::optional<std::int64_t> resumed =
+      take_state_of_lead(session, flow, store ? resume_or_start(session, *store) : std::nullopt);
   rehearse(session, flow, resumed.value_or(0));
-  store.open();
-  session.dashboard().open(flow.declared().name, resumed);
-  return StepLoop(session, flow, &store, resumed).run();
+  if (store) {
+    store->open();
+    session.dashboard().open(flow.declared().name, resumed);
+  }
+  return StepLoop(session, flow, store ? &*store : nullptr, resumed).run();
 }
 
 /// Where a flow that does not train keeps its records. It never makes a run folder, and never
@@ -101,21 +125,23 @@ bool applies_the_run(const Graph& graph, const GraphFlow& flow) {
   return !flow.trains && !graph.optimizers.empty() && graph.init.from.empty();
 }
 
+void load_weights_to_apply(Session& session, const std::filesystem::path& run, bool from_the_run) {
+  const bool has_trained_models = from_the_run && !session.graph().models.empty();
+  if (has_trained_models && load_trained_weights(session, run)) return;
+  load_initial_weights(session, WeightUse::apply);
+  if (!has_trained_models) return;
+  session.warn(fmt::format(
+      "the models are untrained, since {} has no checkpoint; name a run with --out or init=",
+      printable(run.string())));
+}
+
 int apply(Session& session, const BuiltFlow& flow, const std::filesystem::path& run,
           bool from_the_run) {
   session.set_folder(side_folder(session, run, flow.declared().name));
-  const bool has_trained_models = from_the_run && !session.graph().models.empty();
-  if (!has_trained_models || !load_trained_weights(session, run)) {
-    load_initial_weights(session, WeightUse::apply);
-    if (has_trained_models) {
-      session.warn(
-          fmt::format("the models are untrained, since {} has no checkpoint; name a run "
-                      "with --out or init=",
-                      printable(run.string())));
-    }
-  }
+  if (session.ranks().leads()) load_weights_to_apply(session, run, from_the_run);
+  take_state_of_lead(session, flow, std::nullopt);
   if (has_conditions(flow.declared())) rehearse(session, flow, 0);
-  session.skipped().open(session.folder(), /*keep_rows=*/false);
+  if (session.writes()) session.skipped().open(session.folder(), /*keep_rows=*/false);
   return StepLoop(session, flow, nullptr, std::nullopt).run();
 }
 
@@ -145,29 +171,35 @@ bool takes_shapes_from_its_run(const Graph& graph, const RunSettings& settings) 
          !CheckpointFolder(run_folder_of(graph, settings)).steps().empty();
 }
 
-int run_graph(const Graph& graph, const RunSettings& settings) {
+int run_graph(const Graph& graph, const RunSettings& settings, Ranks& ranks) {
   const GraphFlow& declared = choose_flow(graph, settings);
   const Graph needed = declared.trains ? graph : with_only_needed(graph, declared);
-  const Device device = select_device(settings.device);
+  const Device device = select_device(settings.device, ranks.place());
+  choose_kernels(settings, device.torch, declared.trains);
+  const std::string transport = ranks.connect(device.torch);
   const std::filesystem::path run = run_folder_of(graph, settings);
 
-  if (!settings.trace.empty()) check_trace_path(settings.trace, run);
+  if (!settings.trace.empty() && ranks.leads()) check_trace_path(settings.trace, run);
 
   // Outlives the session, whose background lane may still be writing when a failure unwinds.
   std::optional<RunLock> lock;
-  Session session(needed, settings, device.torch);
+  Session session(needed, settings, device.torch, ranks);
   const BuiltFlow& flow = session.flow(declared.name);
   const bool benchmark = settings.benchmark != BenchmarkPart::none;
-  if (declared.trains && !benchmark) lock.emplace(run);
-  introduce(session, device);
+  if (declared.trains && !benchmark && ranks.leads()) lock.emplace(run);
+  introduce(session, flow, device);
+  introduce_ranks(session, flow, transport);
+  check_ranks_agree(session, flow);
   if (benchmark) {
-    load_initial_weights(session, declared.trains ? WeightUse::train : WeightUse::apply);
+    if (ranks.leads())
+      load_initial_weights(session, declared.trains ? WeightUse::train : WeightUse::apply);
+    take_state_of_lead(session, flow, std::nullopt);
     run_benchmark(session, flow);
     return stop_signal() == 0 ? 0 : 128 + stop_signal();
   }
   if (!declared.trains) return apply(session, flow, run, applies_the_run(graph, declared));
 
-  if (!lock->held())
+  if (lock && !lock->held())
     session.warn(
         "this file system has no locks, so a second process in the run folder would go unnoticed");
   session.set_folder(run);

@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "core/text.h"
 #include "runtime/files.h"
+#include "runtime/ranks/replicas.h"
 #include "runtime/run/signals.h"
 #include "runtime/session.h"
 #include "runtime/watch/dashboard.h"
@@ -27,11 +29,20 @@ std::set<std::filesystem::path> paths_to_name(const std::filesystem::path& outpu
   return files.empty() ? std::set{output} : files;
 }
 
+int signal_of_any_rank(Ranks& ranks) {
+  if (!ranks.grouped()) return stop_signal();
+  for (const nlohmann::json& signal : ranks.exchange(stop_signal())) {
+    if (signal != 0) return signal;
+  }
+  return 0;
+}
+
 }  // namespace
 
 StepLoop::StepLoop(Session& session, const BuiltFlow& flow, RunStore* store,
                    std::optional<std::int64_t> resumed)
     : session_(&session),
+      built_(&flow),
       store_(store),
       resumed_(resumed.has_value()),
       first_step_(resumed.value_or(0)),
@@ -45,6 +56,7 @@ int StepLoop::run() {
   // A resumed run has closed its last step already.
   for (bool last = resumed_ ? must_stop() : close_step(); !last; last = close_step()) take_step();
   const TimedRun run = timed_run();
+  session_->ranks().whereabouts().enter("writing the last checkpoint and the report");
   session_->background().wait_for_all();
   report_time(run);
   const std::optional<std::filesystem::path> report = session_->dashboard().close(
@@ -74,26 +86,36 @@ void StepLoop::take_step() {
 
 bool StepLoop::must_stop() {
   if (flow_.ended()) return true;
-  signal_ = stop_signal();
+  signal_ = signal_of_any_rank(session_->ranks());
   const std::optional<std::int64_t> stop_at = session_->settings().stop_at;
   return signal_ != 0 || (stop_at && flow_.steps_done() >= *stop_at);
 }
 
 bool StepLoop::close_step() {
+  if (Ranks& ranks = session_->ranks(); ranks.grouped())
+    ranks.whereabouts().enter(fmt::format("logging and saving after step {}", flow_.steps_done()));
   const bool last = must_stop();
   if (last) outputs_ = flow_.finish();
   write_metrics();
-
-  // While updates are being skipped, a routine save waits, lest it push out the good checkpoints.
-  const CheckpointWish& wish = session_->checkpoint_wish();
-  const bool troubled = std::ranges::any_of(
-      session_->optimizers(), [](const auto& optimizer) { return optimizer->refusals() > 0; });
-  if (store_ != nullptr && (last || wish.best || (wish.due && !troubled))) {
-    store_->save(flow_.steps_done());
-  }
+  if (flow_.pass().training) save_if_due(last);
   if (!last) update_dashboard();
   session_->background().throw_if_failed();
   return last;
+}
+
+void StepLoop::save_if_due(bool last) {
+  constexpr std::int64_t steps_between_replica_checks = 1000;
+  // While updates are being skipped, a routine save waits, lest it push out the good checkpoints.
+  CheckpointWish& wish = session_->checkpoint_wish();
+  const bool troubled = std::ranges::any_of(
+      session_->optimizers(), [](const auto& optimizer) { return optimizer->refusals() > 0; });
+  const bool due = last || wish.best || (wish.due && !troubled);
+  const std::int64_t step = flow_.steps_done();
+  if (due || (step > 0 && step % steps_between_replica_checks == 0))
+    check_replicas(*session_, *built_, step);
+  if (!due) return;
+  if (store_ != nullptr) store_->save(step);
+  wish.due = wish.best = false;
 }
 
 void StepLoop::write_metrics() {
@@ -103,7 +125,7 @@ void StepLoop::write_metrics() {
     metrics.emplace_back("data/skipped", static_cast<double>(session_->skipped().rows()));
   }
   progress_.update(step, metrics);
-  if (metrics.empty()) return;
+  if (metrics.empty() || !session_->writes()) return;
   if (timed_steps_ > 0) {
     metrics.emplace_back("time/step_s", step_seconds_ / static_cast<double>(timed_steps_));
     metrics.emplace_back("time/data_wait_share", wait_seconds_ / step_seconds_);
@@ -141,7 +163,7 @@ TimedRun StepLoop::timed_run() const {
 void StepLoop::report_time(const TimedRun& run) {
   const Profile& profile = session_->profile();
   const RunSettings& settings = session_->settings();
-  if (!settings.trace.empty()) {
+  if (!settings.trace.empty() && session_->writes()) {
     replace_file(settings.trace, trace_json(profile));
     session_->note_output(settings.trace);
     if (profile.dropped_events())

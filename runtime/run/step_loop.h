@@ -15,7 +15,7 @@ namespace flowrun {
 /// saving, showing progress, and stopping when asked.
 class StepLoop {
  public:
-  /// `store` is null for a flow that does not train.
+  /// `store` is null for a flow that does not train, and on all ranks but the first.
   StepLoop(Session& session, const BuiltFlow& flow, RunStore* store,
            std::optional<std::int64_t> resumed);
 
@@ -26,6 +26,7 @@ class StepLoop {
   void take_step();
   /// Ends step 0 or a real one, and returns whether it was the last.
   bool close_step();
+  void save_if_due(bool last);
   void write_metrics();
   [[nodiscard]] bool must_stop();
   void update_dashboard();
@@ -35,6 +36,7 @@ class StepLoop {
   void conclude(double seconds);
 
   Session* session_;
+  const BuiltFlow* built_;
   RunStore* store_;
   bool resumed_;
   std::int64_t first_step_;

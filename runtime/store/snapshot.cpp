@@ -31,6 +31,8 @@ Tensor compact_copy(const Tensor& tensor) {
   return dense.is_same(tensor) ? dense.clone() : dense;
 }
 
+}  // namespace
+
 TensorFiles live_tensors(Session& session, const BuiltFlow& flow) {
   TensorFiles files{{state_file, session.state().tensors()}};
   for (const GraphModel& model : session.graph().models) {
@@ -50,8 +52,6 @@ TensorFiles live_tensors(Session& session, const BuiltFlow& flow) {
   std::erase_if(files, [](const auto& file) { return file.second.empty(); });
   return files;
 }
-
-}  // namespace
 
 TensorFiles take_snapshot(Session& session, const BuiltFlow& flow) {
   TensorFiles files = live_tensors(session, flow);

@@ -11,7 +11,10 @@ namespace flowrun {
 class BuiltFlow;
 class Session;
 
-/// A copy, in main memory, of all that outlives a step of the flow.
+/// All that outlives a step of the flow: the tensors themselves, by file.
+TensorFiles live_tensors(Session& session, const BuiltFlow& flow);
+
+/// A copy of them in main memory.
 TensorFiles take_snapshot(Session& session, const BuiltFlow& flow);
 
 /// Puts it back, and returns what did not fit, by file. The state of nodes that only observe the

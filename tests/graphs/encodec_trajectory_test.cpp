@@ -37,7 +37,7 @@ TEST(EncodecTrajectory, IsMatchedByTheShippedGraphOnTheRealExecutor) {
   TempFolder folder;
   folder.write("start/codec.safetensors", encode_safetensors(vectors.under("w.")));
   folder.write("start/critic.safetensors", encode_safetensors(vectors.under("wd.")));
-  const Tensor clips = vectors["in.x"].flatten(0, 2);
+  const Tensor clips = vectors["in.x"].flatten(0, 2).cpu();
   create_directory(folder / "clips");
   for (std::int64_t i = 0; i < clips.size(0); ++i) {
     SndfileHandle(folder / fmt::format("clips/{}.wav", i), SFM_WRITE,
@@ -63,7 +63,7 @@ TEST(EncodecTrajectory, IsMatchedByTheShippedGraphOnTheRealExecutor) {
   for (const auto& [name, expected] : vectors.under("loss."))
     EXPECT_MATCHES(probed(name), expected, tolerance) << name;
   EXPECT_MATCHES(probed("y")[0], vectors["step.y0"], tolerance);
-  EXPECT_TRUE(probed("codes").equal(vectors["step.codes"].to(at::kLong)));
+  EXPECT_TRUE(probed("codes").equal(vectors["step.codes"].to(at::kCPU, at::kLong)));
   EXPECT_MATCHES(probed("lr"), vectors["step.lr"], tolerance);
   const Tensor norms = probed("avg_norm") / at::tensor({1, 1, 3, 1});
   for (int term = 0; term < 4; ++term) {

@@ -6,6 +6,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "tests/support/device.h"
+
 namespace flowrun::test {
 namespace {
 
@@ -92,7 +94,7 @@ TensorMap DirectModel::gradients(const Tensor& loss) const {
 }
 
 DirectNode::DirectNode(const std::string& type, const Literal::Table& options, GraphNode planned)
-    : session_(graph_, {}, at::kCPU) {
+    : session_(graph_, {}, test_device()) {
   GraphNode& node = flow_.nodes.emplace_back(std::move(planned));
   node.spec = &Registry::instance().catalog.nodes.at(type);
   node.options = options_with(node.spec->options, options);

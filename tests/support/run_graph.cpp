@@ -14,6 +14,7 @@
 #include "runtime/safetensors.h"
 #include "runtime/session.h"
 #include "runtime/store/checkpoint.h"
+#include "tests/support/device.h"
 
 namespace flowrun::test {
 namespace {
@@ -36,7 +37,7 @@ class Probe : public Node {
     if (call.frame().session().rehearsing()) return;
     for (const auto& [name, value] : call.inputs()) {
       current_outcome->probed[name].push_back(
-          value.map([](const Tensor& t) { return t.detach(); }));
+          value.map([](const Tensor& t) { return t.detach().cpu(); }));
     }
     if (current_trial->on_probe) current_trial->on_probe(call);
   }
@@ -149,7 +150,8 @@ class CapturedStream {
 int load_and_run(const std::filesystem::path& graph, const Trial& trial) {
   RunSettings settings = trial.settings;
   if (settings.threads == 0) settings.threads = 1;
-  if (settings.device.empty()) settings.device = "cpu";
+  if (settings.device.empty()) settings.device = test_device().str();
+  settings.tf32 = false;
   try {
     const LoadResult loaded = load_graph({graph, trial.overrides, trial.preset, settings.flow},
                                          Registry::instance().catalog);

@@ -6,10 +6,13 @@
 #include <stdexcept>
 
 #include "runtime/safetensors.h"
+#include "tests/support/device.h"
 
 namespace flowrun::test {
 
-Vectors::Vectors(const std::string& name) : tensors_(read_safetensors(path(name))) {}
+Vectors::Vectors(const std::string& name) : tensors_(read_safetensors(path(name))) {
+  for (auto& [key, tensor] : tensors_) tensor = tensor.to(test_device());
+}
 
 std::filesystem::path Vectors::path(const std::string& name) {
   return std::filesystem::path(FLOWRUN_SOURCE_DIR) / "tests" / "data" / (name + ".safetensors");
@@ -40,6 +43,7 @@ void Vectors::load(const std::string& prefix, const Model& model) const {
     if (stored.sizes() != entry.tensor.sizes()) {
       throw std::runtime_error(entry.name + " has another shape than the reference");
     }
+    entry.tensor.set_data(entry.tensor.to(stored.device()));
     entry.tensor.copy_(stored);
   }
   if (under(prefix).size() != model.tensors().size()) {

@@ -44,6 +44,17 @@ target_link_libraries(flowrun_cuda PRIVATE flowrun::torch fmt::fmt CUDA::cudart
   "${FLOWRUN_TORCH}/lib/libtorch_cuda.so" "${FLOWRUN_TORCH}/lib/libc10_cuda.so")
 add_dependencies(flowrun_engine flowrun_cuda)
 
+# NCCL's header must be the one that LibTorch was built with, which pip puts beside it.
+find_path(nccl_headers nccl.h NO_CACHE
+          HINTS "${FLOWRUN_TORCH}/../nvidia/nccl/include" ${CUDAToolkit_INCLUDE_DIRS})
+if(nccl_headers)
+  message(STATUS "Building with NCCL: ${nccl_headers}")
+  target_include_directories(flowrun_cuda SYSTEM BEFORE PRIVATE ${nccl_headers})
+  target_compile_definitions(flowrun_cuda PRIVATE USE_C10D_NCCL)
+else()
+  message(STATUS "Building without NCCL: nccl.h was not found")
+endif()
+
 # Lets the tests load the module on a machine without a driver.
 if(CUDA_cuda_driver_LIBRARY MATCHES "/stubs/")
   file(CREATE_LINK "${CUDA_cuda_driver_LIBRARY}" "${stub_driver}" SYMBOLIC)

@@ -13,7 +13,9 @@ foreach(folder ATen c10 caffe2 torch)
 endforeach()
 
 add_library(flowrun::torch INTERFACE IMPORTED)
-target_include_directories(flowrun::torch INTERFACE "${torch_headers}")
+target_include_directories(flowrun::torch INTERFACE
+  "${torch_headers}" "${torch_headers}/torch/csrc/api/include")
+target_compile_definitions(flowrun::torch INTERFACE USE_DISTRIBUTED USE_C10D_GLOO)
 target_link_libraries(flowrun::torch INTERFACE
   "${FLOWRUN_TORCH}/lib/libtorch_cpu.so" "${FLOWRUN_TORCH}/lib/libc10.so")
 

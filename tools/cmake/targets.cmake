@@ -11,9 +11,10 @@ function(flowrun_warnings target)
 endfunction()
 
 # Adds every .cpp file below the given folders to a target, with the project's warnings.
-# `EXCEPT regex` leaves out the paths that match.
+# `EXCEPT regex` leaves out the paths that match. Each folder is compiled as one file, and
+# `MERGE regex` adds the folders below each one that matches: every file pays for LibTorch's headers.
 function(flowrun_sources target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" EXCEPT "")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "EXCEPT;MERGE" "")
   foreach(folder IN LISTS arg_UNPARSED_ARGUMENTS)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
     if(arg_EXCEPT)
@@ -23,6 +24,9 @@ function(flowrun_sources target)
     foreach(source IN LISTS sources)
       cmake_path(GET source PARENT_PATH parent)
       cmake_path(RELATIVE_PATH parent BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+      if(arg_MERGE AND parent MATCHES "^(${arg_MERGE})/")
+        set(parent ${CMAKE_MATCH_1})
+      endif()
       string(MAKE_C_IDENTIFIER ${parent} group)
       set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
     endforeach()

@@ -10,6 +10,7 @@ namespace {
 
 void declare_run_options(CLI::App& app, Arguments& arguments) {
   constexpr int most_threads = 1024;
+  constexpr int most_ranks = 64;
   RunSettings& run = arguments.run;
   app.add_option("graph", arguments.load.file, "A graph file, or a recipe such as encodec")
       ->type_name("GRAPH");
@@ -29,6 +30,16 @@ void declare_run_options(CLI::App& app, Arguments& arguments) {
                  "Threads that prepare data [one for each core, up to 8]")
       ->check(CLI::Range(1, most_threads).description(""))
       ->type_name("N");
+  app.add_option("--ranks", run.ranks, "Train in N processes on this machine, one for each GPU")
+      ->check(CLI::Range(1, most_ranks).description(""))
+      ->type_name("N");
+  app.add_option("--rank-timeout", run.rank_timeout, "End the job if a rank stalls this long [600]")
+      ->check(CLI::Range(1.0, 1e6).description(""))
+      ->type_name("SECONDS");
+  app.add_flag("--deterministic", run.deterministic,
+               "On a GPU, use only kernels that give the same bits each time");
+  app.add_flag_callback(
+      "--no-tf32", [&run] { run.tf32 = false; }, "On a GPU, multiply in full float32");
   app.add_flag("--serial", run.serial, "Run node after node on one thread; gives the same bits");
   app.add_option_function<std::int64_t>(
          "--stop-at", [&run](std::int64_t step) { run.stop_at = step; },
@@ -87,6 +98,7 @@ std::optional<Arguments> parse_arguments(int argc, char** argv) {
       "Exit status: 0 done, 1 failed while running, 2 bad graph, arguments or data, 128+n stopped "
       "by signal n.");
   arguments.usage = app.help();
+  arguments.words.assign(argv, argv + argc);
   try {
     app.parse(argc, argv);
   } catch (const CLI::CallForVersion& version) {

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "core/load.h"
 #include "runtime/settings.h"
@@ -14,8 +15,9 @@ struct Arguments {
   Action action = Action::run;
   LoadRequest load;
   RunSettings run;
-  std::string described;  ///< The type to describe.
-  std::string usage;      ///< The program's own help.
+  std::string described;           ///< The type to describe.
+  std::vector<std::string> words;  ///< The command line as it was given.
+  std::string usage;               ///< The program's own help.
 };
 
 /// Nothing if the command line has been answered already, as `--version` is. Throws InputError.

@@ -13,6 +13,8 @@
 #include "runtime/exec/node_error.h"
 #include "runtime/extend/installation.h"
 #include "runtime/extend/open_graph.h"
+#include "runtime/ranks/group/group.h"
+#include "runtime/ranks/group/launcher.h"
 #include "runtime/registry.h"
 #include "runtime/run/run.h"
 #include "runtime/run/signals.h"
@@ -77,12 +79,27 @@ LoadResult open_for(const Arguments& arguments) {
   return fitted.ok() ? fitted : loaded;
 }
 
+int run(const Arguments& arguments, const Graph& graph, const std::optional<Job>& job) {
+  const RunSettings& settings = arguments.run;
+  if (settings.ranks > 0 && !job) return launch_ranks(settings.ranks, arguments.words);
+  keep_freed_memory();
+  if (!job) return run_graph(graph, settings);
+  if (settings.ranks > 0 && !job->launched_by_flowrun)
+    throw InputError("torchrun or srun has started the ranks already; leave out --ranks");
+  return work_in_group(*job, settings.rank_timeout,
+                       [&](Ranks& ranks) { return run_graph(graph, settings, ranks); });
+}
+
 int act(const Arguments& arguments) {
   const bool needs_graph = arguments.action == Action::run || arguments.action == Action::check;
   if (needs_graph && arguments.load.file.empty())
     throw InputError("a graph is required: a file, or a recipe as in 'flowrun encodec'");
   const LoadResult loaded = open_for(arguments);
-  for (const Diagnostic& diagnostic : loaded.diagnostics) std::cerr << diagnostic.str() << '\n';
+  const std::optional<Job> job = arguments.action == Action::run ? job_from() : std::nullopt;
+  const bool said_elsewhere = job && (job->launched_by_flowrun || job->place.rank > 0);
+  for (const Diagnostic& diagnostic : loaded.diagnostics) {
+    if (!said_elsewhere || !loaded.ok()) std::cerr << diagnostic.str() << '\n';
+  }
   if (arguments.action == Action::check) return report_check(loaded, arguments.load.file);
   if (arguments.action != Action::run) {
     // A graph with mistakes is when help is most wanted.
@@ -91,10 +108,11 @@ int act(const Arguments& arguments) {
     return loaded.ok() ? 0 : bad_input;
   }
   if (!loaded.ok()) return bad_input;
-  for (const std::string& notice : loaded.graph.notices) std::cout << printable(notice) << '\n';
-  keep_freed_memory();
-  catch_stop_signals();
-  return run_graph(loaded.graph, arguments.run);
+  for (const std::string& notice : loaded.graph.notices) {
+    if (!said_elsewhere) std::cout << printable(notice) << '\n' << std::flush;
+  }
+  catch_stop_signals(/*quietly=*/said_elsewhere);
+  return run(arguments, loaded.graph, job);
 }
 
 }  // namespace

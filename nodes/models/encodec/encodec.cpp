@@ -24,22 +24,22 @@ Tensor audio_level(const Tensor& audio) {
   return power.clamp_min(1e-36).sqrt() + least_level;
 }
 
-/// Without gradients, several segments of one length go as one batch, so that they share the
-/// reading of the LSTM's weights.
-std::vector<Tensor> run_on_each(const Seanet& net, const std::vector<Tensor>& segments) {
-  const std::int64_t rows = at::GradMode::is_enabled() ? 1 : 8;
+/// Without gradients, segments of one length pass the LSTM as one batch, so that they share the
+/// reading of its weights. They pass the convolutions one by one, and so stay in the cache.
+std::vector<Tensor> run_on_each(const Seanet& net, std::vector<Tensor> segments) {
+  if (at::GradMode::is_enabled() || segments.size() == 1) {
+    for (Tensor& segment : segments) segment = run_layers(net.layers, segment);
+    return segments;
+  }
+  const auto lstm = net.layers.find(net.lstm_place);
+  for (Tensor& segment : segments) segment = run_layers({net.layers.begin(), lstm}, segment);
   std::vector<Tensor> results;
   for (auto first = segments.begin(); first != segments.end();) {
-    auto last = std::next(first);
-    while (last != segments.end() && last->sizes() == first->sizes() &&
-           (last - first + 1) * first->size(0) <= rows)
-      ++last;
-    if (last == std::next(first)) {
-      results.push_back(run_layers(net.layers, *first));
-    } else {
-      const Tensor together = run_layers(net.layers, at::cat(std::vector(first, last)));
-      for (const Tensor& result : together.split(first->size(0))) results.push_back(result);
-    }
+    const auto last = std::find_if(first, segments.end(), [&](const Tensor& segment) {
+      return segment.sizes() != first->sizes();
+    });
+    for (const Tensor& part : lstm->second(at::cat(std::vector(first, last))).split(first->size(0)))
+      results.push_back(run_layers({std::next(lstm), net.layers.end()}, part));
     first = last;
   }
   return results;

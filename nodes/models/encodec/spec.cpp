@@ -230,7 +230,8 @@ ModelSpec encodec_spec() {
           .options = encodec_options(),
           .methods = encodec_methods(),
           .check = check_encodec,
-          .audio_needs = encodec_audio_needs};
+          .audio_needs = encodec_audio_needs,
+          .collective = true};
 }
 
 }  // namespace flowrun

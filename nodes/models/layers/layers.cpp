@@ -11,18 +11,19 @@ namespace {
 class LayersModel : public Model {
  public:
   static ModelSpec spec() {
-    return {.type = "layers",
-            .help = "Stock layers in a row, with the tensor names of PyTorch's nn.Sequential",
-            .options = {{.name = "layers",
-                         .help = "A list of tables, each with its options and a `type`: " +
-                                 listed(names_of(layer_types()))}},
-            .methods = {{.name = "forward",
-                         .help = "Runs the layers in order",
-                         .inputs = {{"input", "A tensor whose first axis is the batch"}},
-                         .outputs = {{"output", "The last layer's result"}}}},
-            .check = [](const Options& options, const auto& /*wires*/, const Complain& complain) {
-              read_layers(options.literal("layers"), complain);
-            }};
+    return {
+        .type = "layers",
+        .help = "Stock layers in a row, with the tensor names of PyTorch's nn.Sequential",
+        .options = {{.name = "layers",
+                     .help = "A list of tables, each with its options and a `type`: " +
+                             listed(names_of(layer_types()))}},
+        .methods = {{.name = "forward",
+                     .help = "Runs the layers in order",
+                     .inputs = {{"input", "A tensor whose first axis is the batch"}},
+                     .outputs = {{"output", "The last layer's result"}}}},
+        .check = [](const Options& options, const auto& /*wires*/,
+                    const Complain& complain) { read_layers(options.literal("layers"), complain); },
+        .collective = true};
   }
 
   LayersModel(const Options& options, const Random& random) {

@@ -1,13 +1,33 @@
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
+#include <numeric>
+
 #include "nodes/layers/group_norm.h"
 #include "nodes/models/layers/layer.h"
+#include "runtime/ranks/batch_share.h"
 
 namespace flowrun {
 namespace {
 
 constexpr double norm_epsilon = 1e-5;
+
+/// Normalizes by the statistics of all ranks' items, and moves the running ones towards them.
+Tensor normalize_across_ranks(const Tensor& input, const Tensor& running_mean,
+                              const Tensor& running_variance, double momentum) {
+  const BatchShare& share = BatchShare::current();
+  std::vector<std::int64_t> axes(input.dim());
+  std::iota(axes.begin(), axes.end(), 0);
+  axes.erase(axes.begin() + 1);
+  const Tensor values = input.to(at::kFloat);
+  const Tensor mean = share.mean(values.mean(axes, /*keepdim=*/true));
+  const Tensor centred = values - mean;
+  const Tensor variance = share.mean(centred.square().mean(axes, /*keepdim=*/true));
+  const auto count = static_cast<double>(share.whole_count(input.numel() / input.size(1)));
+  running_mean.lerp_(mean.detach().flatten(), momentum);
+  running_variance.lerp_(variance.detach().flatten() * (count / (count - 1)), momentum);
+  return centred * (variance + norm_epsilon).rsqrt();
+}
 
 StockLayer build_batch_norm(const Options& options, const Scope& scope) {
   const std::int64_t in = options.integer("in");
@@ -19,11 +39,17 @@ StockLayer build_batch_norm(const Options& options, const Scope& scope) {
   const Tensor batches = scope.buffer("num_batches_tracked", at::zeros({}, at::kLong));
   return [=](const Tensor& input, const MethodCall& call) {
     expect_width(input, 1, in);
-    if (call.training && input.numel() == in) {
+    if (call.training && BatchShare::current().whole_count(input.numel()) == in) {
       throw InputError(
           R"(one value has no variance; use larger batches, with last = "drop" or "fill")");
     }
     if (call.training) batches.add_(1);
+    if (call.training && BatchShare::current().split()) {
+      std::vector<std::int64_t> shape(input.dim() - 1, 1);
+      shape[0] = in;
+      return at::addcmul(bias.view(shape), normalize_across_ranks(input, mean, variance, momentum),
+                         weight.view(shape));
+    }
     // ATen's fast path for channels-last signals, which convolutions give, needs four axes.
     const bool widens = input.dim() == 3;
     const Tensor output =

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "nodes/models/layers/layer.h"
+#include "runtime/transfer.h"
 
 namespace flowrun {
 namespace {
@@ -69,7 +70,7 @@ Tensor channel_rows(const Tensor& input) {
 StockLayer build_dropout(const Options& options, const Scope& /*scope*/) {
   return [p = options.number("p")](const Tensor& input, const MethodCall& call) {
     if (!call.training || p == 0) return input;
-    const Tensor kept = call.random.uniform(input.sizes(), 0, 1) >= p;
+    const Tensor kept = to_device(call.random.uniform(input.sizes(), 0, 1) >= p, input.device());
     return input * (kept.to(input.options()) / (1 - p));
   };
 }

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include "tests/support/device.h"
 #include "tests/support/direct_calls.h"
 #include "tests/support/vectors.h"
 
@@ -19,7 +20,7 @@ TEST(Balancer, MatchesTheReference) {
       "balancer",
       {{"weights", Literal::Table{{"l_t", 0.1}, {"l_f", 1}, {"l_g", 3}, {"l_feat", 3}}}});
   for (int call = 0; call < 3; ++call) {
-    const Tensor target = at::zeros({3, 2, 20}).requires_grad_(true);
+    const Tensor target = at::zeros({3, 2, 20}, test_device()).requires_grad_(true);
     std::vector<NamedValue> inputs = {{"at", target}};
     for (const auto& [name, gradient] : vectors.under(fmt::format("in.g.{}.", call))) {
       inputs.push_back({"terms." + name, (target * gradient).sum()});

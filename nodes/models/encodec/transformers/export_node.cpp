@@ -117,7 +117,7 @@ class ExportEncodecNode : public Node {
   void run(Call& call) override {
     constexpr double tolerance = 1e-4;
     Session& session = call.frame().session();
-    if (session.mode() != Session::Mode::real) return;
+    if (!session.writes()) return;
     const std::vector<GraphModel>& models = session.graph().models;
     Model& trained = call.frame().model(model_);
     const StagingFolder staging(folder_);

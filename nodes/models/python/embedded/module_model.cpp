@@ -6,6 +6,7 @@
 
 #include "nodes/models/python/embedded/convert.h"
 #include "nodes/models/python/embedded/entry.h"
+#include "runtime/ranks/batch_share.h"
 
 namespace flowrun {
 namespace {
@@ -69,6 +70,13 @@ Value like_an_input(Value result, const std::vector<NamedValue>& inputs) {
   return result;
 }
 
+/// PyTorch's draws cannot be made item by item, but no two ranks may make the same ones.
+std::uint64_t seed_for(MethodCall& call) {
+  const std::uint64_t seed = call.random.bits();
+  const std::int64_t first_item = BatchShare::current().places().front();
+  return first_item == 0 ? seed : Random(seed).at(first_item).bits();
+}
+
 class ModuleModel : public Model {
  public:
   ModuleModel(const Options& options, const Random& random, const std::filesystem::path& folder) {
@@ -107,7 +115,7 @@ class ModuleModel : public Model {
       }
       const std::vector<std::string>& wanted = call.ports.output_names();
       const py::list results =
-          bridge_.attr("call")(call.method, inputs, wanted, call.training, call.random.bits());
+          bridge_.attr("call")(call.method, inputs, wanted, call.training, seed_for(call));
       for (std::size_t i = 0; i < wanted.size(); ++i)
         call.ports.out(wanted[i], like_an_input(from_python(results[i]), call.ports.inputs()));
     });

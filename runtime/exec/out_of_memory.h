@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/graph.h"
+
+namespace flowrun {
+
+/// Goes by the words, because Python and some models pass on only those.
+bool is_out_of_memory(std::string_view message);
+
+/// What was asked for, and settings that would need less.
+std::string out_of_memory_message(std::string_view message, const Graph& graph,
+                                  const GraphFlow& flow);
+
+}  // namespace flowrun

@@ -1,0 +1,195 @@
+#include "runtime/expr/across_ranks.h"
+
+#include <ATen/ATen.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "runtime/ranks/values.h"
+
+namespace flowrun {
+namespace {
+
+class CallAcrossRanks {
+ public:
+  CallAcrossRanks(std::string_view name, Value::List args, const PlainFunction& plain,
+                  FunctionContext& context, const BatchShare& share)
+      : name_(name), args_(std::move(args)), plain_(plain), context_(context), share_(share) {}
+
+  Value result() {
+    static const std::map<std::string_view, std::size_t> shape_places{
+        {"normal", 0}, {"zeros", 0}, {"ones", 0}, {"reshape", 1}, {"uniform", 2}};
+    if (const auto place = shape_places.find(name_);
+        place != shape_places.end() && place->second < args_.size())
+      return shaped(args_[place->second]);
+    if (std::ranges::none_of(args_, &Value::holds_items)) return of_counts();
+    if (is({"cat", "stack"})) return joined();
+    if (first().is_list()) return of_list();
+    if (!first().holds_items()) return elementwise();
+    if (is({"len", "size"})) return length();
+    if (is({"mean", "sum"})) return added_up();
+    if (is({"rms", "norm", "std", "min", "max"}) && args_.size() == 1) return statistic();
+    if (is({"at", "slice", "flip", "chunk", "transpose"})) return rearranged();
+    if (is({"normal_like"})) return drawn(axis());
+    return elementwise();
+  }
+
+ private:
+  [[nodiscard]] bool is(std::initializer_list<std::string_view> names) const {
+    return std::ranges::find(names, name_) != names.end();
+  }
+  [[nodiscard]] const Value& first() const { return args_.front(); }
+  [[nodiscard]] std::int64_t axis() const { return first().item_axis(); }
+  [[nodiscard]] std::int64_t axis_argument(std::size_t place) const {
+    return at::maybe_wrap_dim(args_[place].integer(), first().tensor().dim());
+  }
+  [[nodiscard]] std::int64_t items() const { return std::ssize(share_.owners()); }
+  [[nodiscard]] Value plain() const { return plain_(args_); }
+
+  Value on_whole_batch() {
+    for (Value& arg : args_) arg = whole_batch(arg, share_);
+    return plain();
+  }
+
+  [[nodiscard]] Value of_counts() const {
+    const Value result = plain();
+    return result.is_scalar() ? result.along_items(0) : result;
+  }
+
+  Value of_list() {
+    if (axis() != Value::no_axis) return on_whole_batch();
+    return is({"at", "len", "choice"}) ? plain() : on_whole_batch();
+  }
+
+  /// Only a first axis can be drawn in part.
+  Value drawn(std::int64_t item_axis) {
+    if (item_axis != 0) return on_whole_batch();
+    context_.random = context_.random.for_items(share_);
+    Value result = plain().along_items(0);
+    context_.random = context_.random.for_items(whole());
+    return result;
+  }
+
+  static const BatchShare& whole() {
+    static const BatchShare share;
+    return share;
+  }
+
+  Value shaped(Value& shape) {
+    const bool reshapes_items = is({"reshape"}) && first().holds_items();
+    if (!shape.is_list() || shape.list().empty()) return on_whole_batch();
+    Value::List sizes = shape.list();
+    const std::int64_t rows = sizes[0].integer();
+    const bool counts_items = sizes[0].item_axis() != Value::no_axis && rows % items() == 0;
+    if (reshapes_items) {
+      const bool keeps_items_apart =
+          rows == items() || (rows == -1 && sizes.size() > 1 && rows_per_item(sizes) == 1);
+      if (axis() != 0 || !keeps_items_apart || first().tensor().size(0) != own_items())
+        return on_whole_batch();
+    } else if (!counts_items || is({"reshape"})) {
+      return plain();
+    }
+    if (rows > 0) sizes[0] = share_.own_count(rows);
+    shape = sizes;
+    return drawn(0);
+  }
+
+  [[nodiscard]] std::int64_t own_items() const { return std::ssize(share_.places()); }
+
+  [[nodiscard]] double rows_per_item(const Value::List& sizes) const {
+    auto rows = static_cast<double>(first().tensor().numel()) / static_cast<double>(own_items());
+    for (std::size_t i = 1; i < sizes.size(); ++i) rows /= sizes[i].number();
+    return rows;
+  }
+
+  [[nodiscard]] Value length() const {
+    if ((is({"len"}) ? 0 : axis_argument(1)) != axis()) return plain();
+    return Value(share_.whole_count(first().tensor().size(axis()))).along_items(0);
+  }
+
+  [[nodiscard]] Value added_up() const {
+    if (args_.size() == 2 && axis_argument(1) != axis())
+      return plain().along_items(axis() - (axis_argument(1) < axis() ? 1 : 0));
+    return is({"mean"}) ? share_.mean(plain().tensor()) : share_.sum(plain().tensor());
+  }
+
+  /// From one number for each row, which is all that the ranks exchange.
+  [[nodiscard]] Value statistic() const {
+    const Tensor own = first().tensor().movedim(axis(), 0);
+    Tensor rows = own.reshape({own.size(0), -1});
+    if (is({"min"})) return share_.whole_rows(rows.amin(1), 0).min();
+    if (is({"max"})) return share_.whole_rows(rows.amax(1), 0).max();
+    if (!rows.is_floating_point() && !rows.is_complex()) rows = rows.to(at::kFloat);
+    if (is({"std"})) rows = rows - share_.mean(rows.mean());
+    const Tensor norm = share_.whole_rows(at::linalg_vector_norm(rows, 2, {1}), 0).norm();
+    const auto count = static_cast<double>(share_.whole_count(rows.size(0)) * rows.size(1));
+    return is({"norm"}) ? norm : norm / std::sqrt(is({"std"}) ? count - 1 : count);
+  }
+
+  Value rearranged() {
+    if (is({"transpose"})) {
+      const std::int64_t a = axis_argument(1);
+      const std::int64_t b = axis_argument(2);
+      return plain().along_items(axis() == a ? b : axis() == b ? a : axis());
+    }
+    const std::int64_t changed = is({"at", "chunk"}) ? 0 : axis_argument(1);
+    if (changed != axis()) return plain().along_items(axis() - (is({"at"}) ? 1 : 0));
+    // Batches that were joined end to end come apart on each rank.
+    const std::int64_t batches = first().tensor().size(changed) / own_items();
+    if (is({"chunk"}) && args_[1].integer() > 0 && batches % args_[1].integer() == 0)
+      return plain().along_items(0);
+    return on_whole_batch();
+  }
+
+  Value joined() {
+    const Value::List parts = first().is_list() ? first().list() : Value::List{first()};
+    const int item_axis = parts.front().item_axis();
+    if (std::ranges::count(parts, item_axis, &Value::item_axis) != std::ssize(parts))
+      return on_whole_batch();
+    const Value result = plain();
+    const bool shifts =
+        is({"stack"}) && at::maybe_wrap_dim(args_[1].integer(), result.tensor().dim()) <= item_axis;
+    return result.along_items(item_axis + (shifts ? 1 : 0));
+  }
+
+  /// Broadcasting lines up the last axes, so the items' axis counts from the end here.
+  Value elementwise() {
+    const Value& leader = *std::ranges::find_if(args_, &Value::holds_items);
+    if (!leader.is_tensor()) return on_whole_batch();
+    const std::int64_t from_end = leader.item_axis() - leader.tensor().dim();
+    const std::int64_t whole_rows = share_.whole_count(leader.tensor().size(from_end));
+    const auto lies_across = [&](const Value& arg) {
+      return arg.holds_items() &&
+             (!arg.is_tensor() || arg.item_axis() - arg.tensor().dim() != from_end);
+    };
+    if (std::ranges::any_of(args_, lies_across)) return on_whole_batch();
+    for (Value& arg : args_) {
+      if (!arg.is_tensor() || arg.holds_items() || arg.tensor().dim() + from_end < 0) continue;
+      if (arg.tensor().size(from_end) == whole_rows)
+        arg = arg.with(share_.own_rows(arg.tensor(), arg.tensor().dim() + from_end));
+    }
+    const Value result = plain();
+    return result.along_items(result.tensor().dim() + from_end);
+  }
+
+  std::string_view name_;
+  Value::List args_;
+  const PlainFunction& plain_;
+  FunctionContext& context_;
+  const BatchShare& share_;
+};
+
+}  // namespace
+
+bool tells_of_items(const Value& value) {
+  return value.item_axis() != Value::no_axis ||
+         (value.is_list() && std::ranges::any_of(value.list(), tells_of_items));
+}
+
+Value call_across_ranks(std::string_view name, Value::List args, const PlainFunction& plain,
+                        FunctionContext& context, const BatchShare& share) {
+  return CallAcrossRanks(name, std::move(args), plain, context, share).result();
+}
+
+}  // namespace flowrun

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "runtime/expr/tensor_functions.h"
+#include "runtime/ranks/batch_share.h"
+
+namespace flowrun {
+
+/// A function of the expression language, as one process would call it.
+using PlainFunction = std::function<Value(const Value::List& args)>;
+
+/// Whether the value holds or counts the batch's items, at any depth.
+bool tells_of_items(const Value& value);
+
+/// The function's result for the whole batch, or this rank's items of that, where `args` tell of
+/// items. A count of items stays the whole batch's, and becomes this rank's only in a shape.
+Value call_across_ranks(std::string_view name, Value::List args, const PlainFunction& plain,
+                        FunctionContext& context, const BatchShare& share);
+
+}  // namespace flowrun

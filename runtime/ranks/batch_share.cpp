@@ -1,0 +1,135 @@
+#include "runtime/ranks/batch_share.h"
+
+#include <ATen/ATen.h>
+#include <fmt/format.h>
+#include <torch/csrc/autograd/custom_function.h>
+
+#include <utility>
+
+#include "core/diagnostic.h"
+#include "runtime/ranks/ranks.h"
+#include "runtime/transfer.h"
+
+namespace flowrun {
+namespace {
+
+thread_local const BatchShare* share_in_force = nullptr;
+
+struct RankWeighting : torch::CustomClassHolder {
+  RankWeighting(Ranks* ranks, double weight, double factor)
+      : ranks(ranks), weight(weight), factor(factor) {}
+
+  Ranks* ranks;
+  double weight;
+  double factor;
+};
+
+/// The sum over the ranks of a tensor times each rank's `factor`.
+struct SumOverRanks : torch::autograd::Function<SumOverRanks> {
+  static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& own, Ranks* ranks,
+                        double weight, double factor) {
+    context->saved_data["weighting"] =
+        c10::IValue::make_capsule(c10::make_intrusive<RankWeighting>(ranks, weight, factor));
+    // Zeros, since a stand-in may hold NaN.
+    Tensor total = factor == 0 ? at::zeros(own.sizes(), own.options())
+                               : own.clone(at::MemoryFormat::Contiguous);
+    if (factor != 0 && factor != 1) total.mul_(factor);
+    ranks->sum(total.is_complex() ? at::view_as_real(total) : total);
+    return total;
+  }
+
+  static std::vector<Tensor> backward(torch::autograd::AutogradContext* context,
+                                      const std::vector<Tensor>& gradients) {
+    const auto saved = c10::static_intrusive_pointer_cast<RankWeighting>(
+        context->saved_data["weighting"].toCapsule());
+    Tensor mean = apply(gradients[0], saved->ranks, saved->weight, saved->weight);
+    if (saved->factor != saved->weight) mean = mean * (saved->factor / saved->weight);
+    return {mean, Tensor(), Tensor(), Tensor()};
+  }
+};
+
+}  // namespace
+
+BatchShare::InForce::InForce(const BatchShare& share)
+    : before_(std::exchange(share_in_force, &share)) {}
+
+BatchShare::InForce::~InForce() { share_in_force = before_; }
+
+BatchShare::BatchShare(Ranks& ranks, std::vector<int> owners)
+    : ranks_(&ranks), owners_(std::move(owners)) {
+  places_.clear();
+  for (std::int64_t place = 0; place < std::ssize(owners_); ++place) {
+    if (owners_[place] == ranks.rank()) places_.push_back(place);
+  }
+  weight_ = static_cast<double>(places_.size()) / static_cast<double>(owners_.size());
+  if (places_.empty()) places_.push_back(0);
+}
+
+const BatchShare& BatchShare::current() {
+  static const BatchShare whole;
+  return share_in_force != nullptr ? *share_in_force : whole;
+}
+
+BatchShare BatchShare::replicated() const { return split() ? BatchShare(*ranks_, {0}) : *this; }
+
+Ranks& BatchShare::ranks() const { return split() ? *ranks_ : Ranks::alone(); }
+
+std::int64_t BatchShare::whole_count(std::int64_t own) const {
+  if (own % std::ssize(places_) != 0) {
+    throw InputError(fmt::format(
+        "with several ranks, the first axis of a tensor that a node makes from the batch must hold "
+        "the items, but {} rows do not divide among this rank's {}",
+        own, places_.size()));
+  }
+  return own / std::ssize(places_) * std::ssize(owners_);
+}
+
+std::int64_t BatchShare::own_count(std::int64_t whole) const {
+  return whole / std::ssize(owners_) * std::ssize(places_);
+}
+
+std::int64_t BatchShare::whole_row(std::int64_t own) const {
+  return (own / std::ssize(places_) * std::ssize(owners_)) + places_[own % std::ssize(places_)];
+}
+
+Tensor BatchShare::sum(const Tensor& own) const {
+  return split() ? SumOverRanks::apply(own, ranks_, weight_, weight_ > 0 ? 1.0 : 0.0) : own;
+}
+
+Tensor BatchShare::mean(const Tensor& own) const {
+  return split() ? SumOverRanks::apply(own, ranks_, weight_, weight_) : own;
+}
+
+Tensor BatchShare::row_indices(std::int64_t own, at::Device device) const {
+  std::vector<std::int64_t> rows;
+  for (std::int64_t row = 0; row < own; ++row) rows.push_back(whole_row(row));
+  return to_device(at::tensor(rows, at::kLong), device);
+}
+
+Tensor BatchShare::whole_rows(const Tensor& own, std::int64_t axis) const {
+  if (!split()) return own;
+  if (own.scalar_type() == at::kBool) return whole_rows(own.to(at::kByte), axis).to(at::kBool);
+  std::vector<std::int64_t> shape = own.sizes().vec();
+  shape[axis] = whole_count(shape[axis]);
+  return sum(own.new_zeros(shape).index_copy(axis, row_indices(own.size(axis), own.device()), own));
+}
+
+Tensor BatchShare::own_rows(const Tensor& whole, std::int64_t axis) const {
+  if (!split()) return whole;
+  return whole.index_select(axis, row_indices(own_count(whole.size(axis)), whole.device()));
+}
+
+Tensor BatchShare::select_rows(const Tensor& own, const Tensor& whole_indices) const {
+  if (!split()) return own.index_select(0, whole_indices);
+  const std::int64_t rows_each = whole_count(own.size(0)) / std::ssize(owners_);
+  std::vector<std::int64_t> first_rows(owners_.size(), -rows_each);
+  for (std::int64_t item = 0; item < std::ssize(places_); ++item)
+    first_rows[places_[item]] = item * rows_each;
+  // Negative for the rows of other ranks.
+  const Tensor indices = to_device(at::tensor(first_rows, at::kLong), own.device())
+                             .index_select(0, whole_indices.floor_divide(rows_each)) +
+                         whole_indices.remainder(rows_each);
+  return sum(own.index_select(0, indices.clamp_min(0)).masked_fill((indices < 0).unsqueeze(1), 0));
+}
+
+}  // namespace flowrun

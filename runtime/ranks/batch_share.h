@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "runtime/value.h"
+
+namespace flowrun {
+
+class Ranks;
+
+/// This rank's items of a step's batch, and sums over the whole batch. In a process that works
+/// alone, each function returns its argument.
+///
+/// A rank that has no item stands in: it computes on a copy of the first, which counts for nothing,
+/// so that it makes the same calls as the others. In a backward pass a rank holds its gradients
+/// divided by `weight`, as if its items were the whole batch, and the optimizer takes their `mean`.
+class BatchShare {
+ public:
+  /// Makes a share the thread's `current` one while it lives.
+  class InForce {
+   public:
+    explicit InForce(const BatchShare& share);
+    InForce(const InForce&) = delete;
+    InForce& operator=(const InForce&) = delete;
+    ~InForce();
+
+   private:
+    const BatchShare* before_;
+  };
+
+  BatchShare() = default;
+  /// `owners` has the rank of each item of the batch.
+  BatchShare(Ranks& ranks, std::vector<int> owners);
+
+  /// That of the inputs of the node that is running.
+  static const BatchShare& current();
+  /// For work that is the same on all ranks: only rank 0's counts.
+  [[nodiscard]] BatchShare replicated() const;
+
+  [[nodiscard]] bool split() const { return ranks_ != nullptr; }
+  [[nodiscard]] Ranks& ranks() const;
+  [[nodiscard]] const std::vector<int>& owners() const { return owners_; }
+  /// Where in the batch this rank's items are.
+  [[nodiscard]] const std::vector<std::int64_t>& places() const { return places_; }
+  /// The part of the batch that it has; 0 when it stands in.
+  [[nodiscard]] double weight() const { return weight_; }
+
+  /// Between the sizes of an axis that has equally many rows for each item.
+  [[nodiscard]] std::int64_t whole_count(std::int64_t own) const;
+  [[nodiscard]] std::int64_t own_count(std::int64_t whole) const;
+  /// Where a row of batches that were joined end to end lies in the whole ones.
+  [[nodiscard]] std::int64_t whole_row(std::int64_t own) const;
+
+  // All of these have gradients. Each but `own_rows` gives the same bits on every rank.
+
+  /// From a sum, or a mean, over this rank's items.
+  [[nodiscard]] Tensor sum(const Tensor& own) const;
+  [[nodiscard]] Tensor mean(const Tensor& own) const;
+  [[nodiscard]] Tensor whole_rows(const Tensor& own, std::int64_t axis) const;
+  [[nodiscard]] Tensor own_rows(const Tensor& whole, std::int64_t axis) const;
+  /// `index_select` on the whole batch's [rows, width], in which each item's rows lie together.
+  [[nodiscard]] Tensor select_rows(const Tensor& own, const Tensor& whole_indices) const;
+
+ private:
+  [[nodiscard]] Tensor row_indices(std::int64_t own, at::Device device) const;
+
+  Ranks* ranks_ = nullptr;
+  std::vector<int> owners_ = {0};
+  std::vector<std::int64_t> places_ = {0};
+  double weight_ = 1;
+};
+
+}  // namespace flowrun

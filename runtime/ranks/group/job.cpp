@@ -1,0 +1,121 @@
+#include "runtime/ranks/group/job.h"
+
+#include <fmt/format.h>
+
+#include <charconv>
+#include <cstdlib>
+
+#include "core/diagnostic.h"
+#include "core/text.h"
+
+namespace flowrun {
+namespace {
+
+constexpr int most_ranks = 1 << 16;
+constexpr int highest_port = 65535;
+
+class JobVariables {
+ public:
+  explicit JobVariables(const Environment& environment) : environment_(&environment) {}
+
+  [[nodiscard]] bool has(const char* name) const { return (*environment_)(name).has_value(); }
+  [[nodiscard]] std::string text(const char* name) const {
+    return (*environment_)(name).value_or("");
+  }
+
+  [[nodiscard]] std::string required(const char* name) const {
+    if (has(name)) return text(name);
+    throw InputError(fmt::format(
+        "the environment tells of several ranks, but lacks {}; set it, or start the ranks with "
+        "--ranks, torchrun or srun",
+        name));
+  }
+
+  [[nodiscard]] int number(const char* name, int least, int most) const {
+    const std::string written = required(name);
+    int value = 0;
+    const char* end = written.data() + written.size();
+    const auto [stop, error] = std::from_chars(written.data(), end, value);
+    if (error == std::errc() && stop == end && value >= least && value <= most) return value;
+    throw InputError(fmt::format("{}={} is no whole number from {} to {}", name, printable(written),
+                                 least, most));
+  }
+
+  [[nodiscard]] Ranks::Place place(const char* size, const char* rank, const char* local) const {
+    Ranks::Place place{.size = number(size, 1, most_ranks)};
+    place.rank = number(rank, 0, place.size - 1);
+    place.local_rank = has(local) ? number(local, 0, place.size - 1) : place.rank;
+    return place;
+  }
+
+ private:
+  const Environment* environment_;
+};
+
+/// "gpu03" for "gpu[03-05,9],big1".
+std::string first_host(std::string_view list) {
+  std::string host;
+  while (!list.empty() && list.front() != ',') {
+    if (list.front() == '[') {
+      host += list.substr(1, list.find_first_of("-,]") - 1);
+      list.remove_prefix(std::min(list.find(']'), list.size() - 1));
+    } else {
+      host += list.front();
+    }
+    list.remove_prefix(1);
+  }
+  return host;
+}
+
+std::optional<Job> torchrun_job(const JobVariables& variables) {
+  Job job{.launched_by_flowrun = variables.has(launched_variable)};
+  if (variables.number("WORLD_SIZE", 1, most_ranks) == 1 && !job.launched_by_flowrun) return {};
+  job.place = variables.place("WORLD_SIZE", "RANK", "LOCAL_RANK");
+  job.host = variables.required("MASTER_ADDR");
+  job.port = variables.number("MASTER_PORT", 1, highest_port);
+  job.lead_hosts_store = variables.text("TORCHELASTIC_USE_AGENT_STORE") != "True";
+  job.one_machine = variables.text("LOCAL_WORLD_SIZE") == variables.text("WORLD_SIZE");
+  job.attempt = variables.text("TORCHELASTIC_RESTART_COUNT");
+  return job;
+}
+
+std::optional<Job> slurm_job(const JobVariables& variables) {
+  // The batch script itself has SLURM_NTASKS too, but runs once.
+  const bool in_step = variables.has("SLURM_STEP_NUM_TASKS");
+  if (!in_step && !(variables.has("SLURM_NTASKS") && variables.has("MASTER_ADDR"))) return {};
+  const char* size = in_step ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS";
+  if (variables.number(size, 1, most_ranks) == 1) return {};
+
+  Job job{.place = variables.place(size, "SLURM_PROCID", "SLURM_LOCALID")};
+  job.place.gpu_is_bound = true;
+  job.one_machine = variables.text("SLURM_STEP_NUM_NODES") == "1";
+  job.host = variables.has("MASTER_ADDR") ? variables.text("MASTER_ADDR")
+                                          : first_host(variables.required("SLURM_STEP_NODELIST"));
+  if (variables.has("MASTER_PORT")) {
+    job.port = variables.number("MASTER_PORT", 1, highest_port);
+  } else {
+    // Below the ports that Linux hands out, and apart for jobs and steps that share a machine.
+    const auto id = [&](const char* name) {
+      return std::strtoull(variables.text(name).c_str(), nullptr, 10);
+    };
+    job.port = 20'000 + ((id("SLURM_JOB_ID") * 17 + id("SLURM_STEP_ID")) % 10'000);
+  }
+  return job;
+}
+
+}  // namespace
+
+std::optional<std::string> environment_variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
+}
+
+std::optional<Job> job_from(const Environment& environment) {
+  const JobVariables variables(environment);
+  // torchrun may itself run under srun, whose scripts often export WORLD_SIZE alone.
+  const bool by_slurm = variables.has("SLURM_PROCID") && !variables.has("RANK");
+  if (by_slurm) return slurm_job(variables);
+  return variables.has("WORLD_SIZE") ? torchrun_job(variables) : std::nullopt;
+}
+
+}  // namespace flowrun

@@ -1,0 +1,27 @@
+#include "runtime/ranks/ranks.h"
+
+#include <nlohmann/json.hpp>
+
+namespace flowrun {
+
+Ranks& Ranks::alone() {
+  static Ranks ranks(Place{});
+  return ranks;
+}
+
+std::vector<nlohmann::json> Ranks::exchange(const nlohmann::json& message) {
+  std::vector<nlohmann::json> messages;
+  for (const std::string& bytes : exchange_bytes(packed(message)))
+    messages.push_back(unpacked(bytes));
+  return messages;
+}
+
+std::string packed(const nlohmann::json& message) {
+  std::string bytes;
+  nlohmann::json::to_msgpack(message, bytes);
+  return bytes;
+}
+
+nlohmann::json unpacked(const std::string& bytes) { return nlohmann::json::from_msgpack(bytes); }
+
+}  // namespace flowrun

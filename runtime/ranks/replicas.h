@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+// Keeps each rank's copy of the run the same.
+namespace flowrun {
+
+class BuiltFlow;
+class Session;
+
+/// Throws InputError, naming a rank and the difference, unless all have one graph, one list of
+/// data and one kind of device.
+void check_ranks_agree(Session& session, const BuiltFlow& flow);
+
+/// Gives every rank the weights of rank 0, which alone reads them, and all its other state if it
+/// has `resumed`. Returns rank 0's `resumed`.
+std::optional<std::int64_t> take_state_of_lead(Session& session, const BuiltFlow& flow,
+                                               std::optional<std::int64_t> resumed);
+
+/// Compares hashes of all that a checkpoint holds, and says so. Throws if one differs.
+void check_replicas(Session& session, const BuiltFlow& flow, std::int64_t step);
+
+}  // namespace flowrun

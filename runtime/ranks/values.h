@@ -1,0 +1,19 @@
+#pragma once
+
+#include "runtime/ranks/batch_share.h"
+#include "runtime/value.h"
+
+// Values on wires, when each rank has only some of the batch's items.
+namespace flowrun {
+
+/// The value that one process would have, on every rank. Waits for the other ranks.
+Value whole_batch(const Value& value, const BatchShare& share);
+
+/// For what a node made from its rank's items: a tensor holds them along its first axis, and one
+/// real number is taken for a mean over them, and becomes the mean over the whole batch.
+Value result_of_items(const Value& value, const BatchShare& share);
+
+/// Rank 0's number, so that no rounding can make ranks decide differently.
+double number_of_lead(double number, Ranks& ranks);
+
+}  // namespace flowrun

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <mutex>
+#include <string>
+
+namespace flowrun {
+
+/// What a rank is busy with, for the message when it dies or stalls. Any thread may use it.
+class Whereabouts {
+ public:
+  struct Report {
+    std::string place;
+    std::int64_t moves = 0;  ///< Stands still only while the step's thread does.
+  };
+
+  /// Names a data node's work on one item for as long as it lives.
+  class ItemTurn {
+   public:
+    ItemTurn(Whereabouts& whereabouts, std::string place);
+    ItemTurn(const ItemTurn&) = delete;
+    ItemTurn& operator=(const ItemTurn&) = delete;
+    ~ItemTurn();
+
+   private:
+    Whereabouts* whereabouts_;
+    std::list<std::string>::iterator entry_;
+  };
+
+  /// For the step's thread. While it `waits_for_data`, the oldest item at work is named too.
+  void enter(std::string place, bool waits_for_data = false);
+  [[nodiscard]] Report report() const;
+
+ private:
+  mutable std::mutex mutex_;
+  Report step_{.place = "its start-up"};
+  bool waits_for_data_ = false;
+  std::list<std::string> items_;
+};
+
+}  // namespace flowrun

@@ -1,0 +1,88 @@
+#include <ATen/ATen.h>
+#include <gmock/gmock.h>
+
+#include "runtime/cuda/module.h"
+#include "runtime/device.h"
+#include "tests/support/device.h"
+#include "tests/support/program.h"
+#include "tests/support/run_graph.h"
+#include "tests/support/vectors.h"
+
+namespace flowrun::test {
+namespace {
+
+class Gpu : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!test_device_was_chosen()) GTEST_SKIP() << "needs a GPU; tools/gpu-check runs it";
+  }
+
+  /// Returns what the run printed.
+  std::string train(const std::string& run, std::vector<std::string> more) {
+    more.insert(more.begin(), {shipped_graph("encodec.toml"), "--preset", "tiny", "--device",
+                               test_device().str(), "--threads", "1", "--out", folder / run});
+    Program program(flowrun_command(std::move(more)));
+    EXPECT_EQ(program.wait(), 0) << program.err();
+    return program.out();
+  }
+
+  TempFolder folder;
+};
+
+class WaitCounter : public c10::WarningHandler {
+ public:
+  void process(const c10::Warning& warning) override {
+    if (warning.msg().find("synchronizing") != std::string::npos) ++waits;
+  }
+
+  int waits = 0;
+};
+
+TEST_F(Gpu, ResumesExactlyWhenDeterministic) {
+  for (const std::string name : {"float32", "bf16", "fp16"}) {
+    const std::string precision = "precision=" + name;
+    train(name, {precision, "--deterministic"});
+    train(name + "-paused", {precision, "--deterministic", "--stop-at", "13"});
+    train(name + "-paused", {precision, "--deterministic"});
+    EXPECT_EQ(latest_checkpoint_files(folder / name),
+              latest_checkpoint_files(folder / (name + "-paused")))
+        << name;
+  }
+}
+
+TEST_F(Gpu, OneRankInAGroupTrainsAsAProcessAlone) {
+  train("alone", {"--deterministic", "--no-tf32", "--stop-at", "3"});
+  EXPECT_THAT(train("group", {"--deterministic", "--no-tf32", "--stop-at", "3", "--ranks", "1"}),
+              testing::HasSubstr(test_device().is_cuda() ? "over NCCL" : "over Gloo"));
+  EXPECT_MATCHES(latest_tensors(folder / "group", "codec"),
+                 latest_tensors(folder / "alone", "codec"), 1e-4);
+}
+
+TEST_F(Gpu, StepWaitsOnlyOnceForEachUpdate) {
+  if (!test_device().is_cuda()) GTEST_SKIP() << "only CUDA reports waits";
+  WaitCounter counter;
+  std::optional<c10::WarningUtils::WarningHandlerGuard> counting;
+  Trial trial{.overrides = {"d_chance=1", "validate=false", "log_every=100", "save_every=100",
+                            "bandwidths=[6]", "train.probe.type=probe"},
+              .preset = "tiny",
+              .settings = {.out = folder / "run"}};
+  trial.on_probe = [&](Call& call) {
+    if (call.step() == 5) counting.emplace(&counter);
+    cuda_module().warn_of_waits(call.step() >= 5 && call.step() < 15);
+  };
+  const Outcome outcome = run_graph_file(shipped_graph("encodec.toml"), trial);
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_EQ(counter.waits, 2 * 10);
+}
+
+TEST_F(Gpu, OutOfMemoryNamesTheNodeAndASmallerBatch) {
+  const Outcome outcome = run_graph_file(
+      shipped_graph("encodec.toml"),
+      {.overrides = {"train.waveform.in.real=data.audio + mean(zeros([10000000, 10000000]))"},
+       .preset = "tiny",
+       .settings = {.out = folder / "run"}});
+  EXPECT_THAT(outcome.err, testing::ContainsRegex("train.waveform.*out of memory. Try batch=1"));
+}
+
+}  // namespace
+}  // namespace flowrun::test
