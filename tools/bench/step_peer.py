@@ -13,7 +13,6 @@ from peer_losses import Balancer, MelLoss, feature_loss, hinge
 from torch import Tensor
 
 RATE = 24_000
-BATCH = 4
 BANDWIDTH = 6.0
 
 Verdict = tuple[list[Tensor], list[list[Tensor]]]  # Logits and features, by scale.
@@ -118,6 +117,17 @@ class Compiled(Tuned):
         self.feature_loss = torch.compile(feature_loss)
 
 
+def compute_in_bf16(network: torch.nn.Module, device: str) -> None:
+    """As in flowrun, the quantizer and the losses stay float32."""
+    forward = torch.autocast(device, torch.bfloat16)(network.forward)
+
+    def widened(signal: Tensor) -> object:
+        result = forward(signal)
+        return result.float() if isinstance(result, Tensor) else result
+
+    network.forward = widened
+
+
 STYLES: dict[str, type[Plain]] = {"plain": Plain, "tuned": Tuned, "compiled": Compiled}
 
 
@@ -126,14 +136,24 @@ def main() -> None:
     parser.add_argument("style", choices=STYLES)
     parser.add_argument("steps", type=int)
     parser.add_argument("threads", type=int)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--batch", type=int, default=4)
+    parser.add_argument("--seconds", type=int, default=1)
+    parser.add_argument("--precision", choices=["float32", "bf16"], default="float32")
     arguments = parser.parse_args()
 
     warnings.filterwarnings("ignore", ".*(weight_norm|mel filterbank)")
     torch.set_num_threads(arguments.threads)
     torch.manual_seed(0)
-    trainer = STYLES[arguments.style]()
+    if arguments.device != "cpu":
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.benchmark = True
+    with torch.device(arguments.device):
+        trainer = STYLES[arguments.style]()
+    if arguments.precision == "bf16":
+        for network in (trainer.codec.encoder, trainer.codec.decoder, trainer.discriminator):
+            compute_in_bf16(network, arguments.device)
     for _ in range(arguments.steps):
-        audio = 0.1 * torch.randn(BATCH, 1, RATE)
+        audio = 0.1 * torch.randn(arguments.batch, 1, arguments.seconds * RATE).to(arguments.device)
         start = time.perf_counter()
         losses = trainer.step(audio)
         print(json.dumps({"seconds": time.perf_counter() - start} | losses), flush=True)
