@@ -1,7 +1,8 @@
 """Runs clang-tidy for tools/lint, on each folder as one file.
 
 Parsing LibTorch's headers is most of the cost, so it is paid once a folder, or only once where
-clang itself is at hand to precompile them. A folder that has passed is skipped until something that it includes from the project changes.
+clang itself is at hand to precompile them. A folder that has passed is skipped until something that
+it includes from the project changes.
 """
 
 import argparse
@@ -10,8 +11,8 @@ import json
 import os
 import re
 import shlex
-import subprocess
 import shutil
+import subprocess
 import sys
 import threading
 import time
@@ -23,8 +24,15 @@ CONFIG = ROOT / ".clang-tidy"
 PROJECT_INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
 SIMD_FLAGS = ["-DFLOWRUN_SIMD=avx2", "-Wno-psabi"]
 NEEDS_TOOLKIT = ROOT / "runtime" / "cuda"
-PRECOMPILED = ("ATen/ATen.h", "torch/csrc/autograd/autograd.h", "fmt/format.h", "fmt/ranges.h")
-PRECOMPILED += ("torch/csrc/autograd/custom_function.h", "nlohmann/json.hpp", "filesystem")
+PRECOMPILED = (
+    "ATen/ATen.h",
+    "torch/csrc/autograd/autograd.h",
+    "fmt/format.h",
+    "fmt/ranges.h",
+    "torch/csrc/autograd/custom_function.h",
+    "nlohmann/json.hpp",
+    "filesystem",
+)
 
 
 def read_flags(build: Path) -> dict[Path, list[str]]:

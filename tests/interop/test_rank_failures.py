@@ -166,7 +166,9 @@ def test_replicas_that_drift_apart_stop_the_job_before_it_saves(flowrun, endless
     assert saved_step(tmp_path / "run") == -1
 
 
-@pytest.mark.parametrize(("status", "requeues"), [(138, True), (0, False), (1, False), (143, False)])
+@pytest.mark.parametrize(
+    ("status", "requeues"), [(138, True), (0, False), (1, False), (143, False)]
+)
 def test_the_slurm_script_requeues_only_for_the_time_limit(source_dir, tmp_path, status, requeues):
     for name, exit_status in [("srun", status), ("scontrol", 0)]:
         (tmp_path / name).write_text(f'#!/bin/sh\nprintf "{name}[%s]" "$@"\nexit {exit_status}\n')
