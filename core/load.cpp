@@ -8,6 +8,7 @@
 #include "core/check/flows.h"
 #include "core/check/plugins.h"
 #include "core/check/stored_shapes.h"
+#include "core/plan/needed.h"
 #include "core/plan/plan.h"
 #include "core/plan/settings.h"
 #include "core/read/arguments.h"
@@ -48,6 +49,18 @@ void warn_of_idle_models(const Graph& graph, std::set<std::string> changed, Repo
                    fmt::format("nothing trains or loads the model '{}', so its weights stay random",
                                model.name),
                    "list it in an optimizer that is updated, or give it weights = \"...\"");
+  }
+}
+
+/// A model whose `weights` a param may give is spare as long as no flow uses it.
+void add_spare_models(const LoadContext& load, bool sound, std::set<std::string>& changed) {
+  std::set<std::string> used;
+  for (const GraphFlow& flow : load.graph.flows) {
+    if (sound) used.merge(models_used_by(load.graph, flow));
+  }
+  for (const Literal::Entry& model : entries_of(load.document.find("model"))) {
+    if (model.value.find("weights") != nullptr && !used.contains(model.key))
+      changed.insert(model.key);
   }
 }
 
@@ -141,6 +154,7 @@ void load_into(Graph& graph, const LoadRequest& request, const Catalog& catalog,
   std::set<std::string> changed = read_flows(request, load, flows);
   const bool sound = !has_errors(report.sorted()) && unset.empty();
   if (!sound) add_models_in_doubt(graph, changed);
+  add_spare_models(load, sound, changed);
   warn_of_idle_models(graph, std::move(changed), report);
   if (!sound) return;
   graph.settings = list_settings(graph);

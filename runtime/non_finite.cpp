@@ -9,6 +9,7 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "core/plan/reads.h"
 #include "core/text.h"
 #include "runtime/exec/node_error.h"
 #include "runtime/session.h"
@@ -36,7 +37,7 @@ Cause first_cause(const Optimizer& optimizer, const std::vector<Tensor>& gradien
                           describe_node(flow, node), node.outputs[bad - values.begin()]),
               std::ranges::count(node.wires, Gradient::target, &Wire::gradient) > 0};
     }
-    if (frame.ran(index) && node.optimizer >= 0 && !node.spec->steps_optimizer &&
+    if (frame.ran(index) && node.optimizer >= 0 && differentiates(node) &&
         &frame.session().optimizer(node.optimizer) == &optimizer) {
       backward = &node;
     }

@@ -5,7 +5,10 @@
 
 #include <cmath>
 #include <limits>
+#include <map>
 
+#include "core/read/table.h"
+#include "runtime/model_parts.h"
 #include "runtime/ranks/gradients.h"
 
 namespace flowrun {
@@ -39,6 +42,15 @@ void add_gradients(std::vector<Tensor>& sums, const std::vector<Tensor>& gradien
   }
 }
 
+/// The product of the scales of all parts that the parameter lies in.
+double lr_scale(const Options& options, const std::string& parameter) {
+  double scale = 1;
+  for (const Literal::Entry& part : entries_of(options.values.find("lr_scales"))) {
+    if (lies_in_part(parameter, part.key)) scale *= part.value.number();
+  }
+  return scale;
+}
+
 }  // namespace
 
 std::vector<OptionSpec> Optimizer::options_with(std::vector<OptionSpec> own) {
@@ -48,6 +60,9 @@ std::vector<OptionSpec> Optimizer::options_with(std::vector<OptionSpec> own) {
                R"(Parts of them that it leaves alone, as in ["codec.encoder"].)", Literal::List{}},
               {"lr", OptionKind::schedule,
                "The learning rate: a number, an expression or a schedule.", 1e-3, at_least(0)},
+              {"lr_scales", OptionKind::number_table,
+               R"(Multiplies it for parts of the models, as in { "g.W" = 0.01 }.)",
+               Literal::Table{}, at_least(0)},
               {.name = "clip",
                .kind = OptionKind::number,
                .help = "Scales the gradients down when their norm is above this.",
@@ -80,6 +95,8 @@ Optimizer::Optimizer(const OptimizerSetup& setup)
     names_.push_back(parameter.name);
     parameters_.push_back(parameter.tensor);
   }
+  for (const Literal::Entry& part : entries_of(declared_->options.values.find("lr_scales")))
+    expect_part(part.key, part.key_where, setup.parameters);
   if (setup.scales_loss) scale_.emplace(declared_->options);
 }
 
@@ -144,7 +161,13 @@ Tensor Optimizer::update(double lr) {
     const Tensor shrink = (options.number("clip") / (norm + 1e-6)).clamp_max(1);
     gradients = at::_foreach_mul(gradients, shrink);
   }
-  apply(used, gradients, lr);
+  std::map<double, std::pair<std::vector<std::size_t>, std::vector<Tensor>>> by_rate;
+  for (std::size_t i = 0; i < used.size(); ++i) {
+    auto& [indices, own] = by_rate[lr * lr_scale(declared_->options, names_[used[i]])];
+    indices.push_back(used[i]);
+    own.push_back(gradients[i]);
+  }
+  for (const auto& [rate, group] : by_rate) apply(group.first, group.second, rate);
   return norm;
 }
 

@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "runtime/exec/built_flow.h"
 #include "runtime/exec/node_error.h"
+#include "runtime/model_parts.h"
 #include "runtime/registry.h"
 #include "runtime/watch/dashboard.h"
 
@@ -17,16 +18,12 @@ namespace {
 void leave_out_frozen(OptimizerSetup& setup) {
   const Options& options = setup.declared.options;
   if (!options.has("frozen")) return;
+  const Location& where = options.literal("frozen").where;
   for (const std::string& part : options.texts("frozen")) {
-    const auto is_inside = [&](const auto& parameter) {
-      return (parameter.name + ".").starts_with(part + ".");
-    };
-    if (std::erase_if(setup.parameters, is_inside) > 0 && !setup.parameters.empty()) continue;
-    throw InputError(fmt::format(
-        "{}: {}", options.literal("frozen").where.str(),
-        setup.parameters.empty() ? "frozen leaves the optimizer nothing to train"
-                                 : fmt::format("no parameter's name starts with {}; one is '{}'",
-                                               in_quotes(part), setup.parameters.front().name)));
+    expect_part(part, where, setup.parameters);
+    std::erase_if(setup.parameters, [&](const auto& one) { return lies_in_part(one.name, part); });
+    if (setup.parameters.empty())
+      throw InputError(where.str() + ": frozen leaves the optimizer nothing to train");
   }
 }
 

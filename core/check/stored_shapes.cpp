@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/expr/host.h"
+#include "core/plan/needed.h"
 #include "core/read/table.h"
 #include "core/read/words.h"
 
@@ -14,9 +15,11 @@ struct StoredModel {
   std::string name;
 };
 
-std::optional<StoredModel> origin_of_weights(const GraphModel& model, const GraphInit& init,
+std::optional<StoredModel> origin_of_weights(const GraphModel& model, const Graph& graph,
                                              const LoadRequest& request) {
-  if (!request.shapes_from.empty()) return StoredModel{request.shapes_from, model.name};
+  if (!request.shapes_from.empty() && !frozen_models(graph).contains(model.name))
+    return StoredModel{request.shapes_from, model.name};
+  const GraphInit& init = graph.init;
   const auto mapped =
       std::ranges::find_if(init.models, [&](const auto& pair) { return pair.first == model.name; });
   // Whoever asks for the tensors that fit means the shapes to differ.
@@ -68,8 +71,9 @@ std::vector<std::string> adopt_stored_shapes(const LoadRequest& request, const G
                                              Literal& document, Report& report) {
   std::vector<std::string> changed;
   for (const GraphModel& model : declared.models) {
-    const auto origin = origin_of_weights(model, declared.init, request);
-    if (!origin || model.spec == nullptr || !model.copy_of.empty()) continue;
+    if (model.spec == nullptr || !model.copy_of.empty()) continue;
+    const auto origin = origin_of_weights(model, declared, request);
+    if (!origin) continue;
     const Location where{std::make_shared<SourceText>(SourceText{origin->place, ""})};
     try {
       const Literal stored = request.stored_options(origin->place, origin->name, *model.spec);

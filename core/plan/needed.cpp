@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/check/options.h"
+#include "core/plan/plan.h"
 #include "core/plan/reads.h"
 #include "core/report.h"
 
@@ -44,19 +45,55 @@ struct Needs {
     } else if (kind == model_map) {
       for (const Literal::Entry& alias : value.as<Literal::Table>()) add(model, alias.value);
     } else if (kind == flow) {
-      add(*graph.find_flow(value.as<std::string>()));
+      if (const GraphFlow* other = graph.find_flow(value.as<std::string>())) add(*other);
     }
   }
 };
 
+/// What the optimizers train stays, and so do copies with their originals.
+void keep_for_training(const Graph& graph, std::set<std::string>& used) {
+  for (const GraphOptimizer& optimizer : graph.optimizers) {
+    for (const std::string& name : models_of(optimizer)) used.insert(name);
+  }
+  for (const GraphModel& model : graph.models) {
+    if (!model.copy_of.empty()) used.insert({model.name, model.copy_of});
+  }
+  for (const auto& model : graph.init.models) used.insert(model.first);
+}
+
 }  // namespace
+
+std::set<std::string> models_used_by(const Graph& graph, const GraphFlow& flow) {
+  Needs needs{graph};
+  needs.add(flow);
+  return needs.used;
+}
+
+std::set<std::string> frozen_models(const Graph& graph) {
+  std::set<std::string> frozen;
+  for (const GraphModel& model : graph.models) {
+    if (!model.weights.empty() && model.copy_of.empty()) frozen.insert(model.name);
+  }
+  for (const GraphOptimizer& optimizer : graph.optimizers) {
+    for (const std::string& name : models_of(optimizer)) frozen.erase(name);
+  }
+  for (const GraphFlow& flow : graph.flows) {
+    for (const GraphNode& node : flow.nodes) {
+      for (const std::string& name : models_changed_by(node, graph)) frozen.erase(name);
+    }
+  }
+  return frozen;
+}
 
 Graph with_only_needed(const Graph& graph, const GraphFlow& flow) {
   Needs needs{graph};
   needs.add(flow);
   Graph result = graph;
-  if (needs.optimizers) return result;
-  result.optimizers.clear();
+  if (needs.optimizers) {
+    keep_for_training(graph, needs.used);
+  } else {
+    result.optimizers.clear();
+  }
   for (GraphModel& model : result.models) {
     // Without its original, a copy must know where that one's weights come from.
     while (!model.copy_of.empty() && !needs.used.contains(model.copy_of)) {

@@ -1,11 +1,20 @@
 #pragma once
 
+#include <set>
+#include <string>
+
 #include "core/graph.h"
 
 namespace flowrun {
 
-/// The graph without the models and optimizers that a flow which does not train has no use for. A
-/// copy may be left without its original.
+/// The models that the flow's nodes name, and those of the flows that it evaluates.
+std::set<std::string> models_used_by(const Graph& graph, const GraphFlow& flow);
+
+/// The models that have `weights` of their own, and that nothing changes.
+std::set<std::string> frozen_models(const Graph& graph);
+
+/// The graph without the models and optimizers that a run of the flow has no use for. Where it
+/// does not train, a copy may be left without its original.
 Graph with_only_needed(const Graph& graph, const GraphFlow& flow);
 
 }  // namespace flowrun

@@ -1,5 +1,6 @@
 #include "core/plan/settings.h"
 
+#include "core/plan/needed.h"
 #include "core/report.h"
 
 namespace flowrun {
@@ -88,14 +89,25 @@ void add_flow_settings(const GraphFlow& flow, const Graph& graph, std::vector<Se
   }
 }
 
+std::set<std::string> models_in_training(const Graph& graph) {
+  std::set<std::string> names;
+  for (const GraphFlow& flow : graph.flows) {
+    if (!flow.trains) continue;
+    for (const GraphModel& model : with_only_needed(graph, flow).models) names.insert(model.name);
+  }
+  return names;
+}
+
 }  // namespace
 
 std::vector<Setting> list_settings(const Graph& graph) {
   std::vector<Setting> settings;
   const SettingWriter top{settings};
   top.add("seed", static_cast<std::int64_t>(graph.seed));
+  const std::set<std::string> in_training = models_in_training(graph);
   for (const GraphModel& model : graph.models) {
-    const SettingWriter out{settings, "model." + model.name + "."};
+    const SettingWriter out{settings, "model." + model.name + ".",
+                            !in_training.contains(model.name)};
     if (model.copy_of.empty()) {
       out.add_typed(*model.spec, model.options);
     } else {

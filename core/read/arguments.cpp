@@ -193,6 +193,21 @@ bool mentions_param(const Literal& value, const std::string& param) {
   return found;
 }
 
+bool excepts_flow(const Literal& if_unset, const std::string& flow, const Literal& document,
+                  Report& report) {
+  const Literal* except = if_unset.find("except");
+  if (except == nullptr) return false;
+  std::vector<std::string> names;
+  for (const Literal& name : one_or_many(*except)) {
+    names.push_back(name.is<std::string>() ? name.as<std::string>() : name.str());
+    // A graph that extends this one may have removed the flow, but not mistyped it.
+    const std::vector<std::string> flows = keys_of(document.find("flow"));
+    if (!holds(flows, names.back()) && !closest(names.back(), flows).empty())
+      report.unknown(name.where, "flow", names.back(), flows);
+  }
+  return holds(names, flow);
+}
+
 /// Acts on each `if_unset` whose param is not `given`, and takes all of them out of the document.
 /// A `flow` that has no use for the param still gets the preset, which names the run that it takes
 /// its weights from, unless `init` names those.
@@ -201,14 +216,15 @@ void apply_fallbacks(Literal& document, const std::string& flow,
   for (Literal::Entry& param : slot(document, "params").as<Literal::Table>()) {
     const Literal* if_unset = param.value.find("if_unset");
     if (if_unset == nullptr || !expect_table(*if_unset, "if_unset", report)) continue;
-    check_keys(*if_unset, {"preset", "say"}, "key of if_unset named", report);
+    check_keys(*if_unset, {"preset", "say", "except"}, "key of if_unset named", report);
     const std::string say = text_under(*if_unset, "say", report);
     const std::string preset = text_under(*if_unset, "preset", report);
     const bool exists = holds(graph.presets, preset);
     if (!preset.empty() && !exists)
       report.unknown(if_unset->find("preset")->where, "preset", preset, graph.presets);
+    const bool excepted = excepts_flow(*if_unset, flow, document, report);
     erase_key(param.value, "if_unset");
-    if (holds(given, param.key)) continue;
+    if (excepted || holds(given, param.key)) continue;
     const Literal* nodes = flow == "train" ? nullptr : document.find(flow);
     const bool is_read = nodes == nullptr || mentions_param(*nodes, param.key);
     if (!is_read && holds(given, "init")) continue;

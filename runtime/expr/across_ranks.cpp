@@ -65,10 +65,15 @@ class CallAcrossRanks {
   /// Only a first axis can be drawn in part.
   Value drawn(std::int64_t item_axis) {
     if (item_axis != 0) return on_whole_batch();
-    context_.random = context_.random.for_items(share_);
+    draw_for(share_);
     Value result = plain().along_items(0);
-    context_.random = context_.random.for_items(whole());
+    draw_for(whole());
     return result;
+  }
+
+  void draw_for(const BatchShare& share) {
+    context_.random = context_.random.for_items(share);
+    context_.stream = context_.stream.for_items(share);
   }
 
   static const BatchShare& whole() {

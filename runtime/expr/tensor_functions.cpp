@@ -129,6 +129,13 @@ Value draw_uniform(Args a, FunctionContext& context) {
                    context.device);
 }
 
+Value draw_normal(Args a, FunctionContext& context) {
+  const std::vector<std::int64_t> shape = shape_of(a[0]);
+  return to_device(a.size() == 1 ? context.random.normal(shape)
+                                 : context.stream.at(a[1].literal().str()).normal(shape),
+                   context.device);
+}
+
 const std::map<std::string_view, Function>& shaping_and_drawing_functions() {
   using C = FunctionContext&;
   static const std::map<std::string_view, Function> functions{
@@ -178,8 +185,7 @@ const std::map<std::string_view, Function>& shaping_and_drawing_functions() {
          return a.empty() ? c.random.uniform() : c.stream.at(a[0].literal().str()).uniform();
        }},
       {"uniform", draw_uniform},
-      {"normal",
-       [](Args a, C c) -> Value { return to_device(c.random.normal(shape_of(a[0])), c.device); }},
+      {"normal", draw_normal},
       {"normal_like",
        [](Args a, C c) {
          const Tensor like = floating(a[0].tensor());

@@ -1,5 +1,9 @@
 #include "runtime/extend/open_graph.h"
 
+#include <algorithm>
+#include <set>
+
+#include "core/plan/needed.h"
 #include "runtime/extend/installation.h"
 #include "runtime/extend/plugin.h"
 #include "runtime/registry.h"
@@ -7,19 +11,37 @@
 #include "runtime/weights/stored_weights.h"
 
 namespace flowrun {
+namespace {
+
+/// Whether the flow to be run reads weights from one of these places.
+bool needs_any(const std::set<std::string>& places, const Graph& graph, const std::string& flow) {
+  const GraphFlow* to_run = graph.find_flow(flow.empty() ? "train" : flow);
+  if (to_run == nullptr || places.contains(graph.init.from)) return true;
+  return std::ranges::any_of(with_only_needed(graph, *to_run).models, [&](const GraphModel& model) {
+    return places.contains(model.weights);
+  });
+}
+
+}  // namespace
 
 LoadResult open_graph(LoadRequest request) {
+  std::set<std::string> to_download;
+  bool downloads = false;
   request.recipes = recipe_folder();
   request.load_plugin = load_plugin;
-  request.stored_options = [inspects = request.only_to_inspect](const std::string& place,
-                                                                const std::string& name,
-                                                                const ModelSpec& spec) {
+  request.stored_options = [&](const std::string& place, const std::string& name,
+                               const ModelSpec& spec) {
+    const bool on_hub = place.starts_with(hub_prefix);
+    if ((on_hub && downloads) || StoredWeights::at_hand(place))
+      return StoredWeights(place).options(name, spec);
+    if (on_hub) to_download.insert(place);
     // Weights that are missing are the run's to report, since a resumed run does without them.
-    const bool downloads = !inspects && place.starts_with(hub_prefix);
-    return downloads || StoredWeights::at_hand(place) ? StoredWeights(place).options(name, spec)
-                                                      : Literal();
+    return Literal();
   };
-  return load_graph(request, Registry::instance().catalog);
+  LoadResult result = load_graph(request, Registry::instance().catalog);
+  downloads = !request.only_to_inspect && !to_download.empty() &&
+              (!result.ok() || needs_any(to_download, result.graph, request.flow));
+  return downloads ? load_graph(request, Registry::instance().catalog) : result;
 }
 
 }  // namespace flowrun

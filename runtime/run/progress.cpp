@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/text.h"
@@ -16,7 +17,8 @@ constexpr std::chrono::seconds longest_silence{30};
 std::string format_metrics(const Metrics& metrics) {
   std::string text;
   for (const auto& [name, value] : metrics) {
-    if (name.starts_with("time/")) continue;
+    // A third part marks one of many details, such as a layer's gradient.
+    if (name.starts_with("time/") || std::ranges::count(name, '/') > 1) continue;
     const std::string_view shown =
         std::string_view(name).substr(name.starts_with("train/") ? 6 : 0);
     text += fmt::format("  {} {:.4g}", printable(shown), value);
@@ -43,9 +45,8 @@ Progress::Progress(Session& session, std::int64_t first_step, std::optional<std:
 
 void Progress::update(std::int64_t step, const Metrics& metrics) {
   Console& console = session_->console();
-  if (!metrics.empty()) {
-    console.say(position(step) + format_metrics(metrics) +
-                (console.interactive() ? "" : pace(step)));
+  if (const std::string values = format_metrics(metrics); !values.empty()) {
+    console.say(position(step) + values + (console.interactive() ? "" : pace(step)));
   } else if (now() - last_shown_ < (console.interactive() ? redraw_interval : longest_silence)) {
     return;
   } else if (!console.interactive()) {

@@ -122,12 +122,15 @@ bool has_conditions(const GraphFlow& flow) {
 
 /// The flow applies models that the graph trains, and nothing else says where their weights are.
 bool applies_the_run(const Graph& graph, const GraphFlow& flow) {
-  return !flow.trains && !graph.optimizers.empty() && graph.init.from.empty();
+  if (flow.trains || graph.optimizers.empty() || !graph.init.from.empty()) return false;
+  return !std::ranges::includes(frozen_models(graph), models_used_by(graph, flow));
 }
 
-void load_weights_to_apply(Session& session, const std::filesystem::path& run, bool from_the_run) {
-  const bool has_trained_models = from_the_run && !session.graph().models.empty();
-  if (has_trained_models && load_trained_weights(session, run)) return;
+/// `whole` is the graph with all its models and optimizers.
+void load_weights_to_apply(Session& session, const std::filesystem::path& run, const Graph& whole,
+                           const GraphFlow& flow) {
+  const bool has_trained_models = applies_the_run(whole, flow);
+  if (has_trained_models && load_trained_weights(session, run, frozen_models(whole))) return;
   load_initial_weights(session, WeightUse::apply);
   if (!has_trained_models) return;
   session.warn(fmt::format(
@@ -136,9 +139,9 @@ void load_weights_to_apply(Session& session, const std::filesystem::path& run, b
 }
 
 int apply(Session& session, const BuiltFlow& flow, const std::filesystem::path& run,
-          bool from_the_run) {
+          const Graph& whole) {
   session.set_folder(side_folder(session, run, flow.declared().name));
-  if (session.ranks().leads()) load_weights_to_apply(session, run, from_the_run);
+  if (session.ranks().leads()) load_weights_to_apply(session, run, whole, flow.declared());
   take_state_of_lead(session, flow, std::nullopt);
   if (has_conditions(flow.declared())) rehearse(session, flow, 0);
   if (session.writes()) session.skipped().open(session.folder(), /*keep_rows=*/false);
@@ -173,7 +176,7 @@ bool takes_shapes_from_its_run(const Graph& graph, const RunSettings& settings) 
 
 int run_graph(const Graph& graph, const RunSettings& settings, Ranks& ranks) {
   const GraphFlow& declared = choose_flow(graph, settings);
-  const Graph needed = declared.trains ? graph : with_only_needed(graph, declared);
+  const Graph needed = with_only_needed(graph, declared);
   const Device device = select_device(settings.device, ranks.place());
   choose_kernels(settings, device.torch, declared.trains);
   const std::string transport = ranks.connect(device.torch);
@@ -197,7 +200,7 @@ int run_graph(const Graph& graph, const RunSettings& settings, Ranks& ranks) {
     run_benchmark(session, flow);
     return stop_signal() == 0 ? 0 : 128 + stop_signal();
   }
-  if (!declared.trains) return apply(session, flow, run, applies_the_run(graph, declared));
+  if (!declared.trains) return apply(session, flow, run, graph);
 
   if (lock && !lock->held())
     session.warn(

@@ -10,6 +10,7 @@
 #include "runtime/session.h"
 #include "runtime/store/data_index.h"
 #include "runtime/store/snapshot.h"
+#include "runtime/weights/initial_weights.h"
 
 namespace flowrun {
 
@@ -24,10 +25,16 @@ RunStore::RunStore(Session& session, const BuiltFlow& flow)
 }
 
 std::optional<std::int64_t> RunStore::resume() {
-  const std::optional<Checkpoint> checkpoint =
+  std::optional<Checkpoint> checkpoint =
       checkpoints_.read_newest([this](const std::string& message) { session_->warn(message); });
   if (!checkpoint) return std::nullopt;
   report_or_refuse(changes_since(*checkpoint));
+  for (const GraphModel& model : session_->graph().models) {
+    if (model.weights.empty() || checkpoint->files.contains(model.name)) continue;
+    load_own_weights(*session_, model);
+    for (const auto& [name, tensor] : session_->model(model.name).state())
+      checkpoint->files[model.name][name] = tensor.detach().clone();
+  }
   restore(*checkpoint);
   newest_.step = checkpoint->step;
   newest_.best_step = checkpoint->best_step;

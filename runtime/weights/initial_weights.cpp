@@ -96,17 +96,25 @@ TensorMap first_stored(const StoredWeights& stored, const std::vector<std::strin
   return {};
 }
 
+void load_weights_of(const GraphModel& model, WeightLoader& loader) {
+  const StoredWeights stored(model.weights);
+  loader.load(model.name, first_stored(stored, {model.name, origin_of(model)}), stored.path(),
+              /*partial=*/false);
+  loader.finish("Give the model the options that these weights were trained with");
+}
+
 }  // namespace
+
+void load_own_weights(Session& session, const GraphModel& model) {
+  WeightLoader loader(session);
+  load_weights_of(model, loader);
+}
 
 void load_initial_weights(Session& session, WeightUse use) {
   const Graph& graph = session.graph();
   WeightLoader loader(session);
   for (const GraphModel& model : graph.models) {
-    if (model.weights.empty()) continue;
-    const StoredWeights stored(model.weights);
-    loader.load(model.name, first_stored(stored, {model.name, origin_of(model)}), stored.path(),
-                /*partial=*/false);
-    loader.finish("Give the model the options that these weights were trained with");
+    if (!model.weights.empty()) load_weights_of(model, loader);
   }
   if (!graph.init.from.empty() && !graph.models.empty()) {
     const StoredWeights stored(graph.init.from);
@@ -124,17 +132,23 @@ void load_initial_weights(Session& session, WeightUse use) {
   }
 }
 
-bool load_trained_weights(Session& session, const std::filesystem::path& run) {
+bool load_trained_weights(Session& session, const std::filesystem::path& run,
+                          const std::set<std::string>& frozen) {
   const CheckpointFolder checkpoints(run);
   std::optional<Checkpoint> checkpoint =
       checkpoints.read_newest([&](const std::string& message) { session.warn(message); });
   if (!checkpoint) return false;
   WeightLoader loader(session);
   for (const GraphModel& model : session.graph().models) {
+    if (frozen.contains(model.name)) {
+      load_weights_of(model, loader);
+      continue;
+    }
     loader.load(model.name, checkpoint->files[model.name], checkpoints.path_of(checkpoint->step),
                 /*partial=*/false);
+    loader.finish(
+        "Give the same preset and params as in training, or run the run's own graph.toml");
   }
-  loader.finish("Give the same preset and params as in training, or run the run's own graph.toml");
   return true;
 }
 

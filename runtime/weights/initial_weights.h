@@ -1,10 +1,13 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
+#include <string>
 
 namespace flowrun {
 
 class Session;
+struct GraphModel;
 
 /// Training starts a copy, such as a moving average, anew from its original. A flow that only
 /// applies models takes the stored copy, if there is one.
@@ -14,7 +17,12 @@ enum class WeightUse { train, apply };
 /// then the copies. Throws InputError, listing every tensor that does not fit.
 void load_initial_weights(Session& session, WeightUse use);
 
-/// Gives every model its weights from a training run's newest sound checkpoint, if there is one.
-bool load_trained_weights(Session& session, const std::filesystem::path& run);
+/// Loads the `weights` of one model that has them.
+void load_own_weights(Session& session, const GraphModel& model);
+
+/// Gives the models their weights from a training run's newest sound checkpoint, if there is one.
+/// The `frozen` ones take their own.
+bool load_trained_weights(Session& session, const std::filesystem::path& run,
+                          const std::set<std::string>& frozen);
 
 }  // namespace flowrun

@@ -47,6 +47,39 @@ TEST_F(Init, TakesWeightsFromARunACheckpointOrAFileAndNothingElse) {
   }
 }
 
+TEST_F(Init, AFrozenModelComesFromItsOwnWeightsAndOnlyWhereItIsUsed) {
+  const std::string with_teacher = graph + R"toml(
+[model.teacher]
+type = "scale"
+[train.taught]
+type  = "forward"
+model = "teacher"
+in.x  = "data.x"
+when  = false
+[flow.ask]
+[ask]
+own   = { type = "forward", model = "m", in.x = "ones([1])" }
+other = { type = "forward", model = "teacher", in.x = "ones([1])" }
+probe = { type = "probe", in = { own = "own", other = "other" } }
+)toml";
+  const std::string trained =
+      "model.teacher.weights=" + (source / "checkpoints/latest/m.safetensors").string();
+  const Outcome unused =
+      run_graph_text(folder, with_teacher, {{"model.teacher.weights=nowhere", "steps=2"}});
+  ASSERT_EQ(unused.status, 0) << unused.err;
+  EXPECT_FALSE(latest_checkpoint_files(folder / "run").contains("teacher.safetensors"));
+
+  const Outcome asked = run_graph_text(folder, with_teacher, {{trained}, "", {.flow = "ask"}});
+  ASSERT_EQ(asked.status, 0) << asked.err;
+  EXPECT_EQ(asked.numbers("own").at(0), weight("run", "m"));
+  EXPECT_EQ(asked.numbers("other").at(0), weight("source", "m"));
+
+  const Outcome joined = run_graph_text(
+      folder, with_teacher, {{trained, "train.taught.when=true"}, "", {.accept_changes = true}});
+  ASSERT_EQ(joined.status, 0) << joined.err;
+  EXPECT_EQ(weight("run", "teacher"), weight("source", "m"));
+}
+
 TEST_F(Init, LoadsChosenModelsUnderOtherNames) {
   ASSERT_EQ(start({"init=" + source.string(), R"(init.models={twin="m"})"}).status, 0);
   EXPECT_EQ(weight("run", "m"), 1);

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/diagnostic.h"
+#include "runtime/model.h"
+
+// Options name a part of a model by the start of its tensors' names, as in "codec.encoder".
+namespace flowrun {
+
+bool lies_in_part(const std::string& tensor, const std::string& part);
+
+/// Throws InputError unless one of the parameters lies in the part.
+void expect_part(const std::string& part, const Location& where,
+                 const std::vector<ModelTensor>& parameters);
+
+}  // namespace flowrun
