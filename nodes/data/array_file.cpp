@@ -20,12 +20,14 @@ struct ArrayType {
   std::string_view safetensors;
 };
 
-constexpr std::array<ArrayType, 6> array_types = {{{at::kByte, "|u1", "U8"},
+constexpr std::array<ArrayType, 8> array_types = {{{at::kByte, "|u1", "U8"},
                                                    {at::kShort, "<i2", "I16"},
                                                    {at::kUInt16, "<u2", "U16"},
                                                    {at::kInt, "<i4", "I32"},
                                                    {at::kLong, "<i8", "I64"},
-                                                   {at::kFloat, "<f4", "F32"}}};
+                                                   {at::kHalf, "<f2", "F16"},
+                                                   {at::kFloat, "<f4", "F32"},
+                                                   {at::kDouble, "<f8", "F64"}}};
 constexpr std::int64_t longest_array_header = 1 << 16;
 constexpr std::int64_t safetensors_size_bytes = 8;
 

@@ -8,7 +8,7 @@
 #include "runtime/value.h"
 
 // Where the arrays of a .npy or .safetensors file lie, for reading or writing a part of one. Only
-// the common integer types and float32 are known. A bad file throws BadItem.
+// the common types of integers and floats are known. A bad file throws BadItem.
 namespace flowrun {
 
 struct StoredArray {

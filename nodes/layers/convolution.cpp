@@ -138,6 +138,12 @@ Tensor run_convolution(const conv::Layer& layer, const conv::Operands& operands)
 
 Tensor convolve_1d(const Tensor& input, const Tensor& weight, const Tensor& bias,
                    const Conv1dGeometry& geometry, const ConvFusion& fusion) {
+  if (geometry.groups > 1) {
+    const Tensor output = at::conv1d(
+        pad_ends(fusion.elu_before ? at::elu(input) : input, geometry.padding), weight, bias,
+        geometry.stride, /*padding=*/at::IntArrayRef{0}, geometry.dilation, geometry.groups);
+    return fusion.addend.defined() ? output + fusion.addend : output;
+  }
   return run_convolution({.elu_before = fusion.elu_before,
                           .stride = geometry.stride,
                           .dilation = geometry.dilation,

@@ -16,6 +16,7 @@ struct Conv1dGeometry {
   std::int64_t stride = 1;
   std::int64_t dilation = 1;
   Padding padding = {};
+  std::int64_t groups = 1;
 };
 
 /// Each pair is (height, width). The padding is zeros.
@@ -37,7 +38,7 @@ struct Cut {
   std::int64_t right = 0;
 };
 
-/// [batch, in, length] with a weight [out, in, kernel].
+/// [batch, in, length] with a weight [out, in / groups, kernel].
 Tensor convolve_1d(const Tensor& input, const Tensor& weight, const Tensor& bias,
                    const Conv1dGeometry& geometry, const ConvFusion& fusion = {});
 

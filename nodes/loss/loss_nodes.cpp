@@ -11,6 +11,14 @@
 namespace flowrun {
 namespace {
 
+OptionSpec reduce_option(std::string help) {
+  return {.name = "reduce",
+          .kind = OptionKind::text,
+          .help = std::move(help),
+          .fallback = "mean",
+          .choices = {"mean", "sum"}};
+}
+
 class WaveformLossNode : public Node {
  public:
   static NodeSpec spec() {
@@ -69,7 +77,7 @@ class AdversarialLossNode : public Node {
   static NodeSpec spec() {
     return {
         .type = "adversarial_loss",
-        .help = "How far a discriminator's logits are from a verdict, averaged over its networks",
+        .help = "How far a discriminator's logits are from a verdict",
         .inputs = {{.name = "as_real", .help = "Logits that should say real", .optional = true},
                    {.name = "as_fake", .help = "Logits that should say fake", .optional = true}},
         .outputs = {{"loss", "The sum over the wired inputs; nothing if one has no value"}},
@@ -79,7 +87,8 @@ class AdversarialLossNode : public Node {
                              "(1 - x)^2, softplus(-x) or -x",
                      .fallback = "hinge",
                      .choices = {"hinge", "least_squares", "logistic", "linear"}},
-                    {"scale", OptionKind::number, "Multiplies the loss", 1.0, above(0)}},
+                    {"scale", OptionKind::number, "Multiplies the loss", 1.0, above(0)},
+                    reduce_option("Over the networks")},
         .placement = Placement::step,
         .check = [](const Options&, const std::vector<std::string>& wires,
                     const Complain& complain) {
@@ -90,7 +99,9 @@ class AdversarialLossNode : public Node {
   }
 
   explicit AdversarialLossNode(const NodeSetup& setup)
-      : kind_(read_kind(setup.options.text("kind"))), scale_(setup.options.number("scale")) {
+      : kind_(read_kind(setup.options.text("kind"))),
+        scale_(setup.options.number("scale")),
+        sums_(setup.options.text("reduce") == "sum") {
     for (const Wire& wire : setup.node.wires) ports_.push_back(wire.port);
   }
 
@@ -99,8 +110,10 @@ class AdversarialLossNode : public Node {
     for (const std::string& port : ports_) {
       // Half of a discriminator's loss would teach it to give one answer to everything.
       if (call.in(port).absent()) return;
-      terms.push_back(adversarial_loss(call.in(port).tensors(), kind_,
-                                       port == "as_real" ? Verdict::real : Verdict::fake));
+      const std::vector<Tensor> logits = call.in(port).tensors();
+      const Tensor mean =
+          adversarial_loss(logits, kind_, port == "as_real" ? Verdict::real : Verdict::fake);
+      terms.push_back(sums_ ? mean * std::ssize(logits) : mean);
     }
     call.out("loss", at::stack(terms).sum() * scale_);
   }
@@ -114,6 +127,7 @@ class AdversarialLossNode : public Node {
 
   AdversarialKind kind_;
   double scale_;
+  bool sums_;
   std::vector<std::string> ports_;
 };
 
@@ -122,23 +136,28 @@ class FeatureLossNode : public Node {
   static NodeSpec spec() {
     return {
         .type = "feature_loss",
-        .help = "The mean absolute difference between two lists of features, averaged over them",
+        .help = "The mean absolute difference between two lists of features",
         .inputs = {{.name = "real", .help = "The target's features", .gradient = Gradient::stops},
                    {"fake", "The reconstruction's features"}},
         .outputs = {{"loss", "One number"}},
         .options = {{"relative", OptionKind::flag,
-                     "Divides each difference by the mean magnitude of the real feature", true}},
+                     "Divides each difference by the mean magnitude of the real feature", true},
+                    reduce_option("Over the features")},
         .placement = Placement::step};
   }
 
-  explicit FeatureLossNode(const NodeSetup& setup) : relative_(setup.options.flag("relative")) {}
+  explicit FeatureLossNode(const NodeSetup& setup)
+      : relative_(setup.options.flag("relative")), sums_(setup.options.text("reduce") == "sum") {}
 
   void run(Call& call) override {
-    call.out("loss", feature_loss(call.in("real").tensors(), call.in("fake").tensors(), relative_));
+    const std::vector<Tensor> real = call.in("real").tensors();
+    const Tensor mean = feature_loss(real, call.in("fake").tensors(), relative_);
+    call.out("loss", sums_ ? mean * std::ssize(real) : mean);
   }
 
  private:
   bool relative_;
+  bool sums_;
 };
 
 const Register<WaveformLossNode> waveform_loss_type;

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "nodes/audio/limits.h"
+#include "nodes/spectral/griffin_lim.h"
 #include "nodes/spectral/mel.h"
 #include "nodes/spectral/stft.h"
 #include "runtime/registry.h"
@@ -63,6 +65,22 @@ StftSettings read_stft_settings(const Options& options) {
   if (options.text("padding") == "center") settings.padding = n_fft / 2;
   if (options.text("padding") == "same") settings.padding = (n_fft - hop) / 2;
   return settings;
+}
+
+MelSettings read_mel_settings(const Options& options, std::int64_t rate) {
+  const double highest = static_cast<double>(rate) / 2;
+  const MelSettings filters{.rate = rate,
+                            .n_fft = options.integer("n_fft"),
+                            .mels = options.integer("mels"),
+                            .min_hz = options.number("min_hz"),
+                            .max_hz = options.has("max_hz") ? options.number("max_hz") : highest};
+  if (filters.max_hz > highest || filters.min_hz >= highest) {
+    throw InputError(fmt::format(
+        "the mel bands span {} to {} Hz, but audio at {} Hz ends at {} Hz; lower 'min_hz' and "
+        "'max_hz', or resample the audio",
+        filters.min_hz, filters.max_hz, rate, highest));
+  }
+  return filters;
 }
 
 class StftNode : public Node {
@@ -132,33 +150,64 @@ class MelNode : public StftNode {
     return spec;
   }
 
-  explicit MelNode(const NodeSetup& setup)
-      : StftNode(setup),
-        filters_{.n_fft = setup.options.integer("n_fft"),
-                 .mels = setup.options.integer("mels"),
-                 .min_hz = setup.options.number("min_hz")} {
-    if (setup.options.has("max_hz")) max_hz_ = setup.options.number("max_hz");
-  }
+  explicit MelNode(const NodeSetup& setup) : StftNode(setup), options_(&setup.options) {}
 
  private:
   [[nodiscard]] Tensor to_bands(const Tensor& bins, const Value& audio) const override {
-    MelSettings filters = filters_;
-    filters.rate = audio.audio().rate;
-    const double highest = static_cast<double>(filters.rate) / 2;
-    filters.max_hz = max_hz_.value_or(highest);
-    if (filters.max_hz > highest || filters.min_hz >= highest) {
-      throw InputError(fmt::format(
-          "the mel bands span {} to {} Hz, but audio at {} Hz ends at {} Hz; lower 'min_hz' and "
-          "'max_hz', or resample the audio",
-          filters.min_hz, filters.max_hz, filters.rate, highest));
-    }
-    return to_mel(bins, filters);
+    return to_mel(bins, read_mel_settings(*options_, audio.audio().rate));
   }
 
-  MelSettings filters_;  ///< Without what depends on the audio's rate.
-  std::optional<double> max_hz_;
+  const Options* options_;
 };
 
+class GriffinLimNode : public Node {
+ public:
+  static NodeSpec spec() {
+    NodeSpec spec = MelNode::spec();
+    spec.type = "griffin_lim";
+    spec.help = "Guesses audio that `mel`, with the same options, would turn into this spectrogram";
+    spec.inputs = {
+        {.name = "spectrogram", .help = "[batch, mels, frames]", .gradient = Gradient::stops}};
+    spec.outputs = {{"audio", "[batch, 1, samples]"}};
+    std::erase_if(spec.options, [](const OptionSpec& option) { return option.name == "floor"; });
+    spec.options.insert(spec.options.end(),
+                        {{.name = "rate",
+                          .kind = OptionKind::integer,
+                          .help = "Of the audio, in Hz",
+                          .range = between(min_sample_rate, max_sample_rate),
+                          .sets = AudioFact::rate},
+                         {"iterations", OptionKind::integer, "Rounds of improving the phases", 60,
+                          between(0, 10'000)}});
+    spec.placement = Placement::step;
+    spec.draws = true;
+    return spec;
+  }
+
+  explicit GriffinLimNode(const NodeSetup& setup)
+      : options_(&setup.options),
+        filters_(read_mel_settings(setup.options, setup.options.integer("rate"))) {}
+
+  void run(Call& call) override {
+    Tensor bands = call.in("spectrogram").tensor().detach().to(at::kFloat);
+    if (bands.dim() != 3 || bands.size(1) != filters_.mels) {
+      throw InputError(fmt::format(
+          "it takes [batch, {}, frames]; set 'mels', or transpose the input", filters_.mels));
+    }
+    if (options_->text("log") == "ln") bands = bands.exp();
+    if (options_->text("log") == "log10") bands = at::pow(10, bands);
+    Tensor magnitudes = from_mel(bands.transpose(1, 2).clamp_min(0), filters_);
+    if (options_->integer("power") == 2) magnitudes = magnitudes.sqrt();
+    const Tensor audio = griffin_lim(magnitudes, read_stft_settings(*options_),
+                                     options_->integer("iterations"), call.random());
+    call.out("audio", {audio.unsqueeze(1), {.rate = filters_.rate}});
+  }
+
+ private:
+  const Options* options_;
+  MelSettings filters_;
+};
+
+const Register<GriffinLimNode> griffin_lim_type;
 const Register<StftNode> stft_type;
 const Register<MelNode> mel_type;
 

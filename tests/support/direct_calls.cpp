@@ -102,11 +102,11 @@ DirectNode::DirectNode(const std::string& type, const Literal::Table& options, G
   node_ = Registry::instance().nodes.at(type)({node, node.options, flow_, session_, Random(1)});
 }
 
-PortValues DirectNode::run(std::vector<NamedValue> inputs) {
+PortValues DirectNode::turn(void (Node::*part)(Call&), std::vector<NamedValue> inputs) {
   const Pass pass{.session = &session_, .flow = &flow_, .training = true};
   Frame frame(pass, 0);
   Call call(Ports(std::move(inputs), flow_.nodes.front().outputs), frame, Random(1), /*due=*/true);
-  node_->run(call);
+  (*node_.*part)(call);
   return port_values(call);
 }
 

@@ -53,9 +53,13 @@ class DirectNode {
 
   [[nodiscard]] Node& node() const { return *node_; }
   [[nodiscard]] Session& session() { return session_; }
-  PortValues run(std::vector<NamedValue> inputs);
+  PortValues run(std::vector<NamedValue> inputs) { return turn(&Node::run, std::move(inputs)); }
+  void start() { turn(&Node::start, {}); }
+  PortValues finish() { return turn(&Node::finish, {}); }
 
  private:
+  PortValues turn(void (Node::*part)(Call&), std::vector<NamedValue> inputs);
+
   Graph graph_;
   GraphFlow flow_;
   Session session_;

@@ -4,10 +4,9 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "core/read/arguments.h"
 #include "core/read/table.h"
-#include "core/text.h"
 #include "nodes/models/encodec/settings.h"
+#include "nodes/models/hugging_face.h"
 
 namespace flowrun::transformers {
 namespace {
@@ -15,46 +14,28 @@ namespace {
 using Json = nlohmann::json;
 
 /// Theirs, and ours. A key that a file leaves out has our default, which is theirs too.
-const std::vector<std::pair<std::string, std::string>> plain_keys = {
-    {"sampling_rate", "sample_rate"},
-    {"audio_channels", "channels"},
-    {"target_bandwidths", "bandwidths"},
-    {"normalize", "normalize"},
-    {"chunk_length_s", "segment"},
-    {"overlap", "overlap"},
-    {"hidden_size", "latent"},
-    {"num_filters", "filters"},
-    {"num_residual_layers", "residual_layers"},
-    {"upsampling_ratios", "ratios"},
-    {"codebook_size", "codebook_size"},
-    {"norm_type", "norm"},
-    {"use_causal_conv", "causal"},
-    {"kernel_size", "kernel_size"},
-    {"last_kernel_size", "last_kernel_size"},
-    {"residual_kernel_size", "residual_kernel_size"},
-    {"dilation_growth_rate", "dilation_growth"},
-    {"compress", "compress"},
-    {"num_lstm_layers", "lstm_layers"},
-    {"pad_mode", "padding"},
-    {"trim_right_ratio", "trim_right"},
-    {"use_conv_shortcut", "conv_shortcut"}};
-
-Json parse_config(const std::string& text) {
-  const auto is_shallow = [](int depth, Json::parse_event_t, const Json&) { return depth < 8; };
-  return Json::parse(decode_text(text), is_shallow, /*allow_exceptions=*/false);
-}
-
-Literal as_literal(const Json& value) {
-  if (value.is_boolean()) return value.get<bool>();
-  if (value.is_number_integer()) return value.get<std::int64_t>();
-  if (value.is_number()) return value.get<double>();
-  // A string that holds "${" must not read as one of the graph's expressions.
-  if (!value.is_array())
-    return escaped(value.is_string() ? value.get<std::string>() : value.dump());
-  Literal::List list;
-  for (const Json& element : value) list.push_back(as_literal(element));
-  return list;
-}
+const ConfigKeys plain_keys = {{"sampling_rate", "sample_rate"},
+                               {"audio_channels", "channels"},
+                               {"target_bandwidths", "bandwidths"},
+                               {"normalize", "normalize"},
+                               {"chunk_length_s", "segment"},
+                               {"overlap", "overlap"},
+                               {"hidden_size", "latent"},
+                               {"num_filters", "filters"},
+                               {"num_residual_layers", "residual_layers"},
+                               {"upsampling_ratios", "ratios"},
+                               {"codebook_size", "codebook_size"},
+                               {"norm_type", "norm"},
+                               {"use_causal_conv", "causal"},
+                               {"kernel_size", "kernel_size"},
+                               {"last_kernel_size", "last_kernel_size"},
+                               {"residual_kernel_size", "residual_kernel_size"},
+                               {"dilation_growth_rate", "dilation_growth"},
+                               {"compress", "compress"},
+                               {"num_lstm_layers", "lstm_layers"},
+                               {"pad_mode", "padding"},
+                               {"trim_right_ratio", "trim_right"},
+                               {"use_conv_shortcut", "conv_shortcut"}};
 
 Json as_json(const Literal& value) { return Json::parse(value.str()); }
 
@@ -77,9 +58,7 @@ Literal read_config(const std::string& json) {
   const Json config = parse_config(json);
   if (!config.is_object()) throw InputError("its config.json is no JSON object");
   Literal options = Literal::Table{{"normalize", false}};
-  for (const auto& [theirs, ours] : plain_keys) {
-    if (!config.value(theirs, Json()).is_null()) slot(options, ours) = as_literal(config[theirs]);
-  }
+  copy_keys(config, plain_keys, options);
   if (config.value("pad_mode", Json()) == "constant") slot(options, "padding") = "zeros";
   if (options.find("segment") != nullptr && options.find("overlap") == nullptr)
     slot(options, "overlap") = 0.0;

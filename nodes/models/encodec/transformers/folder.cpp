@@ -4,9 +4,9 @@
 #include <fmt/format.h>
 
 #include "core/read/table.h"
-#include "core/text.h"
 #include "nodes/models/encodec/settings.h"
 #include "nodes/models/encodec/transformers/config.h"
+#include "nodes/models/hugging_face.h"
 #include "runtime/safetensors.h"
 #include "runtime/weights/formats.h"
 
@@ -14,14 +14,6 @@ namespace flowrun::transformers {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr const char* config_name = "config.json";
-constexpr const char* weights_name = "model.safetensors";
-
-void rename_part(std::string& name, std::string_view from, std::string_view to) {
-  if (const std::size_t found = name.find(from); found != std::string::npos)
-    name.replace(found, from.size(), to);
-}
 
 /// The numbers of the decoder's transposed convolutions. Each follows an ELU, and residual units
 /// follow it.
@@ -41,8 +33,7 @@ std::string our_name(std::string name, bool transposed) {
     return name;
   }
   rename_part(name, ".layers.", ".model.");
-  rename_part(name, "parametrizations.weight.original0", "weight_g");
-  rename_part(name, "parametrizations.weight.original1", "weight_v");
+  rename_weight_norm(name);
   rename_part(name, ".conv.", wrapper + wrapper + ".");
   rename_part(name, ".norm.", wrapper + ".norm.");
   return name;
@@ -72,30 +63,6 @@ void add_idle_lstms(const SeanetSettings& seanet, TensorMap& tensors) {
       tensors[fmt::format("{}.lstm.bias_{}_l0", layer, side)] = at::zeros({4 * width});
     }
   }
-}
-
-template <class Read>
-auto naming_folder(const fs::path& folder, const Read& read) {
-  try {
-    return read();
-  } catch (const InputError& error) {
-    throw InputError(
-        fmt::format("cannot start from {}: {}", printable(folder.string()), error.what()));
-  }
-}
-
-std::vector<fs::path> weight_files(const fs::path& folder) {
-  if (exists(folder / weights_name)) return {folder / weights_name};
-  std::vector<fs::path> shards;
-  for (const auto& entry : fs::directory_iterator(folder)) {
-    if (entry.path().filename().string().starts_with("model-") &&
-        entry.path().extension() == ".safetensors")
-      shards.push_back(entry.path());
-  }
-  if (!shards.empty()) return shards;
-  throw InputError(fmt::format(
-      "it has no {}. flowrun reads no pickles; transformers' save_pretrained writes that file",
-      weights_name));
 }
 
 std::int64_t integer_or(const Literal& options, const char* name, std::int64_t otherwise) {

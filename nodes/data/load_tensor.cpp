@@ -1,0 +1,117 @@
+#include <ATen/ATen.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <numeric>
+
+#include "core/report.h"
+#include "core/text.h"
+#include "nodes/data/array_file.h"
+#include "nodes/data/names.h"
+#include "runtime/registry.h"
+
+namespace flowrun {
+namespace {
+
+constexpr std::int64_t most_tensor_elements = std::int64_t{1} << 29;
+
+Tensor read_stored_array(FileCursor& file, const StoredArray& array) {
+  if (array.elements() > most_tensor_elements)
+    throw BadItem(fmt::format("it holds more than {} numbers", most_tensor_elements));
+  std::vector<std::int64_t> shape = array.shape;
+  std::vector<std::int64_t> axes(shape.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  if (array.fortran_order) {
+    std::ranges::reverse(shape);
+    std::ranges::reverse(axes);
+  }
+  const Tensor stored = at::empty(shape, array.type);
+  const auto bytes = static_cast<std::int64_t>(stored.nbytes());
+  file.seek(array.offset, SEEK_SET);
+  const std::int64_t got = file.read(stored.data_ptr(), bytes);
+  file.check();
+  if (got != bytes) throw BadItem("truncated: an array ends early");
+  return stored.permute(axes).to(stored.is_floating_point() ? at::kFloat : at::kLong);
+}
+
+class LoadTensorNode : public Node {
+ public:
+  static NodeSpec spec() {
+    return {.type = "load_tensor",
+            .help = "Reads a .npy or .safetensors file, such as `write_tensors` makes.",
+            .inputs = {{"path",
+                        "The file; with `folder`, a relative name whose extension is replaced"}},
+            .outputs = {{"tensor", "float32, or int64 for whole numbers"}},
+            .options = {{.name = "folder",
+                         .kind = OptionKind::path,
+                         .help = "Has a file for each item, under the item's name",
+                         .optional = true,
+                         .harmless = true},
+                        {.name = "name",
+                         .kind = OptionKind::text,
+                         .help = "The tensor to take from a .safetensors file that has several",
+                         .optional = true},
+                        {.name = "shape",
+                         .kind = OptionKind::integers,
+                         .help = "Any other is a bad file; -1 stands for any size",
+                         .range = at_least(-1),
+                         .optional = true}},
+            .placement = Placement::data};
+  }
+
+  explicit LoadTensorNode(const NodeSetup& setup)
+      : options_(&setup.options), key_(setup.flow.name + "." + setup.node.name) {
+    if (options_->has("folder") && !std::filesystem::is_directory(options_->text("folder")))
+      throw InputError(fmt::format("'{}' is no folder", printable(options_->text("folder"))));
+  }
+
+  void run(Call& call) override {
+    FileCursor file(InputFile::open(file_of(call.in("path").text())));
+    const StoredArray array = find_array(file);
+    check_shape(array.shape);
+    const Tensor tensor = read_stored_array(file, array);
+    if (!tensor.isfinite().all().item<bool>()) throw BadItem("it holds NaN or infinite numbers");
+    call.out("tensor", tensor);
+  }
+
+ private:
+  [[nodiscard]] std::string file_of(const std::string& given) const {
+    if (!options_->has("folder")) return given;
+    const std::string stem =
+        fmt::format("{}/{}", options_->text("folder"), without_extension(given));
+    for (const char* extension : {".npy", ".safetensors"}) {
+      if (std::filesystem::exists(stem + extension)) return stem + extension;
+    }
+    throw BadItem(fmt::format("it has no {}.npy or .safetensors", printable(stem)));
+  }
+
+  [[nodiscard]] StoredArray find_array(FileCursor& file) const {
+    if (file.bytes_at(0, 6) == "\x93NUMPY") return find_npy_array(file, 0);
+    if (file.bytes_at(8, 1) != "{") throw BadItem("it is no .npy or .safetensors file");
+    const std::vector<StoredArray> arrays = find_safetensors_arrays(file).arrays;
+    const int index = options_->has("name") ? index_of(arrays, options_->text("name")) : 0;
+    if (index >= 0 && (options_->has("name") || arrays.size() == 1)) return arrays[index];
+    throw BadItem(fmt::format("its tensors are [{}]; choose one with {}.name",
+                              printable(listed(names_of(arrays))), key_));
+  }
+
+  void check_shape(const std::vector<std::int64_t>& shape) const {
+    if (!options_->has("shape")) return;
+    const std::vector<std::int64_t> wanted = options_->integers("shape");
+    const auto fits = [](std::int64_t size, std::int64_t want) { return want < 0 || size == want; };
+    if (std::ranges::equal(shape, wanted, fits)) return;
+    throw BadItem(fmt::format(
+        "its shape is {}, but {}.shape is {}; store it in that shape, or change the size at {}",
+        shape, key_, wanted, options_->literal("shape").where.str()));
+  }
+
+  const Options* options_;
+  std::string key_;
+};
+
+const Register<LoadTensorNode> load_tensor_type;
+
+}  // namespace
+}  // namespace flowrun

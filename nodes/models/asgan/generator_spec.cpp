@@ -1,0 +1,142 @@
+#include "nodes/models/asgan/generator_spec.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "nodes/models/asgan/common.h"
+
+namespace flowrun::asgan {
+namespace {
+
+constexpr std::int64_t most_layers = 64;
+
+Literal published_layers() {
+  return Literal::List{Literal::List{1024, 3, 6, 5}, Literal::List{768, 3, 12, 4},
+                       Literal::List{512, 3, 24, 3}, Literal::List{512, 3, 48, 2}};
+}
+
+void check_lengths(const Options& options, const std::vector<LayerShape>& layers,
+                   const Complain& complain) {
+  const auto jump = std::ranges::adjacent_find(layers, [](const auto& one, const auto& next) {
+    return next.frames != one.frames && next.frames != 2 * one.frames;
+  });
+  if (jump != layers.end()) {
+    complain("layers",
+             fmt::format("a layer of {} frames follows one of {}", jump[1].frames, jump->frames),
+             fmt::format("a layer keeps the length or doubles it: give it {} or {} frames",
+                         jump->frames, 2 * jump->frames));
+  } else if (layers.back().frames != options.integer("frames")) {
+    complain("frames",
+             fmt::format("frames = {}, but the last layer has {}", options.integer("frames"),
+                         layers.back().frames),
+             fmt::format("use frames = {}, or `layers` whose lengths double up to {}",
+                         layers.back().frames, options.integer("frames")));
+  }
+  if (options.text("fourier") == "sg3" && layers.front().frames == 8) {
+    complain("layers", "sg3 features divide by zero when the first layer has 8 frames",
+             R"(start at another length, such as 4 or 16, or use fourier = "plain")");
+  }
+}
+
+void check_generator(const Options& options, const std::vector<std::string>& /*wires*/,
+                     const Complain& complain) {
+  const std::vector<LayerShape> layers = read_layer_shapes(options);
+  if (layers.empty()) {
+    complain("layers", fmt::format("{} is no list of layers", options.literal("layers").brief()),
+             fmt::format("give [channels, kernel, frames] for each, with a count after them to "
+                         "repeat it: up to {} layers, {} channels, an odd kernel below 64, and 2 "
+                         "to {} frames",
+                         most_layers, most_channels, most_frames));
+    return;
+  }
+  check_lengths(options, layers, complain);
+  if (options.integer("critical_layers") >= std::ssize(layers)) {
+    complain("critical_layers",
+             fmt::format("critical_layers = {} leaves none of the {} layers to raise the cutoff",
+                         options.integer("critical_layers"), layers.size()),
+             fmt::format("use at most {}, or add layers", layers.size() - 1));
+  }
+}
+
+}  // namespace
+
+ModelSpec generator_spec() {
+  using enum OptionKind;
+  constexpr Range width = between(1, most_channels);
+  constexpr Range cutoff = {.min = 0, .max = 1, .above_min = true};
+  const PortSpec z{"z", "Noise, [batch, z_size]"};
+  const PortSpec w{"w", "The style, [batch, w_size]"};
+  const PortSpec features{"features", "[batch, frames, feature_size]"};
+  const PortSpec hidden{"hidden", "A list of the Fourier features and each layer's result"};
+  return {
+      .type = "asgan_generator",
+      .help = "ASGAN's alias-free style generator, which turns noise into frames of features",
+      .options = options_with(
+          {{"feature_kind", text,
+            "A word for what the frames are. It goes with the weights, for the graph to read", ""},
+           {"z_size", integer, "The width of the noise", 512, width},
+           {"w_size", integer, "The width of the style", 512, width},
+           {"mapping_layers", integer, "Hidden layers from noise to style", 1, between(1, 32)},
+           {"mapping_lr_scale", number, "With `equalized`, slows the mapping network down", 0.01,
+            above(0)},
+           {.name = "fourier",
+            .kind = text,
+            .help = "The input waves: the style shifts them, or as in StyleGAN3 also turns them",
+            .fallback = "sg3",
+            .choices = {"sg3", "plain"}},
+           {"fourier_size", integer, "The number of input waves", 512, width},
+           {"fourier_spread", number, "The deviation of plain waves' frequencies", 0.1, above(0)},
+           {"layers", any, "[channels, kernel, frames] for each; a fourth number repeats it",
+            published_layers()},
+           {"magnitude_rate", number, "How fast the running size of each layer's input follows it",
+            0.001, between(0, 1)},
+           {"first_cutoff", number, "Of the first layer's low-pass filter", 0.125, cutoff},
+           {"last_cutoff", number, "Of the last layers' filters", 0.45, cutoff},
+           {"critical_layers", integer, "How many layers have the last cutoff", 2, at_least(0)}}),
+      .methods = {{"forward", "Noise to features", {z}, {features, w, hidden}},
+                  {"map", "Noise to a style", {z}, {w}},
+                  {"synthesize",
+                   "A style to features",
+                   {{"w",
+                     "[batch, w_size], or [batch, layers + 2, w_size] with one each for the "
+                     "waves, the layers and the head"}},
+                   {features, hidden}}},
+      .check = check_generator,
+      .collective = true};
+}
+
+std::vector<LayerShape> read_layer_shapes(const Options& options) {
+  const Literal& written = options.literal("layers");
+  if (!written.is<Literal::List>()) return {};
+  std::vector<LayerShape> layers;
+  for (const Literal& layer : written.as<Literal::List>()) {
+    if (!layer.is<Literal::List>()) return {};
+    std::vector<std::int64_t> sizes;
+    for (const Literal& size : layer.as<Literal::List>())
+      sizes.push_back(size.is<std::int64_t>() ? size.as<std::int64_t>() : 0);
+    if (sizes.size() == 3) sizes.push_back(1);
+    if (sizes.size() != 4 || std::ranges::min(sizes) < 1 || sizes[0] > most_channels ||
+        sizes[1] % 2 == 0 || sizes[1] > 64 || sizes[2] < 2 || sizes[2] > most_frames ||
+        sizes[3] > most_layers - std::ssize(layers)) {
+      return {};
+    }
+    layers.insert(layers.end(), sizes[3], {sizes[0], sizes[1], sizes[2]});
+  }
+  return layers;
+}
+
+std::vector<double> layer_cutoffs(const Options& options) {
+  const std::int64_t layers = std::ssize(read_layer_shapes(options));
+  const auto rising = static_cast<double>(layers - options.integer("critical_layers"));
+  const double first = options.number("first_cutoff");
+  std::vector<double> cutoffs;
+  for (std::int64_t layer = 0; layer <= layers; ++layer) {
+    cutoffs.push_back(first * std::pow(options.number("last_cutoff") / first,
+                                       std::min(1.0, static_cast<double>(layer) / rising)));
+  }
+  return cutoffs;
+}
+
+}  // namespace flowrun::asgan

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "core/options.h"
+#include "nodes/layers/conv_weights.h"
+
+// The layers of wav2vec 2.0 and HuBERT, without dropout and masking, under transformers' names.
+namespace flowrun::wav2vec2 {
+
+/// A learned scale and shift for each channel, after normalizing.
+class Norm {
+ public:
+  Norm(const Scope& scope, std::int64_t channels, double eps);
+
+  /// Both take [batch, frames, channels].
+  [[nodiscard]] Tensor over_channels(const Tensor& signal) const;
+  [[nodiscard]] Tensor over_time(const Tensor& signal) const;
+
+ private:
+  Tensor weight_;
+  Tensor bias_;
+  double eps_;
+};
+
+/// Strided convolutions from samples to frames.
+class FrontEnd {
+ public:
+  FrontEnd(const Scope& scope, const Options& options);
+
+  /// [batch, 1, samples] to [batch, frames, width].
+  Tensor operator()(const Tensor& audio) const;
+
+ private:
+  struct Layer {
+    ConvWeights weights;
+    std::int64_t stride;
+    std::optional<Norm> norm = {};
+  };
+
+  bool normalizes_over_time_;
+  std::vector<Layer> layers_;
+  std::optional<Norm> projection_norm_;
+  ConvWeights projection_;
+};
+
+class Transformer {
+ public:
+  Transformer(const Scope& scope, const Options& options);
+
+  /// [batch, frames, width] after so many layers; without a number, the whole network's result.
+  Tensor operator()(const Tensor& frames, std::optional<std::int64_t> depth) const;
+
+ private:
+  struct Layer {
+    ConvWeights query, key, value, mix, widen, narrow;
+    Norm attention_norm, feed_norm;
+  };
+
+  [[nodiscard]] Tensor positions(const Tensor& frames) const;
+  [[nodiscard]] Tensor attended(const Layer& layer, const Tensor& frames) const;
+  [[nodiscard]] Tensor through(const Layer& layer, const Tensor& frames) const;
+
+  std::int64_t heads_;
+  std::int64_t position_groups_;
+  bool norm_first_;
+  Norm norm_;
+  Tensor position_gain_;
+  Tensor position_direction_;
+  Tensor position_bias_;
+  std::vector<Layer> layers_;
+};
+
+}  // namespace flowrun::wav2vec2

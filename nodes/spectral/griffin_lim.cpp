@@ -1,0 +1,59 @@
+#include "nodes/spectral/griffin_lim.h"
+
+#include <ATen/ATen.h>
+
+#include <numbers>
+
+#include "runtime/transfer.h"
+
+namespace flowrun {
+namespace {
+
+/// [batch, frames, n_fft] to [batch, samples].
+Tensor overlapped(const Tensor& frames, const StftSettings& settings) {
+  const std::int64_t samples = ((frames.size(1) - 1) * settings.hop) + settings.n_fft;
+  return at::col2im(frames.transpose(1, 2), {1, samples}, {1, settings.n_fft}, {1, 1}, {0, 0},
+                    {1, settings.hop})
+      .flatten(1);
+}
+
+}  // namespace
+
+Tensor from_mel(const Tensor& bands, const MelSettings& settings) {
+  constexpr int rounds = 50;
+  const Tensor filters = mel_filters(settings, bands.device());
+  const Tensor coverage = filters.sum(0).clamp_min(1e-12);
+  // Multiplicative updates keep the magnitudes positive, and weigh quiet bands like loud ones.
+  Tensor magnitudes = at::matmul(bands, filters);
+  for (int round = 0; round < rounds; ++round) {
+    const Tensor shortfall = bands / to_mel(magnitudes, settings).clamp_min(1e-20);
+    magnitudes = magnitudes * at::matmul(shortfall, filters) / coverage;
+  }
+  return magnitudes;
+}
+
+Tensor griffin_lim(const Tensor& magnitudes, const StftSettings& settings, std::int64_t iterations,
+                   Random& random) {
+  constexpr double momentum = 0.99;
+  const Tensor window = stft_window(settings, magnitudes.device());
+  const Tensor weight =
+      overlapped(window.square().expand({1, magnitudes.size(1), -1}), settings).clamp_min(1e-3);
+  const auto audio_with = [&](const Tensor& phasors) {
+    const Tensor frames = at::fft_irfft(magnitudes * phasors.sgn(), settings.n_fft);
+    return overlapped(frames * window, settings) / weight;
+  };
+  const Tensor angles =
+      to_device(random.uniform(magnitudes.sizes(), 0, 2 * std::numbers::pi), magnitudes.device());
+  Tensor before = at::polar(magnitudes, angles);
+  Tensor audio = audio_with(before);
+  StftSettings unpadded = settings;
+  unpadded.padding = 0;
+  for (std::int64_t iteration = 0; iteration < iterations; ++iteration) {
+    const Tensor spectrum = short_time_spectrum(audio, unpadded);
+    audio = audio_with(spectrum + (momentum * (spectrum - before)));
+    before = spectrum;
+  }
+  return audio.slice(1, settings.padding, audio.size(1) - settings.padding);
+}
+
+}  // namespace flowrun
