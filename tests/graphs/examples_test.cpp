@@ -53,8 +53,8 @@ class Example : public testing::Test {
 
 TEST_F(Example, EachLoadsCleanlyWithEachOfItsPresets) {
   const Catalog& catalog = Registry::instance().catalog;
-  for (const char* name :
-       {"two_critics", "denoise", "new_loss", "accumulate", "features", "digits"}) {
+  for (const char* name : {"two_critics", "denoise", "new_loss", "accumulate", "features", "digits",
+                           "waveform_critics"}) {
     const auto file = shipped_graph(fmt::format("examples/{}.toml", name));
     EXPECT_THAT(read_file(file),
                 HasSubstr(fmt::format("#   flowrun graphs/examples/{}.toml", name)));
@@ -91,6 +91,17 @@ TEST_F(Example, TheSecondCriticIsTrainedAndTeachesTheCodec) {
   EXPECT_EQ(checksum("run", "codec"), checksum("untrained", "codec"));
   one_step("other", "model.fine_critic.n_ffts=[32]");
   EXPECT_NE(checksum("run", "codec"), checksum("other", "codec"));
+}
+
+TEST_F(Example, HifigansCriticsTeachTheCodecInStereo) {
+  const std::vector<std::string> one_step = {"steps=1", "warmup=0", "validate=false", "channels=2"};
+  run("waveform_critics", {one_step, "tiny"});
+  for (const std::string change : {"model.mpd.periods=[3]", "model.msd.scales=2"}) {
+    std::vector<std::string> changed = one_step;
+    changed.push_back(change);
+    run("waveform_critics", {changed, "tiny"}, change);
+    EXPECT_NE(checksum("run", "codec"), checksum(change, "codec"));
+  }
 }
 
 TEST_F(Example, TheDenoiserHearsNoiseAndIsJudgedByCleanAudio) {

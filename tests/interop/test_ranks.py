@@ -147,3 +147,19 @@ def test_a_python_models_buffers_stay_alike(flowrun, bin_dir, tmp_path):
     graph = ["ranks.toml", f"data={data}", model, "steps=2", "--device", "cpu", "--ranks", 2]
     assert "step 2: the replicas" in flowrun(*graph, cwd=tmp_path).stdout
     assert tensors(tmp_path / "runs/ranks")["net", "running_var"] != 1
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        ["asgan", "batch=8", "steps=24", "valid_every=12", "update_ratio=2", "d_loss_min=1.3"],
+        # An untrained vocoder's quietest bands are rounding, which the logarithm would blow up.
+        ["hifigan", "batch=3", "steps=4", "mel_difference.of_fake.floor=1e-2"],
+    ],
+)
+def test_ranks_take_the_same_turns_in_the_speech_recipes(flowrun, tmp_path, recipe):
+    command = [*recipe, "--preset", "tiny", "--device", "cpu", "--threads", 1, "log_every=1"]
+    command += ["optimizer.g.eps=1e-3", "optimizer.d.eps=1e-3"]
+    flowrun(*command, "--out", tmp_path / "one")
+    assert "are identical" in flowrun(*command, "--ranks", 2, "--out", tmp_path / "two").stdout
+    assert_same_up_to_rounding(tmp_path / "two", tmp_path / "one")
