@@ -57,7 +57,12 @@ class LoadTensorNode : public Node {
                          .kind = OptionKind::integers,
                          .help = "Any other is a bad file; -1 stands for any size",
                          .range = at_least(-1),
-                         .optional = true}},
+                         .optional = true},
+                        {.name = "shape_fix",
+                         .kind = OptionKind::text,
+                         .help = "The advice that goes with such a file",
+                         .fallback = "change one of them",
+                         .harmless = true}},
             .placement = Placement::data};
   }
 
@@ -102,9 +107,8 @@ class LoadTensorNode : public Node {
     const std::vector<std::int64_t> wanted = options_->integers("shape");
     const auto fits = [](std::int64_t size, std::int64_t want) { return want < 0 || size == want; };
     if (std::ranges::equal(shape, wanted, fits)) return;
-    throw BadItem(fmt::format(
-        "its shape is {}, but {}.shape is {}; store it in that shape, or change the size at {}",
-        shape, key_, wanted, options_->literal("shape").where.str()));
+    throw BadItem(fmt::format("its shape is {}, but {}.shape is {}; {}", shape, key_, wanted,
+                              options_->text("shape_fix")));
   }
 
   const Options* options_;

@@ -125,7 +125,8 @@ TEST_F(SpeechRecipe, StoredFeaturesTrainAsTheirAudioDoes) {
   const Outcome wrong =
       attempt("asgan", "wrong", {{"data=" + path("mels"), "stored=true", "feature_size=20"}});
   EXPECT_EQ(wrong.status, 2);
-  EXPECT_THAT(wrong.err, HasSubstr(", 16], but train.item/stored.shape is [-1, 20]"));
+  EXPECT_THAT(wrong.err,
+              HasSubstr(", 16], but train.item/stored.shape is [-1, 20]; set feature_size="));
 }
 
 TEST_F(SpeechRecipe, GeneratesFromASeedAndWalksBetweenUtterances) {
