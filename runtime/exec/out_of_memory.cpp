@@ -20,8 +20,7 @@ std::string smaller_batch_advice(const Graph& graph, const GraphFlow& flow) {
   const bool has_size = flow.batch >= 0 && flow.nodes[flow.batch].options.has("size");
   const std::int64_t size = has_size ? flow.nodes[flow.batch].options.integer("size") : 1;
   if (size == 1) return "Try shorter items, a smaller model, or precision=bf16";
-  std::string smaller =
-      fmt::format("Try {}={}", batch_key(graph, flow, size), (size + 1) / 2);
+  std::string smaller = fmt::format("Try {}={}", batch_key(graph, flow, size), (size + 1) / 2);
   std::string accumulating;
   for (const GraphNode& node : flow.nodes) {
     if (node.pruned || !node.spec->steps_optimizer) continue;
