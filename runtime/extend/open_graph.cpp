@@ -13,12 +13,15 @@
 namespace flowrun {
 namespace {
 
-/// Whether the flow to be run reads weights from one of these places.
+/// Whether the flow to be run reads weights from one of these places. The graph may have mistakes.
 bool needs_any(const std::set<std::string>& places, const Graph& graph, const std::string& flow) {
   const GraphFlow* to_run = graph.find_flow(flow.empty() ? "train" : flow);
   if (to_run == nullptr || places.contains(graph.init.from)) return true;
-  return std::ranges::any_of(with_only_needed(graph, *to_run).models, [&](const GraphModel& model) {
-    return places.contains(model.weights);
+  std::set<std::string> spare = frozen_models(graph);
+  for (const std::string& name : models_used_by(graph, *to_run)) spare.erase(name);
+  for (const GraphModel& model : graph.models) spare.erase(model.copy_of);
+  return std::ranges::any_of(graph.models, [&](const GraphModel& model) {
+    return places.contains(model.weights) && !spare.contains(model.name);
   });
 }
 
@@ -40,7 +43,7 @@ LoadResult open_graph(LoadRequest request) {
   };
   LoadResult result = load_graph(request, Registry::instance().catalog);
   downloads = !request.only_to_inspect && !to_download.empty() &&
-              (!result.ok() || needs_any(to_download, result.graph, request.flow));
+              needs_any(to_download, result.graph, request.flow);
   return downloads ? load_graph(request, Registry::instance().catalog) : result;
 }
 

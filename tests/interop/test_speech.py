@@ -139,6 +139,16 @@ def test_mel_frames_can_be_judged_by_hubert_through_a_vocoder(flowrun, clips, tm
     assert soundfile.info(tmp_path / "again/1.wav").frames == 9001 // 160 * 160
 
 
+@pytest.mark.parametrize(
+    ("mistake", "said"), [("bach=4", "did you mean 'batch'?"), ("frames=50", "use frames = 12")]
+)
+def test_a_mistake_is_named_without_a_download_of_unused_weights(flowrun, tmp_path, mistake, said):
+    offline = {"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
+    result = flowrun("asgan", "--preset", "tiny", mistake, cwd=tmp_path, status=2, env=offline)
+    assert said in result.stderr
+    assert "hubert" not in result.stderr
+
+
 def convolution(weights, name, signal, stride=1, groups=1):
     if f"{name}.weight_orig" in weights:
         weight = weights[f"{name}.weight_orig"]
