@@ -10,6 +10,7 @@
 #include "core/text.h"
 #include "nodes/data/array_file.h"
 #include "nodes/data/names.h"
+#include "runtime/non_finite.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -77,7 +78,7 @@ class LoadTensorNode : public Node {
     const StoredArray array = find_array(file);
     check_shape(array.shape);
     const Tensor tensor = read_stored_array(file, array);
-    if (!tensor.isfinite().all().item<bool>()) throw BadItem("it holds NaN or infinite numbers");
+    if (!all_finite(tensor)) throw BadItem("it holds NaN or infinite numbers");
     call.out("tensor", tensor);
   }
 

@@ -12,7 +12,7 @@ namespace {
 
 Tensor whole_input(const Call& call, const char* port) {
   const Value detached = call.in(port).map([](const Tensor& tensor) { return tensor.detach(); });
-  return whole_batch(detached.along_items(call.in(port).item_axis()), call.frame().share).tensor();
+  return whole_batch(detached, call.frame().share).tensor();
 }
 
 }  // namespace
