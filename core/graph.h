@@ -70,6 +70,25 @@ struct SubgraphUse {
   std::string type;
 };
 
+/// A use of a subgraph with `repeat`: consecutive nodes that run several times in a step.
+struct GraphLoop {
+  /// After each round, the node `to`, above the loop, takes the value of the node `from` in it.
+  struct Carried {
+    int from = 0;
+    int to = 0;
+  };
+
+  std::string name;
+  int first = 0;
+  int end = 0;      ///< One past its last node.
+  int counter = 0;  ///< The node above it that yields `index`.
+  std::int64_t rounds = 1;
+  std::vector<Carried> carried;
+  Location where;
+
+  [[nodiscard]] bool holds(int node) const { return node >= first && node < end; }
+};
+
 /// A node that a mistake kept out of its flow, as far as it can be drawn.
 struct FaultyNode {
   std::string name;
@@ -100,6 +119,7 @@ struct GraphFlow {
   std::optional<Expr> steps;
   std::optional<Expr> until;  ///< Over clocks and state; looked at before each step.
   std::vector<FlowOutput> outputs;
+  std::vector<GraphLoop> loops;  ///< By their first node, so each comes before those inside it.
   bool trains = false;  ///< Some unpruned node steps an optimizer.
   Precision precision = Precision::float32;
   Location where;

@@ -22,6 +22,8 @@ constexpr std::size_t value_bytes = 1 << 20;
 /// All values together, after `${...}` and subgraphs.
 constexpr std::size_t expanded_bytes = 4 << 20;
 constexpr std::size_t subgraph_depth = 16;
+/// Rounds of a `repeat`, times those of the repeats around it.
+constexpr std::size_t rounds = 1'000'000;
 /// Flows that evaluate each other in a chain.
 constexpr std::size_t eval_depth = 16;
 /// Over all flows, with subgraphs expanded.

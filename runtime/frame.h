@@ -55,6 +55,7 @@ class Frame {
   Piece piece;                               ///< Of the batch's one item, below it.
   std::vector<std::string> warnings;         ///< Of an item; said when its batch is taken.
   std::vector<std::int64_t> updates_before;  ///< Each optimizer's count when the step began.
+  std::vector<std::int64_t> rounds;          ///< Of the loops around the node, outermost first.
 
  private:
   struct Result {

@@ -33,6 +33,8 @@ struct CheckpointWish {
   bool due = false;
   bool best = false;
   std::int64_t keep = 3;
+  std::int64_t keep_best = 1;
+  double rank = 0;
 };
 
 /// A graph brought to life: what its flows share, and their way to the run around them.
