@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+
+#include "nodes/layers/conv_weights.h"
+
+namespace flowrun {
+
+/// PyTorch's linear layer, with its names and its start.
+class Linear {
+ public:
+  Linear(const Scope& scope, std::int64_t in, std::int64_t out, bool bias = true);
+
+  /// Over the last axis.
+  Tensor operator()(const Tensor& input) const;
+
+ private:
+  ConvWeights weights_;
+};
+
+}  // namespace flowrun
