@@ -3,6 +3,7 @@ project(flowrun VERSION 0.1.0 LANGUAGES CXX)
 
 option(FLOWRUN_TESTS "Build the tests" ON)
 option(FLOWRUN_UNITY "Compile each folder as one file, which makes a full build faster" ON)
+set(FLOWRUN_APART "" CACHE STRING "Files that match this are compiled apart from their neighbours")
 option(FLOWRUN_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -40,7 +41,8 @@ flowrun_sources(flowrun_engine runtime nodes EXCEPT
 target_link_libraries(flowrun_engine
   PUBLIC flowrun_core flowrun::torch nlohmann_json::nlohmann_json
   PRIVATE TBB::tbb PkgConfig::xxhash PkgConfig::sndfile PkgConfig::samplerate PkgConfig::soxr
-          PkgConfig::codecs PkgConfig::zlib PNG::PNG ${CMAKE_DL_LIBS})
+          PkgConfig::codecs PkgConfig::zlib PkgConfig::sentencepiece PNG::PNG JPEG::JPEG
+          ${CMAKE_DL_LIBS})
 # Gloo itself is inside LibTorch, whose packages lack its headers.
 target_include_directories(flowrun_engine SYSTEM PRIVATE ${GLOO_INCLUDE_DIR})
 target_include_directories(flowrun_engine SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})

@@ -120,7 +120,7 @@ struct GraphFlow {
   std::optional<Expr> until;  ///< Over clocks and state; looked at before each step.
   std::vector<FlowOutput> outputs;
   std::vector<GraphLoop> loops;  ///< By their first node, so each comes before those inside it.
-  bool trains = false;  ///< Some unpruned node steps an optimizer.
+  bool trains = false;           ///< Some unpruned node steps an optimizer.
   Precision precision = Precision::float32;
   Location where;
 
@@ -130,6 +130,13 @@ struct GraphFlow {
   std::vector<LooseWire> loose_wires;
 };
 
+/// Another graph's run, which trains a model that has no `weights`.
+struct Prerequisite {
+  std::string graph;
+  std::string preset;
+  std::vector<std::string> overrides;  ///< As on a command line.
+};
+
 struct GraphModel {
   std::string name;
   const ModelSpec* spec = nullptr;
@@ -137,6 +144,9 @@ struct GraphModel {
   std::string copy_of;  ///< Starts as a copy of this earlier model, whose spec and options it has.
   std::string weights;  ///< A file or folder to load from; may be empty.
   Location where;
+  std::string stored_as = {};  ///< The name that `weights` is searched for first.
+  std::optional<Prerequisite> trained_by = {};
+  Literal remember = {};  ///< A table of params, which whoever loads this model's weights gets too.
 };
 
 struct GraphOptimizer {

@@ -44,7 +44,9 @@ void warn_of_idle_models(const Graph& graph, std::set<std::string> changed, Repo
   }
   if (!graph.init.from.empty() && graph.init.models.empty()) return;
   for (const GraphModel& model : graph.models) {
-    if (changed.contains(model.name) || !model.weights.empty() || !model.copy_of.empty()) continue;
+    if (changed.contains(model.name) || !model.weights.empty() || !model.copy_of.empty() ||
+        model.trained_by)
+      continue;
     report.warning(model.where,
                    fmt::format("nothing trains or loads the model '{}', so its weights stay random",
                                model.name),
@@ -106,11 +108,8 @@ bool has_errors(const Diagnostics& diagnostics) {
   return std::ranges::count(diagnostics, Diagnostic::Severity::error, &Diagnostic::severity) > 0;
 }
 
-/// The declarations tell where the weights are, and the weights may change the declarations. So
-/// they are read once without a word, and once more for good.
-void fit_to_weights(const LoadRequest& request, const Catalog& catalog, Literal& document,
-                    Graph& graph, Report& report) {
-  if (!request.stored_options) return;
+/// Only the params, models and optimizers, read without a word.
+std::optional<Graph> peek_at_declarations(const Catalog& catalog, const Literal& document) {
   Graph declared;
   try {
     Report unheard = Report::muted();
@@ -120,9 +119,22 @@ void fit_to_weights(const LoadRequest& request, const Catalog& catalog, Literal&
     read_params(load);
     read_declarations(load);
   } catch (const LoadStopped&) {
-    return;
+    return std::nullopt;
   }
-  const std::vector<std::string> changed = adopt_stored_shapes(request, declared, document, report);
+  return declared;
+}
+
+/// The declarations tell where the weights are, and the weights may change the declarations. So
+/// they are read before they are read for good.
+void fit_to_weights(const LoadRequest& request, const Catalog& catalog, Literal& document,
+                    Graph& graph, Report& report) {
+  if (!request.stored_options) return;
+  std::optional<Graph> declared = peek_at_declarations(catalog, document);
+  if (declared && adopt_remembered_params(request, *declared, document, report))
+    declared = peek_at_declarations(catalog, document);
+  if (!declared) return;
+  const std::vector<std::string> changed =
+      adopt_stored_shapes(request, *declared, document, report);
   if (!changed.empty())
     graph.notices.push_back(fmt::format("The weights set the shape of: {}", listed(changed)));
 }

@@ -7,8 +7,7 @@
 #include <limits>
 #include <map>
 
-#include "core/read/table.h"
-#include "runtime/model_parts.h"
+#include "runtime/lr_scales.h"
 #include "runtime/ranks/gradients.h"
 
 namespace flowrun {
@@ -42,50 +41,49 @@ void add_gradients(std::vector<Tensor>& sums, const std::vector<Tensor>& gradien
   }
 }
 
-/// The product of the scales of all parts that the parameter lies in.
-double lr_scale(const Options& options, const std::string& parameter) {
-  double scale = 1;
-  for (const Literal::Entry& part : entries_of(options.values.find("lr_scales"))) {
-    if (lies_in_part(parameter, part.key)) scale *= part.value.number();
-  }
-  return scale;
-}
-
 }  // namespace
 
 std::vector<OptionSpec> Optimizer::options_with(std::vector<OptionSpec> own) {
-  own.insert(own.begin(),
-             {{"models", OptionKind::models, "The models whose parameters it trains."},
-              {"frozen", OptionKind::texts,
-               R"(Parts of them that it leaves alone, as in ["codec.encoder"].)", Literal::List{}},
-              {"lr", OptionKind::schedule,
-               "The learning rate: a number, an expression or a schedule.", 1e-3, at_least(0)},
-              {"lr_scales", OptionKind::number_table,
-               R"(Multiplies it for parts of the models, as in { "g.W" = 0.01 }.)",
-               Literal::Table{}, at_least(0)},
-              {.name = "clip",
-               .kind = OptionKind::number,
-               .help = "Scales the gradients down when their norm is above this.",
-               .range = above(0),
-               .optional = true},
-              {"accumulate", OptionKind::integer,
-               "Steps whose gradients are averaged into one update.", 1, at_least(1)},
-              {.name = "max_skips",
-               .kind = OptionKind::integer,
-               .help = "The run stops once this many updates in a row were skipped as non-finite.",
-               .fallback = 10,
-               .range = at_least(1),
-               .harmless = true},
-              {"loss_scale", OptionKind::number,
-               "In fp16, what the loss is multiplied by at first.", 65536, between(0x1p-8, 0x1p40)},
-              {"loss_scale_interval", OptionKind::integer,
-               "In fp16, the steps without overflow after which the loss scale doubles.", 2000,
-               at_least(1)}});
+  own.insert(
+      own.begin(),
+      {{"models", OptionKind::models, "The models whose parameters it trains."},
+       {"frozen", OptionKind::texts,
+        R"(Parts of them that it leaves alone, as in ["codec.encoder"].)", Literal::List{}},
+       {"lr", OptionKind::schedule, "The learning rate: a number, an expression or a schedule.",
+        1e-3, at_least(0)},
+       {"lr_scales", OptionKind::number_table,
+        R"(Multiplies it for parts of the models, as in { "g.W" = 0.01 }.)", Literal::Table{},
+        at_least(0)},
+       {.name = "lr_by_depth",
+        .help = R"(Multiplies it by `factor` for each layer above a parameter, as in )"
+                R"({ factor = 0.75, layers = "net.blocks", below = ["net.embed"] }.)",
+        .optional = true},
+       {.name = "clip",
+        .kind = OptionKind::number,
+        .help = "Scales the gradients down when their norm is above this.",
+        .range = above(0),
+        .optional = true},
+       {"clip_from", OptionKind::integer, "Updates that pass before clipping starts.", 0,
+        at_least(0)},
+       {"accumulate", OptionKind::integer, "Steps whose gradients are averaged into one update.", 1,
+        at_least(1)},
+       {.name = "max_skips",
+        .kind = OptionKind::integer,
+        .help = "The run stops once this many updates in a row were skipped as non-finite.",
+        .fallback = 10,
+        .range = at_least(1),
+        .harmless = true},
+       {"loss_scale", OptionKind::number, "In fp16, what the loss is multiplied by at first.",
+        65536, between(0x1p-8, 0x1p40)},
+       {"loss_scale_interval", OptionKind::integer,
+        "In fp16, the steps without overflow after which the loss scale grows.", 2000, at_least(1)},
+       {"loss_scale_growth", OptionKind::number, "By what factor it grows.", 2, between(1, 1024)}});
   return own;
 }
 
 Optimizer::Optimizer(const OptimizerSetup& setup)
     : declared_(&setup.declared),
+      lr_scales_(lr_scales(setup.declared.options, setup.parameters)),
       pending_(setup.parameters.size()),
       last_loss_(std::numeric_limits<double>::quiet_NaN()),
       updates_(at::zeros({}, at::kLong)),
@@ -95,8 +93,6 @@ Optimizer::Optimizer(const OptimizerSetup& setup)
     names_.push_back(parameter.name);
     parameters_.push_back(parameter.tensor);
   }
-  for (const Literal::Entry& part : entries_of(declared_->options.values.find("lr_scales")))
-    expect_part(part.key, part.key_where, setup.parameters);
   if (setup.scales_loss) scale_.emplace(declared_->options);
 }
 
@@ -157,13 +153,14 @@ Tensor Optimizer::update(double lr) {
 
   if (steps > 1) gradients = at::_foreach_div(gradients, steps);
   if (steps > 1 || !norm.defined()) norm = total_norm(gradients, gradients[0]);
-  if (const Options& options = declared_->options; options.has("clip")) {
+  if (const Options& options = declared_->options;
+      options.has("clip") && updates() > options.integer("clip_from")) {
     const Tensor shrink = (options.number("clip") / (norm + 1e-6)).clamp_max(1);
     gradients = at::_foreach_mul(gradients, shrink);
   }
   std::map<double, std::pair<std::vector<std::size_t>, std::vector<Tensor>>> by_rate;
   for (std::size_t i = 0; i < used.size(); ++i) {
-    auto& [indices, own] = by_rate[lr * lr_scale(declared_->options, names_[used[i]])];
+    auto& [indices, own] = by_rate[lr * lr_scales_[used[i]]];
     indices.push_back(used[i]);
     own.push_back(gradients[i]);
   }

@@ -72,6 +72,7 @@ class Optimizer {
   const GraphOptimizer* declared_;
   std::vector<std::string> names_;
   std::vector<Tensor> parameters_;
+  std::vector<double> lr_scales_;  ///< By parameter.
   std::vector<Tensor> fresh_;
   std::vector<Tensor> pending_;
   Tensor fresh_loss_;

@@ -43,13 +43,14 @@ int optimizer_behind(const GraphFlow& flow, const GraphNode& node) {
 
 LossScale::LossScale(const Options& options)
     : interval_(options.integer("loss_scale_interval")),
+      growth_(options.has("loss_scale_growth") ? options.number("loss_scale_growth") : 2),
       value_(at::scalar_tensor(options.number("loss_scale"), at::kDouble)),
       finite_steps_(at::zeros({}, at::kLong)) {}
 
 void LossScale::count_finite_step() {
   if (finite_steps_.add_(1).item<std::int64_t>() < interval_) return;
   finite_steps_.zero_();
-  if (value() < greatest_loss_scale) value_.mul_(2);
+  if (value() < greatest_loss_scale) value_.mul_(growth_);
 }
 
 bool LossScale::back_off() {

@@ -28,8 +28,8 @@ Value widened(const Value& value);
 /// node takes itself must use that optimizer's loss scale.
 int optimizer_behind(const GraphFlow& flow, const GraphNode& node);
 
-/// What keeps fp16 gradients in range: a power of two that halves when they overflow, and doubles
-/// after a stretch in which they do not.
+/// What keeps fp16 gradients in range: a factor that halves when they overflow, and grows after a
+/// stretch in which they do not.
 class LossScale {
  public:
   /// Takes an optimizer's options.
@@ -43,6 +43,7 @@ class LossScale {
 
  private:
   std::int64_t interval_;
+  double growth_;
   Tensor value_;
   Tensor finite_steps_;
 };

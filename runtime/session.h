@@ -34,7 +34,6 @@ struct CheckpointWish {
   bool best = false;
   std::int64_t keep = 3;
   std::int64_t keep_best = 1;
-  double rank = 0;
 };
 
 /// A graph brought to life: what its flows share, and their way to the run around them.

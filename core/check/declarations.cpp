@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "core/check/model_origin.h"
 #include "core/check/options.h"
 #include "core/check/values.h"
 #include "core/read/arguments.h"
@@ -75,7 +76,10 @@ GraphModel read_model(const Literal::Entry& entry, LoadContext& load) {
   if (original && original->is<std::string>()) {
     read_copy(entry.value, *original, place, model);
   } else if (original) {
-    read_typed(entry.value, load.catalog.models, {"type", "copy_of", "weights"}, place, model);
+    std::vector<std::string> other_keys = {"type", "copy_of", "weights"};
+    other_keys.insert(other_keys.end(), model_origin_keys.begin(), model_origin_keys.end());
+    read_typed(entry.value, load.catalog.models, std::move(other_keys), place, model);
+    read_model_origin(entry.value, place, model);
   }
   return model;
 }

@@ -30,6 +30,13 @@ class NodeChecker {
     for (const PortSpec& port : spec_.inputs) {
       if (is_plain_key(port)) other_keys.push_back(port.name);
     }
+    if (const Literal::Entry* repeat = find_entry(&table_, "repeat");
+        repeat != nullptr && index_of(spec_.options, "repeat") < 0 &&
+        !holds(other_keys, "repeat")) {
+      report_.error(repeat->key_where, "only a subgraph can repeat",
+                    "put this node into a subgraph, and repeat that");
+      other_keys.emplace_back("repeat");
+    }
     node_.options = read_options(
         table_, {spec_.type, spec_.options, other_keys, is_switched_off(node_)}, place_);
     if (!find_ports()) return std::nullopt;

@@ -4,6 +4,7 @@
 
 #include "core/expr/host.h"
 #include "core/plan/needed.h"
+#include "core/read/arguments.h"
 #include "core/read/table.h"
 #include "core/read/words.h"
 
@@ -13,6 +14,7 @@ namespace {
 struct StoredModel {
   std::string place;
   std::string name;
+  std::string preferred_name = {};
 };
 
 std::optional<StoredModel> origin_of_weights(const GraphModel& model, const Graph& graph,
@@ -25,7 +27,7 @@ std::optional<StoredModel> origin_of_weights(const GraphModel& model, const Grap
   // Whoever asks for the tensors that fit means the shapes to differ.
   const bool from_init = !init.from.empty() && !init.partial;
   if (from_init && mapped != init.models.end()) return StoredModel{init.from, mapped->second};
-  if (!model.weights.empty()) return StoredModel{model.weights, model.name};
+  if (!model.weights.empty()) return StoredModel{model.weights, model.name, model.stored_as};
   if (from_init && init.models.empty()) return StoredModel{init.from, model.name};
   return std::nullopt;
 }
@@ -65,25 +67,61 @@ bool adopt_options(const GraphModel& model, const Literal& stored, const Locatio
   return changed;
 }
 
-}  // namespace
+bool adopt_remembered(const GraphModel& /*model*/, const Literal& stored, const Location& origin,
+                      Literal& document) {
+  bool changed = false;
+  for (const std::string& param : keys_of(document.find("params"))) {
+    const Literal* value = stored.find("remember." + param);
+    if (value == nullptr) continue;
+    Literal& target = slot_at(document, {"params", param, "default"}, origin);
+    if (on_command_line(target.where)) continue;
+    target = located(escaped(*value), origin);
+    changed = true;
+  }
+  return changed;
+}
 
-std::vector<std::string> adopt_stored_shapes(const LoadRequest& request, const Graph& declared,
-                                             Literal& document, Report& report) {
+/// Calls `adopt` with what is stored about each model that is `concerned`.
+template <class Concerned, class Adopt>
+std::vector<std::string> adopt_from_weights(const LoadRequest& request, const Graph& declared,
+                                            Literal& document, Report& report,
+                                            const Concerned& concerned, const Adopt& adopt) {
   std::vector<std::string> changed;
   for (const GraphModel& model : declared.models) {
-    if (model.spec == nullptr || !model.copy_of.empty()) continue;
+    if (model.spec == nullptr || !model.copy_of.empty() || !concerned(model)) continue;
     const auto origin = origin_of_weights(model, declared, request);
     if (!origin) continue;
     const Location where{std::make_shared<SourceText>(SourceText{origin->place, ""})};
     try {
-      const Literal stored = request.stored_options(origin->place, origin->name, *model.spec);
-      if (stored.is<Literal::Table>() && adopt_options(model, stored, where, document))
+      Literal stored;
+      for (const std::string& name : {origin->preferred_name, origin->name}) {
+        if (!name.empty() && !stored.is<Literal::Table>())
+          stored = request.stored_options(origin->place, name, *model.spec);
+      }
+      if (stored.is<Literal::Table>() && adopt(model, stored, where, document))
         changed.push_back(model.name);
     } catch (const InputError& error) {
       report.fatal({}, error.what());
     }
   }
   return changed;
+}
+
+}  // namespace
+
+std::vector<std::string> adopt_stored_shapes(const LoadRequest& request, const Graph& declared,
+                                             Literal& document, Report& report) {
+  return adopt_from_weights(
+      request, declared, document, report, [](const GraphModel&) { return true; }, adopt_options);
+}
+
+bool adopt_remembered_params(const LoadRequest& request, const Graph& declared, Literal& document,
+                             Report& report) {
+  const auto remembers = [](const GraphModel& model) {
+    return !entries_of(&model.remember).empty();
+  };
+  return !adopt_from_weights(request, declared, document, report, remembers, adopt_remembered)
+              .empty();
 }
 
 }  // namespace flowrun

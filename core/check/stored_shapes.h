@@ -11,4 +11,8 @@ namespace flowrun {
 std::vector<std::string> adopt_stored_shapes(const LoadRequest& request, const Graph& declared,
                                              Literal& document, Report& report);
 
+/// The same for the params that stored models `remember`. Returns whether it set any.
+bool adopt_remembered_params(const LoadRequest& request, const Graph& declared, Literal& document,
+                             Report& report);
+
 }  // namespace flowrun

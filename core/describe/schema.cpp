@@ -64,11 +64,15 @@ constexpr std::string_view language_schema = R"json({
       "every": {"description": "Runs the node after each n-th step."},
       "needs": {"description": "The node is skipped whenever one of these is."},
       "otherwise": {"description": "What the node yields when it is skipped."},
+      "repeat": {"description": "Runs a subgraph so often, its outputs feeding its inputs."},
       "after": {"description": "The node of the parent graph that this one follows."},
       "remove": {"description": "Removes the parent graph's node."}}},
     "model": {"properties": {
       "copy_of": {"description": "An earlier model that this one starts as a copy of."},
       "weights": {"description": "A file or folder to load."},
+      "stored_as": {"description": "The name that the weights are searched for first."},
+      "trained_by": {"description": "{ graph, preset, set }: a run that stands in for missing weights."},
+      "remember": {"description": "Params that whoever loads this model's weights gets too."},
       "remove": {"description": "Removes the parent graph's model."}}},
     "optimizer": {"properties": {
       "remove": {"description": "Removes the parent graph's optimizer."}}}

@@ -56,6 +56,11 @@ void absorb(PlacedBox& folded, const GraphNode& node, const FlowView& view) {
   if (role_fill(node) != palette::plain) folded.box.fill = role_fill(node);
 }
 
+std::string use_text(const SubgraphUse& use, const GraphFlow& flow) {
+  const int loop = index_of(flow.loops, use.name);
+  return loop < 0 ? use.type : fmt::format("{} × {}", use.type, flow.loops[loop].rounds);
+}
+
 void add_node(std::vector<PlacedBox>& boxes, const GraphNode& node, const FlowView& view) {
   const SubgraphUse* use = view.folding.hider(node.name);
   if (use == nullptr) {
@@ -67,7 +72,7 @@ void add_node(std::vector<PlacedBox>& boxes, const GraphNode& node, const FlowVi
                      node.lane,
                      {.id = view.box_id(node.name),
                       .shape = Box::Shape::folded,
-                      .lines = titled(use->name, use->type),
+                      .lines = titled(use->name, use_text(*use, view.flow)),
                       .fill = palette::switched_off.fill}});
   }
   absorb(boxes.back(), node, view);
@@ -83,11 +88,13 @@ PlacedBox faulty_box(const FaultyNode& node, const FlowView& view) {
 }
 
 /// The nodes of a subgraph follow each other, so its group is the last one, or new.
-Group& group_for(const SubgraphUse& use, Group& outer, const std::string& lane_id) {
+Group& group_for(const SubgraphUse& use, const GraphFlow& flow, Group& outer,
+                 const std::string& lane_id) {
   const std::string id = lane_id + " " + use.name;
   if (outer.groups.empty() || outer.groups.back().id != id) {
-    outer.groups.push_back(
-        {.id = id, .kind = Group::Kind::subgraph, .lines = titled(use.name + ": " + use.type, "")});
+    outer.groups.push_back({.id = id,
+                            .kind = Group::Kind::subgraph,
+                            .lines = titled(use.name + ": " + use_text(use, flow), "")});
   }
   return outer.groups.back();
 }
@@ -141,7 +148,7 @@ std::vector<Group> lane_groups(const FlowView& view, const std::vector<PlacedBox
       if (placed.lane != look.lane) continue;
       Group* group = &lane;
       for (const SubgraphUse* use : view.folding.around(placed.name))
-        group = &group_for(*use, *group, lane.id);
+        group = &group_for(*use, view.flow, *group, lane.id);
       group->boxes.push_back(placed.box);
     }
     lane.in_row = look.lane == Lane::data && is_chain(lane, arrows);

@@ -20,7 +20,8 @@ class NodeExpander {
     std::string prefix;   ///< "stft/" inside the instance `stft`.
     Scope& scope;
     Params& params;
-    int gate = -1;  ///< A node that carries the conditions of the instances around it.
+    int gate = -1;            ///< A node that carries the conditions of the instances around it.
+    std::int64_t rounds = 1;  ///< How often a step runs them.
   };
 
   void expand(const Site& site);
@@ -44,6 +45,15 @@ class NodeExpander {
                          const Site& inner, const Place& place);
   /// A node that yields the expression.
   [[nodiscard]] GraphNode carrier(std::string name, Expr expr, const Location& where) const;
+
+  // Loops, in loop.cpp.
+  /// Whether the table's `repeat` is the language's, and no param of the subgraph.
+  static bool repeats(const Literal& table, const Literal::Entry& subgraph);
+  std::int64_t read_rounds(const Literal& table, const Site& outer, const Place& place);
+  /// Returns the loop's index in the flow.
+  std::size_t open_loop(std::int64_t rounds, const Literal::Entry& subgraph, const Site& inner,
+                        const Place& place);
+  void close_loop(std::size_t loop, const Site& inner);
 
   LoadContext& load_;
   FlowDraft& draft_;

@@ -39,6 +39,12 @@ std::vector<std::string> input_names(const Literal::Entry& subgraph, const Scope
   return names;
 }
 
+/// Whether the subgraph has such an output, as far as can be told before it is expanded.
+bool may_yield(const Literal::Entry& subgraph, const std::string& output) {
+  const Literal* outputs = subgraph.value.find("outputs");
+  return outputs != nullptr && (!outputs->is<Literal::Table>() || outputs->find(output) != nullptr);
+}
+
 /// The nodes that must have run for the symbol to have its outputs.
 std::vector<int> producers_of(const std::vector<FlowOutput>& ports, const GraphFlow& flow) {
   std::set<int> producers;
@@ -76,13 +82,19 @@ Symbol NodeExpander::instantiate(const Literal& table, const Literal::Entry& sub
   if (!declare_params(table, subgraph, place, params)) return Symbol::of_mistake();
   draft_.flow.uses.push_back({place.path[1], subgraph.key});
   Scope scope(draft_, node_names(load_.document, subgraph.key));
-  const Site inner{subgraph.key, place.path[1] + "/", scope, params,
-                   open_gate(table, outer, place)};
+  const bool loops = repeats(table, subgraph);
+  const std::int64_t rounds = loops ? read_rounds(table, outer, place) : 1;
+  const Site inner{
+      subgraph.key,         place.path[1] + "/", scope, params, open_gate(table, outer, place),
+      outer.rounds * rounds};
   connect_inputs(table, subgraph, outer, inner, place);
+  const std::size_t loop = loops ? open_loop(rounds, subgraph, inner, place) : 0;
   open_subgraphs_.push_back(subgraph.key);
   expand(inner);
   open_subgraphs_.pop_back();
-  return connect_outputs(table, subgraph, outer, inner, place);
+  Symbol symbol = connect_outputs(table, subgraph, outer, inner, place);
+  if (loops) close_loop(loop, inner);
+  return symbol;
 }
 
 bool NodeExpander::declare_params(const Literal& table, const Literal::Entry& subgraph,
@@ -92,6 +104,7 @@ bool NodeExpander::declare_params(const Literal& table, const Literal::Entry& su
   if (declared != nullptr && !expect_table(*declared, "params", report)) return false;
   std::vector<std::string> allowed = keys_of(declared);
   allowed.insert(allowed.end(), node_keys.begin(), node_keys.end());
+  if (!holds(allowed, "repeat")) allowed.emplace_back("repeat");
   const auto meant =
       check_keys(table, allowed, fmt::format("param of {} named", subgraph.key), report);
   for (const Literal::Entry& entry : entries_of(declared)) {
@@ -129,18 +142,20 @@ void NodeExpander::connect_inputs(const Literal& table, const Literal::Entry& su
   for (const std::string& name : names) {
     inner.scope.define(name, Symbol::of_mistake());
     const Literal* written = wires ? wires->find(name) : nullptr;
+    // A loop changes such an input from round to round, so it needs a node of its own.
+    const bool carried = repeats(table, subgraph) && may_yield(subgraph, name);
     if (written == nullptr) {
       if (sound)
         report.error(place.where, fmt::format("{} needs the input '{}'", subgraph.key, name),
                      fmt::format("add in.{} = \"...\"", name));
-    } else if (const Symbol* whole = outer.scope.bare(*written)) {
+    } else if (const Symbol* whole = carried ? nullptr : outer.scope.bare(*written)) {
       Symbol symbol = *whole;
       if (!symbol.origin.source) symbol.origin = written->where;
       inner.scope.define(name, std::move(symbol));
     } else if (std::optional<Expr> expr = outer.scope.bind(*written, place)) {
       Symbol symbol{.ports = {{"value", *expr}}, .origin = written->where};
       symbol.needs = producers_of(symbol.ports, draft_.flow);
-      if (!is_trivial(*expr))
+      if (carried || !is_trivial(*expr))
         symbol = Symbol::of_node(
             append(carrier(inner.prefix + "in." + name, *expr, written->where), inner.gate));
       inner.scope.define(name, std::move(symbol));
@@ -157,7 +172,7 @@ Symbol NodeExpander::connect_outputs(const Literal& table, const Literal::Entry&
   for (const FlowOutput& port : *ports) load_.report.spend(port.expr.str().size(), place.where);
   const auto otherwise = read_otherwise(table, names_of(*ports), outer.scope, place);
   // An inner node's own `otherwise` must not show while the whole instance is skipped.
-  const bool guarded = inner.gate != outer.gate || !otherwise.empty();
+  const bool guarded = inner.gate != outer.gate || !otherwise.empty() || repeats(table, subgraph);
   Symbol symbol;
   const Symbol* whole = inner.scope.bare(*written);
   if (whole != nullptr && !guarded) symbol.node = whole->node;

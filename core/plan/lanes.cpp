@@ -133,6 +133,11 @@ void assign_lanes(GraphFlow& flow, Report& report) {
     check_reads(node, flow, misplaced, report);
   }
   report.node.clear();
+  for (const GraphLoop& loop : flow.loops) {
+    if (loop.counter > flow.batch) continue;
+    report.error(loop.where, "repeat works on a whole step, so it cannot stand above the batch",
+                 "move it below " + in_quotes(flow.nodes[flow.batch].name));
+  }
   for (const FlowOutput& output : flow.outputs) {
     for_each_read(output.expr, [&](const Expr& read) {
       check_crossing(read.index, read.value.where, flow, report);

@@ -73,6 +73,24 @@ void mark_sources(const GraphNode& node, std::vector<bool>& used) {
   for (const int need : node.needs) used[need] = true;
 }
 
+/// The nodes that the flow's outputs, the next round of a loop or a node with an effect depend on.
+std::vector<bool> find_used(const GraphFlow& flow) {
+  std::vector<bool> used(flow.nodes.size());
+  for (const FlowOutput& output : flow.outputs) mark_read(output.expr, used);
+  for (const GraphLoop& loop : flow.loops) used[loop.counter] = true;
+  for (std::vector<bool> before; before != used;) {
+    before = used;
+    for (std::size_t i = used.size(); i-- > 0;) {
+      const GraphNode& node = flow.nodes[i];
+      if (used[i] || (!node.pruned && has_effect(node))) mark_sources(node, used);
+    }
+    for (const GraphLoop& loop : flow.loops) {
+      for (const auto& [from, to] : loop.carried) used[from] = used[from] || used[to];
+    }
+  }
+  return used;
+}
+
 }  // namespace
 
 void prune(GraphFlow& flow, const std::set<int>& mentioned, Report& report) {
@@ -83,8 +101,7 @@ void prune(GraphFlow& flow, const std::set<int>& mentioned, Report& report) {
         .error(batch.where, "a field of the batch reads a node that never runs",
                "give that node an otherwise, or remove the field");
   }
-  std::vector<bool> used(flow.nodes.size());
-  for (const FlowOutput& output : flow.outputs) mark_read(output.expr, used);
+  const std::vector<bool> used = find_used(flow);
   for (auto i = static_cast<int>(flow.nodes.size()) - 1; i >= 0; --i) {
     GraphNode& node = flow.nodes[i];
     if (!node.pruned && !used[i] && !has_effect(node)) {
@@ -96,7 +113,6 @@ void prune(GraphFlow& flow, const std::set<int>& mentioned, Report& report) {
       }
     }
     if (node.pruned && !used[i]) node.otherwise.clear();
-    mark_sources(node, used);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "core/plan/settings.h"
 
 #include "core/plan/needed.h"
+#include "core/read/table.h"
 #include "core/report.h"
 
 namespace flowrun {
@@ -72,6 +73,9 @@ void add_flow_settings(const GraphFlow& flow, const Graph& graph, std::vector<Se
     SettingWriter{settings, own.prefix, !flow.trains}.add(
         "precision", precision_names[static_cast<std::size_t>(flow.precision)]);
   }
+  for (const GraphLoop& loop : flow.loops)
+    SettingWriter{settings, flow.name + "." + loop.name + ".", !flow.trains}.add("repeat",
+                                                                                 loop.rounds);
   std::string previous;
   for (const GraphNode& node : flow.nodes) {
     SettingWriter out{settings, flow.name + "." + node.name + ".",
@@ -114,6 +118,7 @@ std::vector<Setting> list_settings(const Graph& graph) {
       out.add("copy_of", model.copy_of);
     }
     if (!model.weights.empty()) out.add("weights", model.weights, true);
+    if (!entries_of(&model.remember).empty()) out.add_value("remember", model.remember, true);
   }
   for (const GraphOptimizer& optimizer : graph.optimizers) {
     SettingWriter{settings, "optimizer." + optimizer.name + "."}.add_typed(*optimizer.spec,

@@ -72,6 +72,11 @@ class TapePlanner {
           node.spec->outputs_from == Outputs::of_method && !methods.empty() && !never_records(node);
       called_.push_back(calls ? model_of(methods[0]) : "");
     }
+    for (const GraphLoop& loop : flow.loops) {
+      for (const auto& [from, to] : loop.carried) {
+        if (loop.rounds > 1) into_[to].push_back(from);
+      }
+    }
   }
 
   void plan() {
@@ -98,20 +103,27 @@ class TapePlanner {
   [[nodiscard]] NodeMask reached(const NodeSet& from, const NodeMask& ends) const {
     NodeMask mask(into_.size());
     for (const int index : from) mask[index] = true;
-    for (std::size_t i = mask.size(); i-- > 0;) {
-      if (!mask[i] || ends[i]) continue;
-      for (const int source : into_[i]) mask[source] = true;
+    // One pass does it, unless a loop leads back down.
+    for (NodeMask before; before != mask;) {
+      before = mask;
+      for (std::size_t i = mask.size(); i-- > 0;) {
+        if (!mask[i] || ends[i]) continue;
+        for (const int source : into_[i]) mask[source] = true;
+      }
     }
     return mask;
   }
 
   /// The nodes of `reach` that are one of `starts`, or lead to one.
   [[nodiscard]] std::vector<int> leading_to(NodeMask starts, const NodeMask& reach) const {
+    const auto leads = [&](int index) -> bool { return starts[index] && reach[index]; };
+    for (NodeMask before; before != starts;) {
+      before = starts;
+      for (int i = 0; i < std::ssize(into_); ++i)
+        starts[i] = reach[i] && (starts[i] || std::ranges::any_of(into_[i], leads));
+    }
     std::vector<int> path;
     for (int i = 0; i < std::ssize(into_); ++i) {
-      starts[i] = reach[i] && (starts[i] || std::ranges::any_of(into_[i], [&](int source) -> bool {
-                                 return starts[source];
-                               }));
       if (starts[i]) path.push_back(i);
     }
     return path;
@@ -167,13 +179,39 @@ class TapePlanner {
     return tape;
   }
 
+  /// The nodes that lie between these two may run after a forward pass on a node's tape and before
+  /// that node. Loops widen the span, since the pass may be of an earlier round.
+  [[nodiscard]] std::pair<int, int> span_between(int forward, int index) const {
+    const std::vector<int>& tape = flow_.nodes[index].tape_nodes;
+    const auto is_on_tape = [&](const GraphLoop::Carried& carried) {
+      return std::ranges::binary_search(tape, carried.to);
+    };
+    std::pair span(forward, index);
+    for (const GraphLoop& loop : flow_.loops) {
+      const bool spans_rounds =
+          loop.holds(forward) ? std::ranges::any_of(loop.carried, is_on_tape) : loop.holds(index);
+      if (loop.rounds > 1 && spans_rounds)
+        span = {std::min(span.first, loop.counter), std::max(span.second, loop.end)};
+    }
+    return span;
+  }
+
+  /// A later round of a loop goes through the same tape again.
+  [[nodiscard]] bool is_repeated_over_tape(int index) const {
+    const std::vector<int>& tape = flow_.nodes[index].tape_nodes;
+    return !tape.empty() && std::ranges::any_of(flow_.loops, [&](const GraphLoop& loop) {
+      return loop.rounds > 1 && loop.holds(index) && tape.front() < loop.first;
+    });
+  }
+
   void check_weights_unchanged(int index) {
     const GraphNode& node = flow_.nodes[index];
     for (const int forward : node.tape_nodes) {
       const auto changes = changes_.find(called_[forward]);
       if (changes == changes_.end()) continue;
-      const auto change = changes->second.upper_bound(forward);
-      if (change == changes->second.end() || *change >= index) continue;
+      const auto [after, before] = span_between(forward, index);
+      const auto change = changes->second.upper_bound(after);
+      if (change == changes->second.end() || *change >= before) continue;
       const std::string& changer = flow_.nodes[*change].name;
       report_.error(
           node.where,
@@ -190,7 +228,7 @@ class TapePlanner {
       GraphNode& node = flow_.nodes[i];
       if (!differentiates(node)) continue;
       const bool differentiated_again = used_later[i] && !node.spec->keeps_state;
-      node.retains_tape = differentiated_again ||
+      node.retains_tape = differentiated_again || is_repeated_over_tape(static_cast<int>(i)) ||
                           std::ranges::any_of(node.tape_nodes,
                                               [&](int index) -> bool { return used_later[index]; });
       for (const int index : node.tape_nodes) used_later[index] = true;

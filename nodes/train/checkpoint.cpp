@@ -15,22 +15,25 @@ class CheckpointNode : public Node {
     const auto score = [](const char* name, const char* help) {
       return PortSpec{.name = name, .help = help, .optional = true, .gradient = Gradient::stops};
     };
-    return {.type = "checkpoint",
-            .help = "Saves the run at the step's end: when `every` fires, and at each best score.",
-            .inputs = {score("lowest", "A score that is better when lower."),
-                       score("highest", "A score that is better when higher.")},
-            .options = {{"keep", OptionKind::integer,
-                         "How many of the newest to keep, besides the best.", 3, at_least(1)}},
-            .placement = Placement::step,
-            .keeps_state = true,
-            .writes = true,
-            .paces_itself = true,
-            .observes = true,
-            .check = [](const Options& /*options*/, const auto& wires, const Complain& complain) {
-              if (wires.size() > 1) {
-                complain("", "a checkpoint node follows one score", "keep `lowest` or `highest`");
-              }
-            }};
+    return {
+        .type = "checkpoint",
+        .help = "Saves the run at the step's end: when `every` fires, and at each best score.",
+        .inputs = {score("lowest", "A score that is better when lower."),
+                   score("highest", "A score that is better when higher.")},
+        .options = {{"keep", OptionKind::integer,
+                     "How many of the newest to keep, besides the best.", 3, at_least(1)},
+                    {"keep_best", OptionKind::integer,
+                     "How many to keep of those that had the best score so far.", 1, at_least(1)}},
+        .placement = Placement::step,
+        .keeps_state = true,
+        .writes = true,
+        .paces_itself = true,
+        .observes = true,
+        .check = [](const Options& /*options*/, const auto& wires, const Complain& complain) {
+          if (wires.size() > 1) {
+            complain("", "a checkpoint node follows one score", "keep `lowest` or `highest`");
+          }
+        }};
   }
 
   explicit CheckpointNode(const NodeSetup& setup)
@@ -38,6 +41,7 @@ class CheckpointNode : public Node {
         // With a score and no interval, only improvements are saved.
         periodic_(setup.node.every || setup.node.wires.empty()) {
     wish_->keep = setup.options.integer("keep");
+    if (!setup.node.wires.empty()) wish_->keep_best = setup.options.integer("keep_best");
     if (setup.node.wires.empty()) return;
     // Named after the score, so that a run resumed with another score does not compare the two.
     const Wire& score = setup.node.wires.front();

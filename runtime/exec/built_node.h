@@ -17,6 +17,8 @@ class BuiltNode {
   BuiltNode(const GraphFlow& flow, int index, Session& session);
 
   [[nodiscard]] const GraphNode& declared() const { return *declared_; }
+  [[nodiscard]] const GraphFlow& flow() const { return *flow_; }
+  [[nodiscard]] int index() const { return index_; }
   /// Null if the node is pruned.
   [[nodiscard]] Node* behaviour() const { return behaviour_.get(); }
 

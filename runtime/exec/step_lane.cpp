@@ -4,26 +4,29 @@
 #include <tbb/flow_graph.h>
 #include <tbb/task_arena.h>
 
+#include <algorithm>
 #include <deque>
 #include <optional>
+
+#include "runtime/exec/loop.h"
 
 namespace flowrun {
 
 struct StepLane::Chain {
-  explicit Chain(std::span<const BuiltNode> nodes) {
+  explicit Chain(const std::vector<Turn>& turns) {
     arena.execute([&] {
       graph.emplace();
-      for (const BuiltNode& node : nodes) {
-        links.emplace_back(*graph, [this, &node](tbb::flow::continue_msg) { take_turn(node); });
+      for (const Turn& turn : turns) {
+        links.emplace_back(*graph, [this, &turn](tbb::flow::continue_msg) { take(turn); });
         if (links.size() > 1) tbb::flow::make_edge(links[links.size() - 2], links.back());
       }
     });
   }
 
   // An exception that reached TBB would cancel the graph, and any graph that it runs inside.
-  void take_turn(const BuiltNode& node) {
+  void take(const Turn& turn) {
     try {
-      if (!failure) node.take_turn(*frame);
+      if (!failure) turn(*frame);
     } catch (...) {
       failure = std::current_exception();
     }
@@ -45,8 +48,20 @@ struct StepLane::Chain {
   std::deque<tbb::flow::continue_node<tbb::flow::continue_msg>> links;
 };
 
-StepLane::StepLane(std::span<const BuiltNode> nodes, bool serial)
-    : nodes_(nodes), chain_(serial || nodes.empty() ? nullptr : std::make_unique<Chain>(nodes)) {}
+StepLane::StepLane(std::span<const BuiltNode> nodes, bool serial) {
+  while (!nodes.empty()) {
+    const BuiltNode& node = nodes.front();
+    nodes = nodes.subspan(1);
+    turns_.emplace_back([&node](Frame& frame) { node.take_turn(frame); });
+    const std::vector<GraphLoop>& loops = node.flow().loops;
+    const auto loop = std::ranges::find(loops, node.index(), &GraphLoop::counter);
+    if (loop == loops.end()) continue;
+    const auto body = std::make_shared<StepLane>(nodes.first(loop->end - loop->first), serial);
+    nodes = nodes.subspan(loop->end - loop->first);
+    turns_.emplace_back([loop, body](Frame& frame) { run_loop(*loop, *body, frame); });
+  }
+  if (!serial && !turns_.empty()) chain_ = std::make_unique<Chain>(turns_);
+}
 
 StepLane::~StepLane() = default;
 
@@ -55,7 +70,7 @@ void StepLane::run(Frame& frame) {
   if (chain_) {
     chain_->run(frame);
   } else {
-    for (const BuiltNode& node : nodes_) node.take_turn(frame);
+    for (const Turn& turn : turns_) turn(frame);
   }
 }
 

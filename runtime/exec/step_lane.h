@@ -1,7 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "runtime/exec/built_node.h"
 
@@ -21,7 +23,9 @@ class StepLane {
  private:
   struct Chain;
 
-  std::span<const BuiltNode> nodes_;
+  using Turn = std::function<void(Frame&)>;
+
+  std::vector<Turn> turns_;  ///< One for each node, and for each loop of nodes.
   std::unique_ptr<Chain> chain_;
 };
 

@@ -44,7 +44,6 @@ class CallAcrossRanks {
   [[nodiscard]] std::int64_t axis_argument(std::size_t place) const {
     return at::maybe_wrap_dim(args_[place].integer(), first().tensor().dim());
   }
-  [[nodiscard]] std::int64_t items() const { return std::ssize(share_.owners()); }
   [[nodiscard]] Value plain() const { return plain_(args_); }
 
   Value on_whole_batch() {
@@ -86,12 +85,13 @@ class CallAcrossRanks {
     if (!shape.is_list() || shape.list().empty()) return on_whole_batch();
     Value::List sizes = shape.list();
     const std::int64_t rows = sizes[0].integer();
-    const bool counts_items = sizes[0].item_axis() != Value::no_axis && rows % items() == 0;
+    const bool counts_items = sizes[0].item_axis() != Value::no_axis && rows % whole_unit() == 0;
     if (reshapes_items) {
-      const bool keeps_items_apart =
-          rows == items() || (rows == -1 && sizes.size() > 1 && rows_per_item(sizes) == 1);
-      if (axis() != 0 || !keeps_items_apart || first().tensor().size(0) != own_items())
-        return on_whole_batch();
+      const std::int64_t own = first().tensor().size(0);
+      if (axis() != 0 || (own != own_items() && !share_.takes_turns())) return on_whole_batch();
+      const bool keeps_items_apart = rows == share_.whole_count(own) ||
+                                     (rows == -1 && sizes.size() > 1 && rows_per_item(sizes) == 1);
+      if (!keeps_items_apart) return on_whole_batch();
     } else if (!counts_items || is({"reshape"})) {
       return plain();
     }
@@ -102,8 +102,13 @@ class CallAcrossRanks {
 
   [[nodiscard]] std::int64_t own_items() const { return std::ssize(share_.places()); }
 
+  /// The fewest rows that the ranks can share out as they do the batch.
+  [[nodiscard]] std::int64_t own_unit() const { return share_.takes_turns() ? 1 : own_items(); }
+  [[nodiscard]] std::int64_t whole_unit() const { return share_.whole_count(own_unit()); }
+
   [[nodiscard]] double rows_per_item(const Value::List& sizes) const {
-    auto rows = static_cast<double>(first().tensor().numel()) / static_cast<double>(own_items());
+    const Tensor own = first().tensor();
+    auto rows = static_cast<double>(own.numel()) / static_cast<double>(own.size(0));
     for (std::size_t i = 1; i < sizes.size(); ++i) rows /= sizes[i].number();
     return rows;
   }
@@ -140,9 +145,9 @@ class CallAcrossRanks {
     }
     const std::int64_t changed = is({"at", "chunk"}) ? 0 : axis_argument(1);
     if (changed != axis()) return plain().along_items(axis() - (is({"at"}) ? 1 : 0));
-    // Batches that were joined end to end come apart on each rank.
-    const std::int64_t batches = first().tensor().size(changed) / own_items();
-    if (is({"chunk"}) && args_[1].integer() > 0 && batches % args_[1].integer() == 0)
+    // Parts that are each shared out like the batch come apart on each rank.
+    const std::int64_t units = first().tensor().size(changed) / own_unit();
+    if (is({"chunk"}) && args_[1].integer() > 0 && units % args_[1].integer() == 0)
       return plain().along_items(0);
     return on_whole_batch();
   }

@@ -102,8 +102,10 @@ Value evaluate(const Expr& expr, const Frame& frame, const Random& stream) {
 }
 
 Random random_for(const Frame& frame, const Random& stream) {
-  return frame.item ? stream.at(frame.item->index).at(frame.item->attempt)
-                    : stream.at(frame.step());
+  if (frame.item) return stream.at(frame.item->index).at(frame.item->attempt);
+  Random random = stream.at(frame.step());
+  for (const std::int64_t round : frame.rounds) random = random.at(round);
+  return random;
 }
 
 }  // namespace flowrun

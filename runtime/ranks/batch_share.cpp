@@ -63,6 +63,10 @@ BatchShare::BatchShare(Ranks& ranks, std::vector<int> owners)
   }
   weight_ = static_cast<double>(places_.size()) / static_cast<double>(owners_.size());
   if (places_.empty()) places_.push_back(0);
+  bool in_turn = std::ssize(owners_) % ranks.size() == 0;
+  for (std::int64_t place = 0; place < std::ssize(owners_); ++place)
+    in_turn = in_turn && owners_[place] == place % ranks.size();
+  if (in_turn) turns_ = ranks.size();
 }
 
 const BatchShare& BatchShare::current() {
@@ -75,6 +79,7 @@ BatchShare BatchShare::replicated() const { return split() ? BatchShare(*ranks_,
 Ranks& BatchShare::ranks() const { return split() ? *ranks_ : Ranks::alone(); }
 
 std::int64_t BatchShare::whole_count(std::int64_t own) const {
+  if (takes_turns()) return own * turns_;
   if (own % std::ssize(places_) != 0) {
     throw InputError(fmt::format(
         "with several ranks, the first axis of a tensor that a node makes from the batch must hold "
@@ -85,6 +90,7 @@ std::int64_t BatchShare::whole_count(std::int64_t own) const {
 }
 
 std::int64_t BatchShare::own_count(std::int64_t whole) const {
+  if (takes_turns()) return whole / turns_;
   return whole / std::ssize(owners_) * std::ssize(places_);
 }
 

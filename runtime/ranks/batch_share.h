@@ -46,7 +46,11 @@ class BatchShare {
   /// The part of the batch that it has; 0 when it stands in.
   [[nodiscard]] double weight() const { return weight_; }
 
-  /// Between the sizes of an axis that has equally many rows for each item.
+  /// The items go to the ranks in turn, and all get equally many. Then any run of rounds through
+  /// the ranks is shared out in the same way, and can be worked on like a batch.
+  [[nodiscard]] bool takes_turns() const { return turns_ > 0; }
+
+  /// Between the sizes of an axis that has equally many rows for each item, or is such a run.
   [[nodiscard]] std::int64_t whole_count(std::int64_t own) const;
   [[nodiscard]] std::int64_t own_count(std::int64_t whole) const;
   /// Where a row of batches that were joined end to end lies in the whole ones.
@@ -69,6 +73,7 @@ class BatchShare {
   std::vector<int> owners_ = {0};
   std::vector<std::int64_t> places_ = {0};
   double weight_ = 1;
+  std::int64_t turns_ = 0;  ///< The number of ranks, if they take turns.
 };
 
 }  // namespace flowrun

@@ -26,6 +26,12 @@ std::string format_metrics(const Metrics& metrics) {
   return text;
 }
 
+std::string progress_bar(std::int64_t done, std::int64_t total) {
+  constexpr std::int64_t width = 16;
+  if (total == 0) return "";
+  return fmt::format("[{:<{}}] ", std::string(std::min(width, width * done / total), '#'), width);
+}
+
 }  // namespace
 
 std::string format_duration(double seconds) {
@@ -52,18 +58,12 @@ void Progress::update(std::int64_t step, const Metrics& metrics) {
   } else if (!console.interactive()) {
     console.say(position(step) + losses() + pace(step));
   }
-  console.status(bar(step) + position(step) + pace(step) + losses());
+  console.status(progress_bar(step, steps_.value_or(0)) + position(step) + pace(step) + losses());
   last_shown_ = now();
 }
 
 std::string Progress::position(std::int64_t step) const {
   return steps_ ? fmt::format("step {}/{}", step, *steps_) : fmt::format("step {}", step);
-}
-
-std::string Progress::bar(std::int64_t step) const {
-  constexpr std::int64_t width = 16;
-  if (!steps_ || *steps_ == 0) return "";
-  return fmt::format("[{:<{}}] ", std::string(std::min(width, width * step / *steps_), '#'), width);
 }
 
 std::string Progress::pace(std::int64_t step) const {
@@ -84,6 +84,29 @@ std::string Progress::losses() const {
     text += fmt::format("  {} loss {:.3g}", optimizer->declared().name, optimizer->last_loss());
   }
   return text;
+}
+
+RoundProgress::RoundProgress(Console& console, std::string name, std::int64_t rounds)
+    : console_(&console),
+      name_(std::move(name)),
+      rounds_(rounds),
+      began_(now()),
+      last_shown_(began_) {}
+
+void RoundProgress::update(std::int64_t done) {
+  const bool interactive = console_->interactive();
+  const bool at_an_end = interactive && rounds_ > 1 && (done == 1 || done == rounds_);
+  if (!at_an_end && now() - last_shown_ < (interactive ? redraw_interval : longest_silence)) return;
+  last_shown_ = now();
+  const double each = seconds_between(began_, last_shown_) / static_cast<double>(done);
+  const std::string line =
+      fmt::format("{}{} {}/{}  {} left", progress_bar(done, rounds_), name_, done, rounds_,
+                  format_duration(each * static_cast<double>(rounds_ - done)));
+  if (interactive) {
+    console_->status(line);
+  } else {
+    console_->say(line);
+  }
 }
 
 }  // namespace flowrun

@@ -9,6 +9,7 @@
 
 namespace flowrun {
 
+class Console;
 class Session;
 
 /// "0:42", "3:07:12" or "2d 4h".
@@ -24,13 +25,27 @@ class Progress {
 
  private:
   [[nodiscard]] std::string position(std::int64_t step) const;
-  [[nodiscard]] std::string bar(std::int64_t step) const;
   [[nodiscard]] std::string pace(std::int64_t step) const;
   [[nodiscard]] std::string losses() const;
 
   Session* session_;
   std::int64_t first_step_;
   std::optional<std::int64_t> steps_;
+  Instant began_;
+  Instant last_shown_;
+};
+
+/// The same for the rounds of a loop, such as a sampler's.
+class RoundProgress {
+ public:
+  RoundProgress(Console& console, std::string name, std::int64_t rounds);
+
+  void update(std::int64_t done);
+
+ private:
+  Console* console_;
+  std::string name_;
+  std::int64_t rounds_;
   Instant began_;
   Instant last_shown_;
 };

@@ -148,6 +148,8 @@ int apply(Session& session, const BuiltFlow& flow, const std::filesystem::path& 
   return StepLoop(session, flow, nullptr, std::nullopt).run();
 }
 
+}  // namespace
+
 const GraphFlow& choose_flow(const Graph& graph, const RunSettings& settings) {
   if (settings.flow.empty() && graph.flows.size() == 1) return graph.flows.front();
   const std::string name = settings.flow.empty() ? "train" : settings.flow;
@@ -157,8 +159,6 @@ const GraphFlow& choose_flow(const Graph& graph, const RunSettings& settings) {
   throw InputError(fmt::format("the graph has no flow '{}'; choose one with --flow: {}",
                                printable(name), fmt::join(names, ", ")));
 }
-
-}  // namespace
 
 std::filesystem::path run_folder_of(const Graph& graph, const RunSettings& settings) {
   if (!settings.out.empty()) return settings.out;

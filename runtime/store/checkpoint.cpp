@@ -87,6 +87,7 @@ Checkpoint read_listed_files(const std::filesystem::path& folder, const Json& ma
                              const std::optional<std::string>& only) {
   Checkpoint checkpoint{.step = manifest.at("step"), .flow = manifest.at("flow")};
   if (manifest.contains("best_step")) checkpoint.best_step = manifest.at("best_step");
+  if (manifest.contains("runners_up")) manifest.at("runners_up").get_to(checkpoint.runners_up);
   for (const Json& setting : manifest.at("settings")) {
     checkpoint.settings.push_back({setting.at("key"), setting.at("value"), setting.at("harmless")});
   }
@@ -113,6 +114,7 @@ void write_checkpoint(const std::filesystem::path& folder, const Checkpoint& che
                    {"flow", checkpoint.flow},     {"settings", Json::array()},
                    {"data", Json::object()},      {"files", Json::object()}};
   if (checkpoint.best_step) manifest["best_step"] = *checkpoint.best_step;
+  if (!checkpoint.runners_up.empty()) manifest["runners_up"] = checkpoint.runners_up;
   for (const Setting& setting : checkpoint.settings) {
     manifest["settings"].push_back({{"key", printable(setting.key)},
                                     {"value", printable(setting.value)},

@@ -34,6 +34,7 @@ struct Checkpoint {
   std::vector<Setting> settings;
   std::map<std::string, DataFingerprint> data;  ///< By flow.
   TensorFiles files;
+  std::vector<std::int64_t> runners_up = {};  ///< Kept steps that were the best once, oldest first.
 };
 
 /// Something in the checkpoint is missing, or is not what was written.

@@ -89,7 +89,8 @@ void CheckpointFolder::add(const Checkpoint& checkpoint, std::int64_t keep) cons
 
   const std::vector<std::int64_t> all = steps();
   for (std::int64_t i = 0; i + keep < std::ssize(all); ++i) {
-    if (all[i] == checkpoint.best_step) continue;
+    if (all[i] == checkpoint.best_step || std::ranges::count(checkpoint.runners_up, all[i]) > 0)
+      continue;
     fs::rename(path_of(all[i]), scratch);
     fs::remove_all(scratch);
   }

@@ -29,7 +29,7 @@ class CheckpointFolder {
   /// save left, and mends the links.
   void roll_back_to(const Checkpoint& checkpoint) const;
 
-  /// Writes, syncs, renames, and only then removes all but the newest `keep` and the best.
+  /// Writes, syncs, renames, and only then removes all but the newest `keep` and the best ones.
   void add(const Checkpoint& checkpoint, std::int64_t keep) const;
 
  private:

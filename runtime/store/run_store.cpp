@@ -38,6 +38,7 @@ std::optional<std::int64_t> RunStore::resume() {
   restore(*checkpoint);
   newest_.step = checkpoint->step;
   newest_.best_step = checkpoint->best_step;
+  newest_.runners_up = checkpoint->runners_up;
   return checkpoint->step;
 }
 
@@ -112,7 +113,12 @@ void RunStore::save(std::int64_t step) {
   wish.due = false;
   if (step == newest_.step) return;
   newest_.step = step;
-  if (std::exchange(wish.best, false)) newest_.best_step = step;
+  std::vector<std::int64_t>& runners_up = newest_.runners_up;
+  if (std::exchange(wish.best, false)) {
+    if (newest_.best_step) runners_up.push_back(*newest_.best_step);
+    newest_.best_step = step;
+  }
+  while (std::ssize(runners_up) >= wish.keep_best) runners_up.erase(runners_up.begin());
 
   // At most one snapshot waits in memory.
   Profile& profile = session_->profile();

@@ -98,8 +98,9 @@ TensorMap first_stored(const StoredWeights& stored, const std::vector<std::strin
 
 void load_weights_of(const GraphModel& model, WeightLoader& loader) {
   const StoredWeights stored(model.weights);
-  loader.load(model.name, first_stored(stored, {model.name, origin_of(model)}), stored.path(),
-              /*partial=*/false);
+  std::vector<std::string> names = {model.name, origin_of(model)};
+  if (!model.stored_as.empty()) names.insert(names.begin(), model.stored_as);
+  loader.load(model.name, first_stored(stored, names), stored.path(), /*partial=*/false);
   loader.finish("Give the model the options that these weights were trained with");
 }
 

@@ -38,6 +38,15 @@ std::filesystem::path find_weights(const std::filesystem::path& given) {
   return checkpoints.path_of(steps.back());
 }
 
+/// Without the prefix that torch.compile gives every name.
+TensorMap read_weights(const std::filesystem::path& file) {
+  constexpr std::string_view compiled = "_orig_mod.";
+  TensorMap tensors;
+  for (auto& [name, tensor] : read_safetensors(file))
+    tensors[name.substr(name.starts_with(compiled) ? compiled.size() : 0)] = std::move(tensor);
+  return tensors;
+}
+
 Checkpoint read_part(const std::filesystem::path& folder, const std::string& file) {
   try {
     return read_checkpoint(folder, file);
@@ -78,10 +87,10 @@ bool StoredWeights::holds_one_model() const { return format_ != nullptr || is_re
 
 TensorMap StoredWeights::tensors(const std::string& model) const {
   if (format_ != nullptr) return format_->tensors(path_);
-  if (is_regular_file(path_)) return read_safetensors(path_);
+  if (is_regular_file(path_)) return read_weights(path_);
   if (has_checkpoint_manifest(path_)) return read_part(path_, model).files[model];
   const std::filesystem::path file = path_ / (model + ".safetensors");
-  return is_regular_file(file) ? read_safetensors(file) : TensorMap();
+  return is_regular_file(file) ? read_weights(file) : TensorMap();
 }
 
 Literal StoredWeights::options(const std::string& model, const ModelSpec& spec) const {

@@ -32,7 +32,7 @@ install(CODE "set(torch [[${FLOWRUN_TORCH}]])" COMPONENT libtorch EXCLUDE_FROM_A
 install(SCRIPT ${CMAKE_CURRENT_LIST_DIR}/bundle_torch.cmake COMPONENT libtorch EXCLUDE_FROM_ALL)
 
 set(CPACK_GENERATOR TGZ)
-set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Trains neural audio models from a TOML graph")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Trains neural audio and image models from a TOML graph")
 set(CPACK_COMPONENTS_ALL flowrun libtorch)
 set(CPACK_COMPONENTS_GROUPING ALL_COMPONENTS_IN_ONE)
 set(CPACK_ARCHIVE_COMPONENT_INSTALL ON)
@@ -41,5 +41,6 @@ set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_PACKAGE_MAINTAINER "The flowrun project")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "graphviz, curl")
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libtbb12, libfmt${fmt_VERSION_MAJOR}, libtomlplusplus3, \
-libxxhash0, libsndfile1, libsamplerate0, libsoxr0, libmpg123-0, libvorbisfile3, zlib1g, libpng16-16")
+libxxhash0, libsndfile1, libsamplerate0, libsoxr0, libmpg123-0, libvorbisfile3, zlib1g, libpng16-16, \
+libjpeg62-turbo | libjpeg-turbo8, libsentencepiece0")
 include(CPack)

@@ -16,6 +16,7 @@
 #include "runtime/ranks/group/group.h"
 #include "runtime/ranks/group/launcher.h"
 #include "runtime/registry.h"
+#include "runtime/run/prerequisites.h"
 #include "runtime/run/run.h"
 #include "runtime/run/signals.h"
 #include "tools/flowrun/arguments.h"
@@ -81,8 +82,18 @@ LoadResult open_for(const Arguments& arguments) {
 
 int run(const Arguments& arguments, const Graph& graph, const std::optional<Job>& job) {
   const RunSettings& settings = arguments.run;
-  if (settings.ranks > 0 && !job) return launch_ranks(settings.ranks, arguments.words);
   keep_freed_memory();
+  const Prerequisites first = train_prerequisites(graph, settings, !job || job->place.rank == 0);
+  if (first.status != 0) return first.status;
+  if (settings.ranks > 0 && !job) return launch_ranks(settings.ranks, arguments.words);
+  if (!first.overrides.empty()) {
+    Arguments with_weights = arguments;
+    std::ranges::copy(first.overrides, std::back_inserter(with_weights.load.overrides));
+    const LoadResult loaded = open_for(with_weights);
+    if (loaded.ok()) return run(with_weights, loaded.graph, job);
+    for (const Diagnostic& diagnostic : loaded.diagnostics) std::cerr << diagnostic.str() << '\n';
+    return bad_input;
+  }
   if (!job) return run_graph(graph, settings);
   if (settings.ranks > 0 && !job->launched_by_flowrun)
     throw InputError("torchrun or srun has started the ranks already; leave out --ranks");

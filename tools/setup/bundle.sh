@@ -3,18 +3,21 @@
 
 bundled_headers=(libtbb-dev libtomlplusplus-dev libsndfile1-dev libsamplerate0-dev libsoxr-dev
   libmpg123-dev libcli11-dev nlohmann-json3-dev libfmt-dev libxxhash-dev zlib1g-dev libvorbis-dev
-  libogg-dev libpng-dev libprotozero-dev libgloo-dev libgtest-dev libgmock-dev)
+  libogg-dev libpng-dev libsentencepiece-dev libprotozero-dev libgloo-dev libgtest-dev libgmock-dev)
 bundled_libraries=(fmt.so tomlplusplus.so tbb.so png16.so xxhash.so sndfile.so samplerate.so soxr.so
-  mpg123.so vorbisfile.so ogg.so z.so gmock.a gtest.a gtest_main.a)
+  mpg123.so vorbisfile.so ogg.so z.so jpeg.so sentencepiece.so gmock.a gtest.a gtest_main.a)
 # The benchmark's peer imports these. Only their Python files go in, which any Python can run.
 bundled_python=(encodec einops torchaudio)
+
+# Debian and Ubuntu name the package behind libjpeg-dev differently.
+jpeg_headers() { dpkg -S /usr/include/jpeglib.h | cut -d: -f1; }
 
 bundle_headers() {
   local file name
   while IFS= read -r file; do
     name=${file#/usr/include/}
     [[ ! -f $file ]] || install -D -m 644 "$file" "$1/include/${name#"$(g++ -print-multiarch)/"}"
-  done < <(dpkg -L "${bundled_headers[@]}" | grep '^/usr/include/')
+  done < <(dpkg -L "${bundled_headers[@]}" "$(jpeg_headers)" | grep '^/usr/include/')
 }
 
 # With all that they load in turn, except what comes with any g++.

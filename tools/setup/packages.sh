@@ -40,7 +40,8 @@ install_build_packages() {
   install_packages g++ cmake ninja-build ccache pkg-config python3-venv libtbb-dev \
     libtomlplusplus-dev libsndfile1-dev libsamplerate0-dev libsoxr-dev libmpg123-dev libcli11-dev \
     nlohmann-json3-dev libfmt-dev libxxhash-dev zlib1g-dev libvorbis-dev libpng-dev \
-    libprotozero-dev libgloo-dev graphviz fonts-liberation python3-dev curl
+    libjpeg-dev libsentencepiece-dev libprotozero-dev libgloo-dev graphviz fonts-liberation \
+    python3-dev curl
 }
 
 install_test_packages() {
