@@ -78,7 +78,7 @@ std::string suggestion(std::string_view name, const std::vector<std::string>& kn
 }
 
 std::string listed(const std::vector<std::string>& names) {
-  constexpr std::size_t most = 60;
+  constexpr std::size_t most = 150;
   std::string text;
   for (std::size_t i = 0; i < std::min(names.size(), most); ++i) {
     text += (i > 0 ? ", " : "") + names[i];

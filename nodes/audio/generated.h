@@ -12,8 +12,12 @@ namespace flowrun {
 
 constexpr std::string_view builtin_prefix = "builtin:";
 
-/// The clips of "audio", "speech" or "music", such as "speech/007"; none for any other set.
+/// The clips of "audio", "speech", "music" or "captioned", such as "speech/007"; none for any other
+/// set.
 std::vector<std::string> generated_clip_names(std::string_view set);
+
+/// Empty unless the clip is one of "captioned".
+std::string generated_caption(std::string_view name);
 
 /// Throws BadItem for a name that is not one of those.
 std::unique_ptr<Decoder> open_generated_clip(std::string_view name);

@@ -68,6 +68,12 @@ class Cropper {
  private:
   [[nodiscard]] std::int64_t choose_start(Random& random) const {
     const std::int64_t spare = format_.frames - skipped_ - taken_;
+    if (request_->start_seconds) {
+      // Sums of durations are not exact, and must not round a whole frame away.
+      const double frame = (*request_->start_seconds * static_cast<double>(format_.rate)) + 1e-4;
+      return skipped_ +
+             static_cast<std::int64_t>(std::clamp(frame, 0.0, static_cast<double>(spare)));
+    }
     if (request_->crop == AudioRequest::Crop::random) return skipped_ + random.below(spare + 1);
     return skipped_ + (request_->crop == AudioRequest::Crop::center ? spare / 2 : 0);
   }

@@ -26,6 +26,7 @@ struct AudioRequest {
   std::optional<std::int64_t> rate = {};
   std::optional<std::int64_t> channels = {};
   Resampler resampler = {};
+  std::optional<double> start_seconds = {};  ///< In place of `crop`.
 };
 
 struct LoadedAudio {

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "nodes/audio/channels.h"
 #include "nodes/audio/decode/decoded_cache.h"
 #include "nodes/audio/limits.h"
@@ -31,7 +33,10 @@ class LoadAudioNode : public Node {
     return {
         .type = "load_audio",
         .help = "Decodes an audio file, or only a crop of it.",
-        .inputs = {{.name = "path", .help = "The file"}},
+        .inputs = {{.name = "path", .help = "The file"},
+                   {.name = "start",
+                    .help = "In seconds: where the crop starts, in place of `crop`",
+                    .optional = true}},
         .outputs = {{.name = "audio", .help = "[channels, samples]; full scale is 1"}},
         .options = {{.name = "seconds",
                      .kind = OptionKind::number,
@@ -86,7 +91,12 @@ class LoadAudioNode : public Node {
   }
 
   void run(Call& call) override {
-    LoadedAudio loaded = load_audio(*cache_.open(call.in("path").text()), request_, call.random());
+    AudioRequest request = request_;
+    if (const Value& start = call.in("start"); !start.absent()) {
+      request.start_seconds = start.number();
+      if (!std::isfinite(start.number())) throw BadItem("its start is not a finite number");
+    }
+    LoadedAudio loaded = load_audio(*cache_.open(call.in("path").text()), request, call.random());
     for (const std::string& warning : loaded.warnings) call.warn(warning);
     call.out("audio", std::move(loaded.audio));
   }

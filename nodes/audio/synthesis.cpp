@@ -172,7 +172,34 @@ void add_tune(std::vector<Sound>& sounds, Random random, std::int64_t frames, st
   }
 }
 
+std::vector<float> render_plain_note(Random random, std::int64_t length, const Timbre& timbre) {
+  const double hertz = timbre.hertz * std::exp2(static_cast<double>(random.below(7) - 3) / 12);
+  std::minstd_rand engine(random.bits());
+  Resonator band;
+  band.tune(hertz, hertz / 3);
+  std::vector<float> samples(length);
+  for (std::int64_t i = 0; i < length; ++i) {
+    const auto time = static_cast<double>(i);
+    const double phase = hertz * radians_per_hertz * time;
+    const double wave = timbre.noisy ? band(white_noise(engine))
+                                     : std::sin(phase) + (timbre.overtone * std::sin(2 * phase));
+    samples[i] = static_cast<float>(wave * std::exp(-timbre.decay * time / synthesis_rate));
+  }
+  return shaped(std::move(samples), 0.01, 0.02, random.uniform(0.25, 0.4));
+}
+
 }  // namespace
+
+std::vector<Sound> compose_notes(Random random, std::int64_t frames, const Timbre& timbre) {
+  std::vector<Sound> sounds;
+  const std::int64_t length = samples_in(random.uniform(0.2, 0.4), synthesis_rate);
+  for (std::int64_t start = 0; start < frames; start += length) {
+    sounds.push_back({start, length, [note = random.at(start), length, timbre] {
+                        return render_plain_note(note, length, timbre);
+                      }});
+  }
+  return sounds;
+}
 
 std::vector<Sound> compose_speech(Random random, std::int64_t frames) {
   const double height = random.uniform();

@@ -23,4 +23,14 @@ std::vector<Sound> compose_speech(Random random, std::int64_t frames);
 /// A tune on a plucked or a blown instrument, over a bass line and sometimes a cymbal.
 std::vector<Sound> compose_music(Random random, std::int64_t frames);
 
+struct Timbre {
+  double hertz = 440;   ///< The notes lie within a few semitones of this.
+  double overtone = 0;  ///< The octave's level.
+  double decay = 0;     ///< Per second.
+  bool noisy = false;   ///< A band of noise instead of a tone.
+};
+
+/// One note after another, all of one timbre.
+std::vector<Sound> compose_notes(Random random, std::int64_t frames, const Timbre& timbre);
+
 }  // namespace flowrun

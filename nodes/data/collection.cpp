@@ -15,7 +15,6 @@
 
 #include "core/text.h"
 #include "nodes/data/names.h"
-#include "nodes/data/sidecar.h"
 #include "runtime/node.h"
 
 namespace flowrun {
@@ -51,60 +50,37 @@ int claim_rank(std::string_view name) {
                           extensions.begin());
 }
 
-bool is_plain_integer(std::string_view text) {
-  return text.size() <= std::numeric_limits<std::int64_t>::digits10 &&
-         text.find_first_not_of("0123456789") == std::string_view::npos;
-}
-
 }  // namespace
 
 Collection::Collection(const CollectionRequest& request)
-    : fields_(request.fields), pattern_(request.pattern) {
+    : fields_(request.fields, request.field_sources, request.pattern) {
   for (const CollectionRequest::Part& wanted : request.parts) {
-    Part part{.listing = list_files({wanted.path, request.extensions, request.fields})};
+    Part part{.listing = list_files({wanted.path, request.extensions, fields_.columns()})};
     part.rows.resize(part.listing->files.size());
     std::iota(part.rows.begin(), part.rows.end(), 0U);
     parts_.push_back(std::move(part));
   }
   if (parts_.size() > 1) name_folders(request);
-  if (pattern_) find_integer_fields();
+  std::vector<FieldReader::Place> places;
+  for (const Part& part : parts_) places.push_back(part.place());
+  warnings_ = fields_.survey(places);
   if (!request.rules.empty()) apply_rules(request);
+  if (request.admit) admit(request);
   split_and_limit(request);
-  share_slots(request);
+  if (size_ > 0) share_slots(request);
   if (request.unique_names) number_clashing_names();
   was_seen_ = std::vector<std::atomic<bool>>(size_);
 }
 
-// Judges by all files, so that flows which keep different ones agree.
-void Collection::find_integer_fields() {
-  is_integer_.assign(pattern_->fields().size(), true);
-  bool any_fits = false;
-  std::string name;
-  for (const Part& part : parts_) {
-    for (const std::uint32_t row : part.rows) {
-      name.assign(part.folder).append(part.listing->files.name(row));
-      const auto texts = pattern_->match(name);
-      if (!texts) continue;
-      any_fits = true;
-      for (std::size_t i = 0; i < texts->size(); ++i) {
-        if (!is_plain_integer((*texts)[i])) is_integer_[i] = false;
-      }
-    }
-  }
-  if (any_fits) return;
-  throw InputError(fmt::format("no file's name fits the pattern {}; one is {}",
-                               in_quotes(pattern_->text()), in_quotes(name)));
-}
-
 void Collection::apply_rules(const CollectionRequest& request) {
-  FieldFilter filter(request.rules, fields_);
+  FieldFilter filter(request.rules, request.fields);
   bool any_judged = false;
   bool any_passed = false;
   std::string why_not_judged;
   for (Part& part : parts_) {
     std::erase_if(part.rows, [&](std::uint32_t row) {
       try {
-        const bool passes = filter.passes(fields(part, row));
+        const bool passes = filter.passes(fields_.read(part.place(), row));
         any_judged = true;
         any_passed = any_passed || passes;
         return !passes;
@@ -119,10 +95,24 @@ void Collection::apply_rules(const CollectionRequest& request) {
   if (!any_judged) {
     throw InputError("no file has all the fields that the flow needs; for one, " + why_not_judged);
   }
-  warnings_ = filter.unmet_values();
+  std::ranges::copy(filter.unmet_values(), std::back_inserter(warnings_));
   if (any_passed) return;
   throw InputError(fmt::format("`keep` and `drop` leave no file{}{}", warnings_.empty() ? "" : "\n",
                                fmt::join(warnings_, "\n")));
+}
+
+void Collection::admit(const CollectionRequest& request) {
+  for (Part& part : parts_) {
+    std::vector<std::string> paths;
+    for (const std::uint32_t row : part.rows)
+      paths.push_back(part.listing->root + std::string(part.listing->files.name(row)));
+    const std::vector<bool> admitted = request.admit(paths);
+    std::vector<std::uint32_t> rows;
+    for (std::size_t i = 0; i < paths.size(); ++i) {
+      if (admitted[i]) rows.push_back(part.rows[i]);
+    }
+    part.rows = std::move(rows);
+  }
 }
 
 void Collection::split_and_limit(const CollectionRequest& request) {
@@ -254,27 +244,7 @@ std::string Collection::stamp(std::int64_t file) const {
 
 std::vector<Literal> Collection::fields(std::int64_t file) const {
   const auto [part, row] = locate(file);
-  return fields(*part, row);
-}
-
-std::vector<Literal> Collection::fields(const Part& part, std::int64_t row) const {
-  const std::string listed_name(part.listing->files.name(row));
-  std::vector<Literal> values = part.listing->files.fields(row);
-  values.resize(fields_.size());
-  if (pattern_) {
-    const std::string name = part.folder + listed_name;
-    const auto texts = pattern_->match(name);
-    if (!texts) throw BadItem("its name does not fit the pattern " + in_quotes(pattern_->text()));
-    for (std::size_t i = 0; i < texts->size(); ++i) {
-      const auto wanted = std::ranges::find(fields_, pattern_->fields()[i]);
-      if (wanted == fields_.end()) continue;
-      const std::string text((*texts)[i]);
-      values[wanted - fields_.begin()] =
-          is_integer_[i] ? Literal(std::int64_t{std::stoll(text)}) : Literal(text);
-    }
-  }
-  fill_from_sidecar(part.listing->root + listed_name, fields_, values);
-  return values;
+  return fields_.read(part->place(), row);
 }
 
 void Collection::check_exists(std::int64_t file) const {

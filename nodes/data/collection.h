@@ -2,15 +2,15 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "nodes/data/field_reader.h"
 #include "nodes/data/field_rules.h"
-#include "nodes/data/listing.h"
-#include "nodes/data/name_pattern.h"
 #include "runtime/random.h"
 
 namespace flowrun {
@@ -31,6 +31,9 @@ struct CollectionRequest {
   bool unique_names = false;  ///< Whether `Collection::unique_name` is needed.
   std::optional<NamePattern> pattern = {};
   std::vector<FieldRule> rules = {};  ///< Applied before the split. Their fields are in `fields`.
+  FieldSources field_sources = {};
+  /// Tells, after the rules, which of these paths to take.
+  std::function<std::vector<bool>(const std::vector<std::string>&)> admit = {};
 };
 
 /// The files of one or more listings that a flow uses, numbered in a fixed order.
@@ -74,21 +77,20 @@ class Collection {
     std::string folder;
     std::int64_t slots = 0;  ///< In an epoch.
     bool cannot_split = false;
+
+    [[nodiscard]] FieldReader::Place place() const { return {listing.get(), folder}; }
   };
 
   [[nodiscard]] std::pair<const Part*, std::int64_t> locate(std::int64_t file) const;
-  [[nodiscard]] std::vector<Literal> fields(const Part& part, std::int64_t row) const;
   void name_folders(const CollectionRequest& request);
-  void find_integer_fields();
   void apply_rules(const CollectionRequest& request);
+  void admit(const CollectionRequest& request);
   void split_and_limit(const CollectionRequest& request);
   void share_slots(const CollectionRequest& request);
   void number_clashing_names();
 
   std::vector<Part> parts_;
-  std::vector<std::string> fields_;
-  std::optional<NamePattern> pattern_;
-  std::vector<bool> is_integer_;  ///< For each field of the pattern.
+  FieldReader fields_;
   std::vector<std::string> warnings_;
   std::int64_t size_ = 0;
   std::map<std::int64_t, std::string> numbered_names_;

@@ -6,10 +6,10 @@
 #include <cmath>
 
 #include "core/read/table.h"
+#include "core/report.h"
 #include "core/text.h"
 #include "nodes/data/names.h"
-#include "runtime/registry.h"
-#include "runtime/session.h"
+#include "runtime/node.h"
 
 namespace flowrun {
 namespace {
@@ -46,6 +46,7 @@ std::vector<CollectionRequest::Part> read_data_parts(const Literal& option) {
 std::optional<std::vector<std::string>> read_extensions(const Literal& option) {
   std::vector<std::string> extensions;
   if (option.is<std::string>() && option.as<std::string>() == "audio") return audio_extensions();
+  if (option.is<std::string>() && option.as<std::string>() == "images") return image_extensions();
   if (option.is<std::string>() && option.as<std::string>() == "all") return extensions;
   if (!option.is<Literal::List>() || option.as<Literal::List>().empty()) return std::nullopt;
   for (const Literal& value : option.as<Literal::List>()) {
@@ -94,6 +95,26 @@ void check_field_rules(const std::string& option, const Literal& rules, const Co
   }
 }
 
+void check_field_sources(const Options& options, const Complain& complain) {
+  const auto check = [&](const char* option, const char* example, const auto& is_sound) {
+    const Literal* table = options.values.find(option);
+    if (table == nullptr ||
+        (table->is<Literal::Table>() &&
+         std::ranges::all_of(entries_of(table), is_sound, &Literal::Entry::value)))
+      return;
+    complain(option, fmt::format("{} cannot be {}", option, table->brief()),
+             fmt::format("write it as in {} = {}", option, example));
+  };
+  check("aliases", R"({ prompt = ["caption", "text"] })", [](const Literal& names) {
+    return field_texts(names).size() == one_or_many(names).size();
+  });
+  check("from_name", R"({ prompt = "always" }, or "if_no_file_has_it", or "never")",
+        [](const Literal& when) {
+          return when.is<std::string>() &&
+                 holds({"always", "if_no_file_has_it", "never"}, when.as<std::string>());
+        });
+}
+
 void check_files_options(const Options& options, const std::vector<std::string>& /*wires*/,
                          const Complain& complain) {
   const std::vector<CollectionRequest::Part> parts = read_data_parts(options.literal("path"));
@@ -105,141 +126,91 @@ void check_files_options(const Options& options, const std::vector<std::string>&
   if (!read_extensions(options.literal("extensions"))) {
     complain("extensions",
              fmt::format("{} is no set of extensions", options.literal("extensions").str()),
-             R"(give "audio", "all", or a list such as ["wav", "flac"])");
+             R"(give "audio", "images", "all", or a list such as ["wav", "flac"])");
   }
   if (options.has("pattern")) check_name_pattern(options.text("pattern"), complain);
+  check_field_sources(options, complain);
   for (const char* option : {"keep", "drop"}) {
     if (options.has(option)) check_field_rules(option, options.literal(option), complain);
   }
 }
 
-class FilesNode : public Source {
- public:
-  static NodeSpec spec() {
-    return {
-        .type = "files",
-        .help =
-            "Lists the data and yields one file for each item. Also yields `unique_name`, and "
-            "any field of `pattern`, column of the manifest or key of the file's JSON sidecar that "
-            "the flow reads.",
-        .outputs = {{.name = "path", .help = "The file"},
-                    {.name = "name", .help = "Its path within the collection"}},
-        .outputs_from = Outputs::on_demand,
-        .options =
-            {{.name = "path",
-              .help = "A folder, file, glob, manifest or builtin:audio; or a list of these, each "
-                      "optionally as { path, weight }",
-              .harmless = true},
-             {.name = "shuffle",
-              .kind = OptionKind::flag,
-              .help = "A new order each epoch; otherwise by name, and without weights",
-              .fallback = true},
-             {.name = "pattern",
-              .kind = OptionKind::text,
-              .help =
-                  R"(Takes fields from each name, as in "{digit}_{speaker}_*.wav" or "{label}/*")",
-              .optional = true},
-             {.name = "keep",
-              .help =
-                  "Takes only files whose fields all have one of these values: { index = [0, 1] }",
-              .optional = true},
-             {.name = "drop",
-              .help = "Leaves out files in which some field has one of these values",
-              .optional = true},
-             {.name = "split",
-              .kind = OptionKind::text,
-              .help = "All files, or one side of a split by name that no seed changes",
-              .fallback = "all",
-              .choices = {"all", "train", "valid"}},
-             {.name = "valid_share",
-              .kind = OptionKind::number,
-              .help = "The share of files that the split holds out, up to 500 files",
-              .fallback = 0.05,
-              .range = {.min = 0, .max = 1, .above_min = true}},
-             {.name = "limit",
-              .kind = OptionKind::integer,
-              .help = "Takes only the first so many files, by name",
-              .range = at_least(1),
-              .optional = true},
-             {.name = "each",
-              .kind = OptionKind::numbers,
-              .help = "Yields every file once for each of these, which is then the output `each`",
-              .optional = true},
-             {.name = "extensions",
-              .help = R"(What to take from a folder: "audio", "all", or a list of extensions)",
-              .fallback = "audio"},
-             {.name = "max_bad_share",
-              .kind = OptionKind::number,
-              .help = "The share of unusable files past which the run stops",
-              .fallback = 0.25,
-              .range = between(0, 1),
-              .harmless = true}},
-        .placement = Placement::source,
-        .draws = true,
-        .check = check_files_options};
-  }
-
-  explicit FilesNode(const NodeSetup& setup)
-      : request_(files_request(setup.node)),
-        files_(request_),
-        order_(setup.random.at("order")),
-        each_(setup.options.has("each") ? setup.options.numbers("each") : std::vector<double>{}),
-        shuffle_(setup.options.flag("shuffle")),
-        max_bad_share_(setup.options.number("max_bad_share")) {
-    for (const std::string& warning : files_.warnings()) setup.session.warn(warning);
-  }
-
-  [[nodiscard]] std::int64_t size() const override { return files_.size() * rounds(); }
-  [[nodiscard]] double bad_share_limit() const override {
-    return max_bad_share_ / static_cast<double>(rounds());
-  }
-
-  void list(const std::function<void(std::string_view, std::string_view)>& visit) const override {
-    for (std::int64_t file = 0; file < files_.size(); ++file) {
-      visit(files_.name(file), files_.stamp(file));
-    }
-  }
-
-  void run(Call& call) override {
-    Item& item = call.item();
-    const bool draws = item.attempt > 0 || item.slot >= size();
-    const std::int64_t place = draws ? call.random().below(size()) : item.slot;
-    const std::int64_t slot = place / rounds();
-    if (!each_.empty() && holds(call.output_names(), "each"))
-      call.out("each", each_[place % rounds()]);
-    const std::int64_t file = shuffle_ ? files_.shuffled(order_, item.epoch, slot) : slot;
-    item.source = files_.path(file);
-    if (request_.split == CollectionRequest::Split::valid && files_.is_in_both_splits(file)) {
-      call.warn("it is the only file, so it serves for both training and validation");
-    }
-    files_.check_exists(file);
-    call.out("path", item.source);
-    call.out("name", files_.name(file));
-    if (request_.unique_names) call.out("unique_name", files_.unique_name(file));
-    const std::vector<Literal> fields = files_.fields(file);
-    for (std::size_t i = 0; i < fields.size(); ++i) {
-      const std::string& field = request_.fields[i];
-      if (holds(call.output_names(), field)) call.out(field, Value(fields[i]));
-    }
-  }
-
- private:
-  [[nodiscard]] std::int64_t rounds() const { return std::max<std::int64_t>(1, std::ssize(each_)); }
-
-  CollectionRequest request_;
-  Collection files_;
-  Random order_;
-  std::vector<double> each_;
-  bool shuffle_;
-  double max_bad_share_;
-};
-
-const Register<FilesNode> files_type;
-
 }  // namespace
 
+NodeSpec files_spec() {
+  return {
+      .type = "files",
+      .help =
+          "Lists the data and yields one file for each item. Also yields `unique_name`, and "
+          "any field of `pattern`, column of the manifest or key of the file's JSON sidecar that "
+          "the flow reads.",
+      .outputs = {{.name = "path", .help = "The file"},
+                  {.name = "name", .help = "Its path within the collection"}},
+      .outputs_from = Outputs::on_demand,
+      .options =
+          {{.name = "path",
+            .help = "A folder, file, glob, manifest or builtin:audio; or a list of these, each "
+                    "optionally as { path, weight }",
+            .harmless = true},
+           {.name = "shuffle",
+            .kind = OptionKind::flag,
+            .help = "A new order each epoch; otherwise by name, and without weights",
+            .fallback = true},
+           {.name = "pattern",
+            .kind = OptionKind::text,
+            .help =
+                R"(Takes fields from each name, as in "{digit}_{speaker}_*.wav" or "{label}/*")",
+            .optional = true},
+           {.name = "aliases",
+            .help = R"(Other columns or keys that may hold a field: { prompt = ["caption"] })",
+            .optional = true},
+           {.name = "from_name",
+            .help =
+                R"(Fields made of the words in the file's name: { prompt = "always" }, "if_no_file_has_it" or "never")",
+            .optional = true},
+           {.name = "keep",
+            .help =
+                "Takes only files whose fields all have one of these values: { index = [0, 1] }",
+            .optional = true},
+           {.name = "drop",
+            .help = "Leaves out files in which some field has one of these values",
+            .optional = true},
+           {.name = "split",
+            .kind = OptionKind::text,
+            .help = "All files, or one side of a split by name that no seed changes",
+            .fallback = "all",
+            .choices = {"all", "train", "valid"}},
+           {.name = "valid_share",
+            .kind = OptionKind::number,
+            .help = "The share of files that the split holds out, up to 500 files",
+            .fallback = 0.05,
+            .range = {.min = 0, .max = 1, .above_min = true}},
+           {.name = "limit",
+            .kind = OptionKind::integer,
+            .help = "Takes only the first so many files, by name",
+            .range = at_least(1),
+            .optional = true},
+           {.name = "each",
+            .kind = OptionKind::numbers,
+            .help = "Yields every file once for each of these, which is then the output `each`",
+            .optional = true},
+           {.name = "extensions",
+            .help =
+                R"(What to take from a folder: "audio", "images", "all", or a list of extensions)",
+            .fallback = "audio"},
+           {.name = "max_bad_share",
+            .kind = OptionKind::number,
+            .help = "The share of unusable files past which the run stops",
+            .fallback = 0.25,
+            .range = between(0, 1),
+            .harmless = true}},
+      .placement = Placement::source,
+      .draws = true,
+      .check = check_files_options};
+}
+
 NodeSpec file_source_spec() {
-  NodeSpec spec = FilesNode::spec();
+  NodeSpec spec = files_spec();
   std::erase_if(spec.options, [](const OptionSpec& option) {
     return !holds({"path", "limit", "extensions", "max_bad_share"}, option.name);
   });
@@ -256,16 +227,17 @@ CollectionRequest files_request(const GraphNode& node) {
   CollectionRequest request{
       .parts = read_data_parts(options.literal("path")),
       .extensions = read_extensions(options.literal("extensions")).value_or(audio_extensions()),
-      .unique_names = node.spec->type != "files"};
+      .unique_names = !options.has("split")};
   if (options.has("limit")) request.limit = options.integer("limit");
-  if (node.spec->type != "files") return request;
+  if (!options.has("split")) return request;
   request.valid_share = options.number("valid_share");
   if (options.text("split") == "train") request.split = CollectionRequest::Split::train;
   if (options.text("split") == "valid") request.split = CollectionRequest::Split::valid;
   for (const std::string& output : node.outputs) {
     if (output == "unique_name") {
       request.unique_names = true;
-    } else if (!is_own_output(output) && (output != "each" || !options.has("each"))) {
+    } else if (index_of(node.spec->outputs, output) < 0 &&
+               (output != "each" || !options.has("each"))) {
       request.fields.push_back(output);
     }
   }
@@ -276,7 +248,29 @@ CollectionRequest files_request(const GraphNode& node) {
       if (!holds(request.fields, rule.key)) request.fields.push_back(rule.key);
     }
   }
+  for (const Literal::Entry& field : entries_of(options.values.find("aliases")))
+    request.field_sources.aliases[field.key] = field_texts(field.value);
+  for (const Literal::Entry& field : entries_of(options.values.find("from_name"))) {
+    const auto& when = field.value.as<std::string>();
+    if (when != "never") request.field_sources.from_name[field.key] = when == "always";
+  }
   return request;
+}
+
+void yield_file(const Collection& files, const CollectionRequest& request, std::int64_t file,
+                Call& call) {
+  call.item().source = files.path(file);
+  if (request.split == CollectionRequest::Split::valid && files.is_in_both_splits(file))
+    call.warn("it is the only file, so it serves for both training and validation");
+  files.check_exists(file);
+  call.out("path", call.item().source);
+  call.out("name", files.name(file));
+  if (request.unique_names) call.out("unique_name", files.unique_name(file));
+  const std::vector<Literal> fields = files.fields(file);
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    if (holds(call.output_names(), request.fields[i]))
+      call.out(request.fields[i], Value(fields[i]));
+  }
 }
 
 }  // namespace flowrun

@@ -26,9 +26,10 @@ Listing list_builtin(const std::string& path) {
     listing.files.add(name, 0);
   }
   if (listing.files.size() == 0) {
-    throw InputError(fmt::format(
-        "there is no built-in data {}; choose builtin:audio, builtin:speech or builtin:music",
-        in_quotes(path)));
+    throw InputError(
+        fmt::format("there is no built-in data {}; choose builtin:audio, builtin:speech, "
+                    "builtin:music or builtin:captioned",
+                    in_quotes(path)));
   }
   return listing;
 }

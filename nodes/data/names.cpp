@@ -65,6 +65,24 @@ const std::vector<std::string>& audio_extensions() {
   return extensions;
 }
 
+const std::vector<std::string>& image_extensions() {
+  static const std::vector<std::string> extensions = {"png", "jpg", "jpeg", "jpe", "jfif"};
+  return extensions;
+}
+
+std::vector<std::string> words_of(std::string_view text) {
+  std::vector<std::string> words(1);
+  for (const char c : text) {
+    if (const auto byte = static_cast<unsigned char>(c); byte >= 0x80 || std::isalnum(byte) != 0) {
+      words.back() += c;
+    } else if (!words.back().empty()) {
+      words.emplace_back();
+    }
+  }
+  if (words.back().empty()) words.pop_back();
+  return words;
+}
+
 bool is_utf8(std::string_view text) {
   int awaited = 0;
   for (const char byte : text) {

@@ -9,6 +9,8 @@ namespace flowrun {
 
 std::string lower_case(std::string_view text);
 std::string_view trim_spaces(std::string_view text);
+/// The runs of letters and digits. Whatever is not ASCII counts as a letter.
+std::vector<std::string> words_of(std::string_view text);
 
 /// Up to five letters and digits, with a letter among them, after the last dot: "take.1" has none.
 /// The only longer one is "safetensors".
@@ -18,6 +20,7 @@ std::string_view without_extension(std::string_view name);
 bool has_extension(std::string_view name, const std::vector<std::string>& extensions);
 
 const std::vector<std::string>& audio_extensions();
+const std::vector<std::string>& image_extensions();
 
 bool is_utf8(std::string_view text);
 /// Text that is not UTF-8 is taken for Windows-1252, which spreadsheets save by default.

@@ -11,6 +11,13 @@
 #include "runtime/session.h"
 
 namespace flowrun {
+namespace {
+
+bool takes_one_step(const GraphFlow& flow) {
+  return !flow.until && (!flow.steps || flow.steps->str() == "1");
+}
+
+}  // namespace
 
 std::vector<OptionSpec> OutputTarget::options(const std::vector<std::string>& formats) {
   return {{"path", OptionKind::path, "A folder or, for a single input, a file"},
@@ -23,16 +30,19 @@ std::vector<OptionSpec> OutputTarget::options(const std::vector<std::string>& fo
 
 OutputTarget::OutputTarget(const NodeSetup& setup)
     : path_(setup.options.text("path")), format_(setup.options.text("format")) {
-  if (setup.flow.batch < 1 || !lists_files(setup.flow.nodes[0]))
-    throw InputError("it needs a flow that starts from files");
+  const bool has_files = setup.flow.batch >= 0;
+  if (has_files && !lists_files(setup.flow.nodes[0]))
+    throw InputError("it needs a flow that starts from files, or one without data");
   const std::vector<OptionSpec>& declared = setup.node.spec->options;
   const std::vector<std::string>& formats = declared[index_of(declared, "format")].choices;
   const std::string extension =
       is_directory(path_) ? "" : lower_case(extension_of(path_.filename().string()));
-  const Collection inputs(files_request(setup.flow.nodes[0]));
+  std::optional<Collection> inputs;
+  if (has_files) inputs.emplace(files_request(setup.flow.nodes[0]));
+  const bool single = inputs ? inputs->size() == 1 : takes_one_step(setup.flow);
   const std::string output = "'" + printable(path_.string()) + "'";
   if (!holds(formats, extension)) {
-    if (!extension.empty() && inputs.size() == 1) {
+    if (!extension.empty() && single) {
       throw InputError(fmt::format("cannot write {}; end its name in .{}, or name a folder", output,
                                    fmt::join(formats, " or .")));
     }
@@ -41,11 +51,13 @@ OutputTarget::OutputTarget(const NodeSetup& setup)
     return;
   }
   format_ = extension;
-  if (inputs.size() > 1) {
-    throw InputError(fmt::format("the input has {} files, but the output {} is one; name a folder",
-                                 inputs.size(), output));
+  if (!single) {
+    throw InputError(fmt::format("{}, but the output {} is one; name a folder",
+                                 inputs ? fmt::format("the input has {} files", inputs->size())
+                                        : "the flow makes several files",
+                                 output));
   }
-  if (std::error_code no_such_file; equivalent(path_, inputs.path(0), no_such_file))
+  if (std::error_code no_such_file; inputs && equivalent(path_, inputs->path(0), no_such_file))
     throw InputError(
         fmt::format("writing {} would overwrite the input; choose another name", output));
 }

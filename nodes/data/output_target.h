@@ -10,8 +10,8 @@
 
 namespace flowrun {
 
-/// Where a node writes one file for each of its flow's files: into a folder or, if there is only
-/// one, to the file that the user names. It never overwrites an input.
+/// Where a node writes one file for each of its flow's files, or steps if it has none: into a
+/// folder or, if there is only one, to the file that the user names. It never overwrites an input.
 class OutputTarget {
  public:
   /// The options `path` and `format`. The first format is the default.

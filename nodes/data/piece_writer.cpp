@@ -1,5 +1,7 @@
 #include "nodes/data/piece_writer.h"
 
+#include <fmt/format.h>
+
 #include "runtime/frame.h"
 #include "runtime/session.h"
 
@@ -18,10 +20,10 @@ struct PieceWriter::Work {
   }
 
   // The first pieces of a file may have had nothing to write, so its name tells where it begins.
-  void add(const Ports& piece, bool is_last) {
-    if (!file || name != only_text(piece.in("name"))) {
+  void add(const Ports& piece, const std::string& its_name, bool is_last) {
+    if (!file || name != its_name) {
       abandon();
-      name = only_text(piece.in("name"));
+      name = its_name;
       file = std::make_unique<PartialFile>(target.file_for(name));
       content = open(*file, target.format(), piece);
     }
@@ -35,7 +37,11 @@ struct PieceWriter::Work {
 
 NodeSpec PieceWriter::spec_with(std::string type, std::string help, std::vector<PortSpec> own,
                                 const std::vector<std::string>& formats) {
-  own.push_back({"name", "The file's relative name; the extension is replaced"});
+  own.push_back(
+      {.name = "name",
+       .help =
+           "The file's relative name, whose extension is replaced; without it, the step's number",
+       .optional = true});
   own.push_back({"length", "The samples in the whole file"});
   for (PortSpec& port : own) port.gradient = Gradient::stops;
   return {.type = std::move(type),
@@ -53,8 +59,10 @@ PieceWriter::PieceWriter(const NodeSetup& setup, Open open)
 void PieceWriter::run(Call& call) {
   static const std::vector<std::string> no_outputs;
   session_->note_output(work_->target.path());
+  const Value& name = call.in("name");
   call.write([work = work_, piece = Ports(call.inputs(), no_outputs),
-              is_last = call.frame().piece.last()] { work->add(piece, is_last); });
+              name = name.absent() ? fmt::format("{:04}", call.step()) : only_text(name),
+              is_last = call.frame().piece.last()] { work->add(piece, name, is_last); });
 }
 
 void PieceWriter::finish(Call& call) {

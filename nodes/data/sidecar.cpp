@@ -1,12 +1,14 @@
 #include "nodes/data/sidecar.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "core/text.h"
+#include "nodes/audio/generated.h"
 #include "nodes/data/manifest/lines.h"
 #include "nodes/data/names.h"
 #include "runtime/files.h"
@@ -15,10 +17,23 @@
 namespace flowrun {
 namespace {
 
+std::vector<std::string> sidecar_places(const std::string& path) {
+  constexpr std::string_view audio_folder = "/audios/";
+  std::string stem(without_extension(path));
+  std::vector<std::string> places = {path + ".json", stem + ".json"};
+  if (const std::size_t folder = stem.rfind(audio_folder); folder != std::string::npos)
+    places.push_back(stem.replace(folder, audio_folder.size(), "/metadata/") + ".json");
+  return places;
+}
+
 /// An empty object if there is no sidecar.
 nlohmann::json read_sidecar(const std::string& path) {
   constexpr std::uintmax_t max_size = 16U << 20U;
-  for (const auto& name : {path + ".json", std::string(without_extension(path)) + ".json"}) {
+  if (path.starts_with(builtin_prefix)) {
+    const std::string caption = generated_caption(path.substr(builtin_prefix.size()));
+    return caption.empty() ? nlohmann::json::object() : nlohmann::json{{"prompt", caption}};
+  }
+  for (const std::string& name : sidecar_places(path)) {
     std::error_code error;
     const std::uintmax_t size = std::filesystem::file_size(name, error);
     if (error == std::errc::io_error || error.value() == ESTALE) {
@@ -42,8 +57,8 @@ bool is_unset(const Literal& value) { return value.is<Literal::None>(); }
 
 }  // namespace
 
-void fill_from_sidecar(const std::string& path, const std::vector<std::string>& fields,
-                       std::vector<Literal>& values) {
+void fill_what_sidecar_has(const std::string& path, const std::vector<std::string>& fields,
+                           std::vector<Literal>& values) {
   if (std::ranges::none_of(values, is_unset)) return;
   const nlohmann::json sidecar = read_sidecar(path);
   for (std::size_t i = 0; i < fields.size(); ++i) {
@@ -52,11 +67,21 @@ void fill_from_sidecar(const std::string& path, const std::vector<std::string>& 
         values[i] = json_field(entry.value());
       }
     }
-    if (is_unset(values[i])) {
-      throw BadItem(fmt::format("neither a manifest column nor a JSON sidecar gives its field {}",
-                                in_quotes(fields[i])));
-    }
   }
+}
+
+void fill_from_sidecar(const std::string& path, const std::vector<std::string>& fields,
+                       std::vector<Literal>& values) {
+  fill_what_sidecar_has(path, fields, values);
+  const auto unset = std::ranges::find_if(values, is_unset);
+  if (unset != values.end()) throw_field_missing({fields[unset - values.begin()]});
+}
+
+void throw_field_missing(const std::vector<std::string>& names) {
+  std::vector<std::string> quoted;
+  for (const std::string& name : names) quoted.push_back(in_quotes(name));
+  throw BadItem(fmt::format("neither a manifest column nor a JSON sidecar gives its field {}",
+                            fmt::join(quoted, " or ")));
 }
 
 }  // namespace flowrun

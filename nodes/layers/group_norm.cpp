@@ -14,14 +14,12 @@
 namespace flowrun {
 namespace {
 
-constexpr double group_norm_epsilon = 1e-5;
-
 bool has_channels_last(const Tensor& signal) {
   return signal.dim() == 3 && signal.transpose(1, 2).is_contiguous();
 }
 
 /// One item [channels, length] as one group. ATen would transpose it there and back.
-void normalize_item(const Tensor& item, const Tensor& weight, const Tensor& bias,
+void normalize_item(const Tensor& item, const Tensor& weight, const Tensor& bias, double eps,
                     const float* addends) {
   constexpr std::int64_t block_floats = 2048;
   constexpr std::int64_t blocks_for_a_thread = 8;
@@ -50,7 +48,7 @@ void normalize_item(const Tensor& item, const Tensor& weight, const Tensor& bias
                (std::pow(parts[index].mean - mean, 2) * static_cast<double>(size_of(index)));
   }
 
-  const Tensor scales = (weight / std::sqrt((squares / count) + group_norm_epsilon)).repeat({rows});
+  const Tensor scales = (weight / std::sqrt((squares / count) + eps)).repeat({rows});
   const Tensor shifts = bias.repeat({rows});
   kernels::parallel_for(blocks, blocks_for_a_thread, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t index = begin; index < end; ++index) {
@@ -64,13 +62,29 @@ void normalize_item(const Tensor& item, const Tensor& weight, const Tensor& bias
 
 }  // namespace
 
-GroupNorm::GroupNorm(const Scope& scope, std::int64_t groups, std::int64_t channels)
+GroupNorm::GroupNorm(const Scope& scope, std::int64_t groups, std::int64_t channels, double eps)
     : groups_(groups),
+      eps_(eps),
       weight_(scope.parameter("weight", at::ones({channels}))),
       bias_(scope.parameter("bias", at::zeros({channels}))) {}
 
 Tensor GroupNorm::operator()(const Tensor& input) const {
-  return at::group_norm(input, groups_, weight_, bias_, group_norm_epsilon);
+  return at::group_norm(input, groups_, weight_, bias_, eps_);
+}
+
+Tensor GroupNorm::causal(const Tensor& input) const {
+  // [batch, frames, groups, a group's channels]
+  const Tensor values = input.to(weight_.dtype()).transpose(1, 2).unflatten(2, {groups_, -1});
+  const auto members = static_cast<double>(values.size(3));
+  const Tensor frame_means = values.mean(3, /*keepdim=*/true);
+  const Tensor within = (values - frame_means).square().mean(3, /*keepdim=*/true).to(at::kDouble);
+  const Tensor means = frame_means.to(at::kDouble);
+  const Tensor frames = at::arange(1, values.size(1) + 1, means.options()).view({-1, 1, 1});
+  const Tensor mean = means.cumsum(1) / frames;
+  const Tensor variance = (within + means.square()).cumsum(1) / frames - mean.square();
+  const Tensor scale = (variance.clamp_min(0) + eps_ + 1 / (frames * members)).rsqrt();
+  const Tensor unit = (values - mean.to(values.dtype())) * scale.to(values.dtype());
+  return at::addcmul(bias_, unit.flatten(2), weight_).transpose(1, 2);
 }
 
 Tensor GroupNorm::consume(const Tensor& signal, const Tensor& addend) const {
@@ -80,7 +94,7 @@ Tensor GroupNorm::consume(const Tensor& signal, const Tensor& addend) const {
       !kernels::eligible({signal, addend, weight_, bias_}))
     return addend.defined() ? (*this)(signal) + addend : (*this)(signal);
   for (std::int64_t item = 0; item < signal.size(0); ++item) {
-    normalize_item(signal[item], weight_, bias_,
+    normalize_item(signal[item], weight_, bias_, eps_,
                    addend.defined() ? kernels::floats_of(addend[item]) : nullptr);
   }
   return signal;

@@ -10,14 +10,18 @@ namespace flowrun {
 /// shifts each channel.
 class GroupNorm {
  public:
-  GroupNorm(const Scope& scope, std::int64_t groups, std::int64_t channels);
+  GroupNorm(const Scope& scope, std::int64_t groups, std::int64_t channels, double eps = 1e-5);
 
   Tensor operator()(const Tensor& input) const;
-  /// The same plus `addend`, if that is defined. It may overwrite `signal`.
+  /// For [batch, channels, frames]: each frame by the n values up to it, with 1 / n added to their
+  /// variance, which keeps the first frames' gradients in bounds.
+  [[nodiscard]] Tensor causal(const Tensor& input) const;
+  /// The plain norm plus `addend`, if that is defined. It may overwrite `signal`.
   [[nodiscard]] Tensor consume(const Tensor& signal, const Tensor& addend = {}) const;
 
  private:
   std::int64_t groups_;
+  double eps_;
   Tensor weight_;
   Tensor bias_;
 };

@@ -7,6 +7,7 @@
 #include "core/read/arguments.h"
 #include "core/read/table.h"
 #include "core/text.h"
+#include "runtime/files.h"
 
 namespace flowrun::transformers {
 namespace {
@@ -30,6 +31,13 @@ nlohmann::json parse_config(const std::string& text) {
     return depth < 8;
   };
   return nlohmann::json::parse(decode_text(text), is_shallow, /*allow_exceptions=*/false);
+}
+
+std::string model_type_in(const std::filesystem::path& folder) {
+  if (!is_regular_file(folder / config_name)) return {};
+  const nlohmann::json config = parse_config(read_file(folder / config_name));
+  const auto type = config.is_object() ? config.value("model_type", nlohmann::json()) : "";
+  return type.is_string() ? type.get<std::string>() : "";
 }
 
 void copy_keys(const nlohmann::json& config, const ConfigKeys& keys, Literal& options) {

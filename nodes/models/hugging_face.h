@@ -22,6 +22,9 @@ using ConfigKeys = std::vector<std::pair<std::string, std::string>>;
 /// Gives no object if the text is malformed.
 nlohmann::json parse_config(const std::string& text);
 
+/// The `model_type` of a folder's config; empty if there is none.
+std::string model_type_in(const std::filesystem::path& folder);
+
 /// Puts the keys that the config has into a table of our options.
 void copy_keys(const nlohmann::json& config, const ConfigKeys& keys, Literal& options);
 

@@ -1,13 +1,14 @@
 #include "runtime/weights/hub.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 #include <iostream>
 #include <sstream>
+#include <vector>
 
 #include "core/diagnostic.h"
 #include "core/read/table.h"
@@ -19,8 +20,6 @@ namespace flowrun {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::array<std::string_view, 2> hub_files = {"config.json", "model.safetensors"};
 
 std::string setting(const char* name, const std::string& otherwise = {}) {
   const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets it.
@@ -60,8 +59,9 @@ std::string first_word_in(const fs::path& file) {
 
 class HubModel {
  public:
-  explicit HubModel(std::string_view name)
-      : repository_(name.substr(0, name.find('@'))),
+  HubModel(std::string_view name, std::vector<std::string_view> files)
+      : files_(std::move(files)),
+        repository_(name.substr(0, name.find('@'))),
         revision_(repository_.size() < name.size() ? name.substr(repository_.size() + 1) : "main") {
     const std::size_t slash = repository_.find('/');
     const std::string owner = repository_.substr(0, slash);
@@ -78,7 +78,7 @@ class HubModel {
     const std::string commit = first_word_in(folder_ / "refs" / revision_);
     const fs::path snapshot = folder_ / "snapshots" / (is_hub_word(commit) ? commit : revision_);
     const auto is_there = [&](std::string_view file) { return exists(snapshot / file); };
-    return std::ranges::all_of(hub_files, is_there) ? snapshot : fs::path();
+    return std::ranges::all_of(files_, is_there) ? snapshot : fs::path();
   }
 
   void download() const {
@@ -87,8 +87,10 @@ class HubModel {
     std::cerr << fmt::format("Downloading {} into {}\n", repository_, printable(folder_.string()));
     create_directories(hub_cache());
     const fs::path partial = hub_cache() / fmt::format(".flowrun-{}.incomplete", ::getpid());
-    std::string commit = revision_;
-    for (const std::string_view file : hub_files) {
+    // Files that come later must be of the commit that the others are from.
+    const std::string known = first_word_in(folder_ / "refs" / revision_);
+    std::string commit = is_hub_word(known) ? known : revision_;
+    for (const std::string_view file : files_) {
       commit = fetch(commit, file, partial);
       create_directories(folder_ / "snapshots" / commit);
       sync_path(partial);
@@ -103,8 +105,9 @@ class HubModel {
   [[noreturn]] void refuse(const std::string& reason) const {
     throw InputError(fmt::format(
         "hf:{0} is not in the cache {1}, and cannot be downloaded: {2}. Fetch it with 'hf download "
-        "{0}', or give a folder that holds its config.json and model.safetensors",
-        repository_, printable(hub_cache().string()), printable(reason)));
+        "{0}', or give a folder that holds its {3}",
+        repository_, printable(hub_cache().string()), printable(reason),
+        fmt::join(files_, " and ")));
   }
 
   /// Returns the commit that the file is from.
@@ -138,6 +141,7 @@ class HubModel {
     return found == std::string::npos ? otherwise : first_word(headers.substr(found + name.size()));
   }
 
+  std::vector<std::string_view> files_;
   std::string repository_;
   std::string revision_;
   fs::path folder_;
@@ -146,9 +150,15 @@ class HubModel {
 }  // namespace
 
 fs::path hub_snapshot(std::string_view name, bool may_download) {
-  const HubModel model(name);
+  const HubModel model(name, {"config.json", "model.safetensors"});
   if (may_download && model.cached().empty()) model.download();
   return model.cached();
+}
+
+fs::path hub_file(std::string_view name, std::string_view file) {
+  const HubModel model(name, {file});
+  if (model.cached().empty()) model.download();
+  return model.cached() / file;
 }
 
 }  // namespace flowrun

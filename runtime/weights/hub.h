@@ -13,4 +13,7 @@ inline constexpr std::string_view hub_prefix = "hf:";
 /// Throws InputError.
 std::filesystem::path hub_snapshot(std::string_view name, bool may_download);
 
+/// Another file of such a model, which is downloaded if it is not in the cache.
+std::filesystem::path hub_file(std::string_view name, std::string_view file);
+
 }  // namespace flowrun

@@ -99,6 +99,9 @@ class Encodec : public Model {
     ports.out("scale", by_segment(encoded.scales));
     if (stream == nullptr) ports.out("length", ports.in("audio").tensor().size(-1));
     ports.out("latent", by_segment(encoded.latents));
+    const std::vector<Tensor>& embedded = quantizes() ? encoded.quantized : encoded.latents;
+    if (!embedded.empty())
+      ports.out("embedding", embedded.size() == 1 ? embedded[0] : at::cat(embedded, -1));
   }
 
   void decode(Ports& ports, Stream* stream) const {

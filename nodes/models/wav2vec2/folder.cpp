@@ -10,9 +10,7 @@ namespace flowrun::transformers {
 namespace {
 
 bool is_wav2vec2_folder(const std::filesystem::path& folder) {
-  if (!is_regular_file(folder / config_name)) return false;
-  const nlohmann::json config = parse_config(read_file(folder / config_name));
-  const auto type = config.is_object() ? config.value("model_type", nlohmann::json()) : "";
+  const std::string type = model_type_in(folder);
   return type == "wav2vec2" || type == "hubert";
 }
 

@@ -2,20 +2,13 @@
 
 #include <ATen/ATen.h>
 
+#include "nodes/layers/attention.h"
 #include "nodes/layers/convolution.h"
 
 namespace flowrun::wav2vec2 {
 namespace {
 
 constexpr double front_end_eps = 1e-5;
-
-ConvWeights dense_weights(const Scope& scope, std::int64_t in, std::int64_t out) {
-  return {scope, {out, in}, out, {}};
-}
-
-Tensor dense(const ConvWeights& weights, const Tensor& input) {
-  return at::linear(input, weights.weight(), weights.bias());
-}
 
 }  // namespace
 
@@ -36,8 +29,8 @@ Tensor Norm::over_time(const Tensor& signal) const {
 
 FrontEnd::FrontEnd(const Scope& scope, const Options& options)
     : normalizes_over_time_(options.text("conv_norm") == "group"),
-      projection_(dense_weights(scope / "feature_projection" / "projection",
-                                options.integers("conv_widths").back(), options.integer("width"))) {
+      projection_(scope / "feature_projection" / "projection",
+                  options.integers("conv_widths").back(), options.integer("width")) {
   std::int64_t in = 1;
   for (const std::int64_t out : options.integers("conv_widths")) {
     const std::int64_t index = std::ssize(layers_);
@@ -66,7 +59,7 @@ Tensor FrontEnd::operator()(const Tensor& audio) const {
       frames = normalizes_over_time_ ? norm->over_time(frames) : norm->over_channels(frames);
     frames = at::gelu(frames);
   }
-  return dense(projection_, projection_norm_ ? projection_norm_->over_channels(frames) : frames);
+  return projection_(projection_norm_ ? projection_norm_->over_channels(frames) : frames);
 }
 
 Transformer::Transformer(const Scope& scope, const Options& options)
@@ -86,14 +79,14 @@ Transformer::Transformer(const Scope& scope, const Options& options)
   for (std::int64_t index = 0; index < options.integer("layers"); ++index) {
     const Scope layer = scope / "layers" / index;
     const auto attention = [&](const char* name) {
-      return dense_weights(layer / "attention" / name, width, width);
+      return Linear(layer / "attention" / name, width, width);
     };
     layers_.push_back({attention("q_proj"),
                        attention("k_proj"),
                        attention("v_proj"),
                        attention("out_proj"),
-                       dense_weights(layer / "feed_forward" / "intermediate_dense", width, inner),
-                       dense_weights(layer / "feed_forward" / "output_dense", inner, width),
+                       Linear(layer / "feed_forward" / "intermediate_dense", width, inner),
+                       Linear(layer / "feed_forward" / "output_dense", inner, width),
                        {layer / "layer_norm", width, eps},
                        {layer / "final_layer_norm", width, eps}});
   }
@@ -117,18 +110,12 @@ Tensor Transformer::positions(const Tensor& frames) const {
 }
 
 Tensor Transformer::attended(const Layer& layer, const Tensor& frames) const {
-  const auto by_head = [&](const ConvWeights& weights) {
-    return dense(weights, frames).unflatten(2, {heads_, -1}).transpose(1, 2);
-  };
-  const Tensor gathered = at::scaled_dot_product_attention(by_head(layer.query), by_head(layer.key),
-                                                           by_head(layer.value));
-  return dense(layer.mix, gathered.transpose(1, 2).flatten(2));
+  return layer.mix(
+      attend(layer.query(frames), layer.key(frames), layer.value(frames), {.heads = heads_}));
 }
 
 Tensor Transformer::through(const Layer& layer, const Tensor& frames) const {
-  const auto fed = [&](const Tensor& state) {
-    return dense(layer.narrow, at::gelu(dense(layer.widen, state)));
-  };
+  const auto fed = [&](const Tensor& state) { return layer.narrow(at::gelu(layer.widen(state))); };
   if (norm_first_) {
     const Tensor state = frames + attended(layer, layer.attention_norm.over_channels(frames));
     return state + fed(layer.feed_norm.over_channels(state));

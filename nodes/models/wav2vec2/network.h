@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/options.h"
-#include "nodes/layers/conv_weights.h"
+#include "nodes/layers/linear.h"
 
 // The layers of wav2vec 2.0 and HuBERT, without dropout and masking, under transformers' names.
 namespace flowrun::wav2vec2 {
@@ -43,7 +43,7 @@ class FrontEnd {
   bool normalizes_over_time_;
   std::vector<Layer> layers_;
   std::optional<Norm> projection_norm_;
-  ConvWeights projection_;
+  Linear projection_;
 };
 
 class Transformer {
@@ -55,7 +55,7 @@ class Transformer {
 
  private:
   struct Layer {
-    ConvWeights query, key, value, mix, widen, narrow;
+    Linear query, key, value, mix, widen, narrow;
     Norm attention_norm, feed_norm;
   };
 

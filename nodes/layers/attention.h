@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "runtime/value.h"
+
+namespace flowrun {
+
+struct AttentionSettings {
+  std::int64_t heads = 1;
+  bool causal = false;               ///< Query j sees keys 0 to j.
+  Tensor bias = {};                  ///< Added to the scores [batch, heads, queries, keys].
+  std::optional<double> scale = {};  ///< Of the scores; without it, 1 / sqrt(a head's width).
+};
+
+/// All are [batch, tokens, width], in which each head has a slice of the width.
+Tensor attend(const Tensor& queries, const Tensor& keys, const Tensor& values,
+              const AttentionSettings& settings);
+
+}  // namespace flowrun

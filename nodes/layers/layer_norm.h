@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/model.h"
+
+namespace flowrun {
+
+/// Normalizes over the last axis, in float32, then scales and shifts each channel.
+class LayerNorm {
+ public:
+  LayerNorm(const Scope& scope, std::int64_t channels, double eps = 1e-5);
+
+  Tensor operator()(const Tensor& input) const;
+
+ private:
+  Tensor weight_;
+  Tensor bias_;
+  double eps_;
+};
+
+}  // namespace flowrun

@@ -1,0 +1,88 @@
+#include <ATen/ATen.h>
+#include <fmt/format.h>
+
+#include "nodes/data/field_rules.h"
+#include "nodes/data/names.h"
+#include "nodes/text/tokenizer.h"
+#include "runtime/frame.h"
+#include "runtime/registry.h"
+#include "runtime/session.h"
+#include "runtime/transfer.h"
+
+namespace flowrun {
+namespace {
+
+class TokenizeNode : public Node {
+ public:
+  static NodeSpec spec() {
+    return {
+        .type = "tokenize",
+        .help =
+            "Cuts a caption into tokens. Above `batch`, a blank one is a bad file, and a "
+            "list stands for its first element. Below, it makes a batch of one text or a list.",
+        .inputs = {{.name = "text", .help = "The caption", .gradient = Gradient::stops}},
+        .outputs = {{"ids", "[length], or below `batch` [texts, length]; padded with 0"},
+                    {"mask", "1 for a token and 0 for padding"}},
+        .options = {
+            {.name = "vocabulary",
+             .kind = OptionKind::path,
+             .help =
+                 "A SentencePiece file, a T5 folder or hf:OWNER/NAME; without it, words are hashed",
+             .optional = true,
+             .harmless = true},
+            {"buckets", OptionKind::integer, "The ids that hashed words share", 4096,
+             between(3, 1 << 20)},
+            {"length", OptionKind::integer, "Tokens to pad or cut to, the closing one among them",
+             128, between(2, 1 << 14)}}};
+  }
+
+  explicit TokenizeNode(const NodeSetup& setup)
+      : tokenizer_(setup.options.has("vocabulary")
+                       ? sentencepiece_tokenizer(setup.options.text("vocabulary"))
+                       : hashing_tokenizer(setup.options.integer("buckets"))),
+        length_(setup.options.integer("length")) {}
+
+  void run(Call& call) override {
+    const Value& given = call.in("text");
+    Value::List texts = given.is_list() ? given.list() : Value::List{given};
+    const bool one_item = call.frame().item.has_value();
+    if (one_item) texts.resize(1);
+    const Tensor ids = at::zeros({std::ssize(texts), length_}, at::kLong);
+    const Tensor mask = at::zeros_like(ids);
+    for (std::int64_t row = 0; row < std::ssize(texts); ++row) {
+      const std::string text = texts[row].absent() ? "" : to_utf8(field_text(texts[row].literal()));
+      if (one_item && trim_spaces(text).empty()) throw BadItem("its caption is empty");
+      const std::vector<std::int64_t> tokens = tokens_of(text, call);
+      ids[row].narrow(0, 0, std::ssize(tokens)).copy_(at::tensor(tokens, at::kLong));
+      mask[row].narrow(0, 0, std::ssize(tokens)).fill_(1);
+    }
+    const at::Device device = call.frame().session().device();
+    call.out("ids", one_item ? ids[0] : to_device(ids, device));
+    call.out("mask", one_item ? mask[0] : to_device(mask, device));
+  }
+
+ private:
+  [[nodiscard]] std::vector<std::int64_t> tokens_of(const std::string& text,
+                                                    const Call& call) const {
+    std::vector<std::int64_t> tokens = tokenizer_->ids(text);
+    const std::int64_t closing = tokenizer_->closing_id();
+    const std::int64_t room = length_ - (closing >= 0 ? 1 : 0);
+    if (std::ssize(tokens) > room) {
+      // Long captions are common in data, but a cut prompt is a surprise.
+      if (!call.frame().item)
+        call.warn(fmt::format("the text has {} tokens, and only the first {} are used",
+                              tokens.size(), room));
+      tokens.resize(room);
+    }
+    if (closing >= 0) tokens.push_back(closing);
+    return tokens;
+  }
+
+  std::unique_ptr<Tokenizer> tokenizer_;
+  std::int64_t length_;
+};
+
+const Register<TokenizeNode> tokenize_type;
+
+}  // namespace
+}  // namespace flowrun
