@@ -123,6 +123,9 @@ struct GraphFlow {
   bool trains = false;           ///< Some unpruned node steps an optimizer.
   Precision precision = Precision::float32;
   Location where;
+  /// The flow whose run it starts from. If it trains, it has a run and optimizers of its own.
+  std::string builds_on;
+  std::vector<std::string> inherits;  ///< The models that it takes from there; empty for all.
 
   // For drawings.
   std::vector<SubgraphUse> uses;

@@ -119,7 +119,9 @@ class Source : public Node {
  public:
   /// Items in an epoch.
   [[nodiscard]] virtual std::int64_t size() const = 0;
-  /// The share of the items that may be bad before the run stops.
+  /// The files that they come from, by which bad ones are counted.
+  [[nodiscard]] virtual std::int64_t files() const { return size(); }
+  /// The share of the files that may be bad before the run stops.
   [[nodiscard]] virtual double bad_share_limit() const = 0;
   /// Lists the data in a fixed order, so that a resumed run can tell what changed. `name` does not
   /// change when the whole collection moves; `stamp` changes when the entry does.

@@ -107,10 +107,9 @@ class AudioChunksNode : public Source {
     return timeline_.chunks() + std::ssize(unreadable_);
   }
 
-  /// Bad items are counted by file.
+  [[nodiscard]] std::int64_t files() const override { return files_.size(); }
   [[nodiscard]] double bad_share_limit() const override {
-    return options_->number("max_bad_share") * static_cast<double>(files_.size()) /
-           static_cast<double>(size());
+    return options_->number("max_bad_share");
   }
 
   void list(const std::function<void(std::string_view, std::string_view)>& visit) const override {

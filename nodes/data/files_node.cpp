@@ -23,9 +23,8 @@ class FilesNode : public Source {
   }
 
   [[nodiscard]] std::int64_t size() const override { return files_.size() * rounds(); }
-  [[nodiscard]] double bad_share_limit() const override {
-    return max_bad_share_ / static_cast<double>(rounds());
-  }
+  [[nodiscard]] std::int64_t files() const override { return files_.size(); }
+  [[nodiscard]] double bad_share_limit() const override { return max_bad_share_; }
 
   void list(const std::function<void(std::string_view, std::string_view)>& visit) const override {
     for (std::int64_t file = 0; file < files_.size(); ++file) {

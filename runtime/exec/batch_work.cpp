@@ -32,7 +32,7 @@ std::vector<Item> own_items(const std::vector<Item>& all, const Ranks& ranks) {
 
 bool too_many_bad(const Source& source, std::size_t bad) {
   return bad > always_tolerated_bad_items &&
-         static_cast<double>(bad) > source.bad_share_limit() * static_cast<double>(source.size());
+         static_cast<double>(bad) > source.bad_share_limit() * static_cast<double>(source.files());
 }
 
 ItemWork::ItemWork(BatchWork& batch, const Item& item)
@@ -112,7 +112,7 @@ bool ItemWork::needs_another_round() {
   std::set<std::string_view> distinct;
   for (const BadItemRecord& record : bad_items_) distinct.insert(record.source);
   const Source& source = *flow.source();
-  const bool all_bad = std::ssize(distinct) >= source.size();
+  const bool all_bad = std::ssize(distinct) >= source.files();
   if (all_bad || too_many_bad(source, distinct.size()) ||
       frame_.item->attempt >= most_replacements) {
     // One file can be bad for some crops only, so a set that is all bad gets a few more tries.

@@ -92,14 +92,15 @@ void FlowRun::check_enough_is_usable() const {
   const Source& source = *flow_->source();
   const std::size_t bad = pass_.bad_items.size();
   const bool last_chance = pass_.training || (!any_item_done_ && flow_ends(pass_, steps_done_ + 1));
-  const bool all_bad = std::cmp_greater_equal(bad, source.size());
+  const bool all_bad = std::cmp_greater_equal(bad, source.files());
   if (batch_.sources.empty() && all_bad) {
-    stop_for_bad_items(fmt::format("none of its {} files is usable", source.size()));
+    stop_for_bad_items(fmt::format("none of its {} files is usable", source.files()));
   }
   if (too_many_bad(source, bad)) {
     stop_for_bad_items(fmt::format(
         "{} of its {} files are bad, more than the share of {} that {}.{}.max_bad_share allows",
-        bad, source.size(), source.bad_share_limit(), pass_.flow->name, pass_.flow->nodes[0].name));
+        bad, source.files(), source.bad_share_limit(), pass_.flow->name,
+        pass_.flow->nodes[0].name));
   }
   if (batch_.sources.empty() && last_chance) {
     stop_for_bad_items(fmt::format("no usable file turned up among the {} it tried", bad));

@@ -163,3 +163,15 @@ def test_ranks_take_the_same_turns_in_the_speech_recipes(flowrun, tmp_path, reci
     flowrun(*command, "--out", tmp_path / "one")
     assert "are identical" in flowrun(*command, "--ranks", 2, "--out", tmp_path / "two").stdout
     assert_same_up_to_rounding(tmp_path / "two", tmp_path / "one")
+
+
+@pytest.mark.parametrize(
+    "recipe_arguments",
+    [["jen1", "steps=5"]],
+    ids=lambda arguments: arguments[0],
+)
+def test_two_ranks_follow_a_recipe_as_one_does(flowrun, tmp_path, recipe_arguments):
+    tiny = [*recipe_arguments, "--preset", "tiny", "--device", "cpu", "--threads", 1]
+    flowrun(*tiny, "--out", tmp_path / "alone")
+    flowrun(*tiny, "--ranks", 2, "--out", tmp_path / "ranks")
+    assert_same_up_to_rounding(tmp_path / "ranks", tmp_path / "alone")

@@ -36,7 +36,7 @@ class DirectModel {
 
   /// How many numbers the tensors of this role hold whose names start with `prefix`.
   [[nodiscard]] std::int64_t count(ModelTensor::Role role, const std::string& prefix = "") const;
-  /// The gradient of `loss` for each parameter, by name.
+  /// The gradient of `loss` for each parameter, by name; undefined for one that is not used.
   [[nodiscard]] TensorMap gradients(const Tensor& loss) const;
 
  private:

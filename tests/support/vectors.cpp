@@ -76,4 +76,19 @@ testing::AssertionResult matches(const TensorMap& actual, const TensorMap& expec
   return failures.empty() ? testing::AssertionSuccess() : testing::AssertionFailure() << failures;
 }
 
+testing::AssertionResult norms_match(const TensorMap& gradients, const Tensor& expected) {
+  if (std::ssize(gradients) != expected.numel())
+    return testing::AssertionFailure()
+           << gradients.size() << " gradients, not " << expected.numel();
+  const auto median = expected.median().item<double>();
+  std::int64_t index = 0;
+  for (const auto& [name, gradient] : gradients) {
+    const double norm = gradient.defined() ? gradient.norm().item<double>() : 0;
+    const auto wanted = expected[index++].item<double>();
+    if (!(std::abs(norm - wanted) <= 1e-3 * (wanted + median)))
+      return testing::AssertionFailure() << name << " has the norm " << norm << ", not " << wanted;
+  }
+  return testing::AssertionSuccess();
+}
+
 }  // namespace flowrun::test

@@ -37,6 +37,9 @@ testing::AssertionResult matches(const Tensor& actual, const Tensor& expected, d
 /// The same for every tensor of `expected`; `actual` may hold more.
 testing::AssertionResult matches(const TensorMap& actual, const TensorMap& expected,
                                  double tolerance);
+/// Whether each gradient's norm, in the order of the names and 0 if it is undefined, is within a
+/// thousandth of the expected one plus their median.
+testing::AssertionResult norms_match(const TensorMap& gradients, const Tensor& expected);
 
 }  // namespace flowrun::test
 
