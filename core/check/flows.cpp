@@ -56,6 +56,26 @@ Precision read_precision(const Literal& table, const Place& place) {
                                         : static_cast<Precision>(found - precision_names.begin());
 }
 
+/// The base must stand above the flow, which rules out cycles.
+void read_base(const Literal& table, const Place& place, GraphFlow& flow) {
+  Report& report = place.load.report;
+  const Literal base =
+      read_option(table, {"builds_on", OptionKind::text}, place).value_or(Literal());
+  if (base.is<std::string>()) {
+    std::vector<std::string> earlier = keys_of(place.load.document.find("flow"));
+    earlier.erase(std::ranges::find(earlier, flow.name), earlier.end());
+    if (holds(earlier, base.as<std::string>())) {
+      flow.builds_on = base.as<std::string>();
+    } else {
+      report.unknown(base.where, "earlier flow", base.as<std::string>(), earlier);
+    }
+  }
+  const OptionSpec inherits{"inherits", OptionKind::models, "", Literal::List{}};
+  const Literal models = read_option(table, inherits, place).value_or(Literal::List{});
+  for (const Literal& model : models.as<Literal::List>())
+    flow.inherits.push_back(model.as<std::string>());
+}
+
 void check_patches(const FlowDraft& draft, const LoadContext& load) {
   for (const Literal::Entry& entry : entries_of(load.document.find(draft.flow.name))) {
     if (entry.key.find('/') == std::string::npos || draft.patched.contains(entry.key)) continue;
@@ -121,12 +141,14 @@ void FlowChecker::expand(const Literal::Entry& declaration, Checked& checked) {
   GraphFlow& flow = checked.draft.flow;
   const Literal& table = declaration.value;
   const Place place{load_, load_.params, {"flow", flow.name}, flow.where};
-  const auto meant = check_keys(table, {"help", "steps", "until", "outputs", "precision"},
-                                "key of a flow named", report);
+  const auto meant =
+      check_keys(table, {"help", "steps", "until", "outputs", "precision", "builds_on", "inherits"},
+                 "key of a flow named", report);
   flow.help =
       read_option(table, {"help", OptionKind::text, "", ""}, place).value_or("").as<std::string>();
   read_flow_length(table, place, flow);
   flow.precision = read_precision(table, place);
+  read_base(table, place, flow);
   Scope scope(checked.draft, NodeExpander::node_names(load_.document, flow.name));
   if (scope.names().empty()) {
     std::vector<std::string> others = keys_of(load_.document.find("flow"));

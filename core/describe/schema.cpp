@@ -37,6 +37,8 @@ constexpr std::string_view language_schema = R"json({
       "steps": {"description": "How many steps to take."},
       "until": {"description": "Ends the flow when it holds."},
       "precision": {"description": "float32, bf16 or fp16; the param of that name if left out."},
+      "builds_on": {"description": "An earlier flow, whose run this one starts from."},
+      "inherits": {"description": "The models that it takes from there; all if left out."},
       "outputs": {"description": "What an eval of this flow yields."}}}},
     "subgraph": {"type": "object", "additionalProperties": {"properties": {
       "help": {"description": "One line."},

@@ -6,6 +6,7 @@
 #include "core/check/options.h"
 #include "core/plan/plan.h"
 #include "core/plan/reads.h"
+#include "core/read/table.h"
 #include "core/report.h"
 
 namespace flowrun {
@@ -50,13 +51,37 @@ struct Needs {
   }
 };
 
+bool uses_optimizer(const GraphFlow& flow, std::int64_t optimizer) {
+  return std::ranges::count(flow.nodes, optimizer, &GraphNode::optimizer) > 0;
+}
+
+/// A flow that builds on another shares no optimizer with other flows. Nodes know optimizers by
+/// their places, so those of others stay, with nothing to train.
+void empty_optimizers_of_others(Graph& graph, const GraphFlow& flow) {
+  for (std::int64_t index = 0; index < std::ssize(graph.optimizers); ++index) {
+    const auto claims = [&](const GraphFlow& other) {
+      return !other.builds_on.empty() && uses_optimizer(other, index);
+    };
+    if (uses_optimizer(flow, index) ||
+        (flow.builds_on.empty() && std::ranges::none_of(graph.flows, claims)))
+      continue;
+    GraphOptimizer& optimizer = graph.optimizers[index];
+    for (const OptionSpec& option : optimizer.spec->options) {
+      erase_key(optimizer.options.values, option.name);
+      if (!option.fallback.is<Literal::None>())
+        slot(optimizer.options.values, option.name) = option.fallback;
+    }
+    slot(optimizer.options.values, "models") = Literal::List{};
+  }
+}
+
 /// What the optimizers train stays, and so do copies with their originals.
-void keep_for_training(const Graph& graph, std::set<std::string>& used) {
+void keep_for_training(const Graph& graph, const GraphFlow& flow, std::set<std::string>& used) {
   for (const GraphOptimizer& optimizer : graph.optimizers) {
     for (const std::string& name : models_of(optimizer)) used.insert(name);
   }
   for (const GraphModel& model : graph.models) {
-    if (!model.copy_of.empty()) used.insert({model.name, model.copy_of});
+    if (!model.copy_of.empty() && flow.builds_on.empty()) used.insert({model.name, model.copy_of});
   }
   for (const auto& model : graph.init.models) used.insert(model.first);
 }
@@ -89,8 +114,12 @@ Graph with_only_needed(const Graph& graph, const GraphFlow& flow) {
   Needs needs{graph};
   needs.add(flow);
   Graph result = graph;
+  if (graph.init.models.empty()) {
+    for (const std::string& model : flow.inherits) result.init.models.emplace_back(model, model);
+  }
   if (needs.optimizers) {
-    keep_for_training(graph, needs.used);
+    empty_optimizers_of_others(result, flow);
+    keep_for_training(result, flow, needs.used);
   } else {
     result.optimizers.clear();
   }

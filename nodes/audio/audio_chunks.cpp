@@ -10,6 +10,7 @@
 #include "nodes/audio/timeline.h"
 #include "nodes/data/files.h"
 #include "nodes/data/names.h"
+#include "nodes/data/shards.h"
 #include "runtime/registry.h"
 #include "runtime/session.h"
 
@@ -44,8 +45,8 @@ class Durations {
 
  private:
   static double measure(const std::string& path) {
-    if (std::error_code error;
-        !path.starts_with(builtin_prefix) && !std::filesystem::exists(path, error) && !error)
+    if (std::error_code error; !path.starts_with(builtin_prefix) && !is_shard_member(path) &&
+                               !std::filesystem::exists(path, error) && !error)
       return unreadable;
     try {
       const AudioFormat format = open_audio(path)->format();

@@ -1,11 +1,13 @@
 #include <fmt/format.h>
 
+#include <cmath>
 #include <map>
 #include <set>
 
 #include "core/report.h"
 #include "core/text.h"
 #include "nodes/data/field_rules.h"
+#include "nodes/data/files.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -13,6 +15,12 @@ namespace {
 
 void check_classes(const Options& options, const std::vector<std::string>& /*wires*/,
                    const Complain& complain) {
+  if (options.has("classes") == options.has("path")) {
+    complain("", "it needs either `classes` or `path`",
+             R"(list them, as in classes = ["music", "speech"])");
+    return;
+  }
+  if (!options.has("classes")) return;
   const Literal& classes = options.literal("classes");
   const std::vector<std::string> names = field_texts(classes);
   if (!classes.is<Literal::List>() || names.empty()) {
@@ -26,6 +34,37 @@ void check_classes(const Options& options, const std::vector<std::string>& /*wir
   }
 }
 
+/// The values that a field has in the files at `path`, which are listed as the flow's own are.
+std::vector<std::string> classes_found(const NodeSetup& setup) {
+  if (!lists_files(setup.flow.nodes[0]))
+    throw InputError("`path` needs a flow that starts from files");
+  CollectionRequest request = files_request(setup.flow.nodes[0]);
+  const Collection files({.parts = {{setup.options.text("path")}},
+                          .extensions = request.extensions,
+                          .fields = {setup.options.text("field")},
+                          .pattern = request.pattern,
+                          .field_sources = request.field_sources});
+  // Numbers come first, by their size.
+  std::set<std::pair<double, std::string>> labels;
+  for (std::int64_t file = 0; file < files.size(); ++file) {
+    try {
+      const Literal label = files.fields(file)[0];
+      labels.emplace(label.is_number() ? label.number() : INFINITY, field_text(label));
+    } catch (const BadItem&) {
+      continue;  // It is named when its turn comes.
+    }
+  }
+  if (labels.size() < 2) {
+    throw InputError(
+        fmt::format("the files of '{}' have {} values of the field {}, too few for classes",
+                    printable(setup.options.text("path")), labels.size(),
+                    in_quotes(setup.options.text("field"))));
+  }
+  std::vector<std::string> names;
+  for (const auto& label : labels) names.push_back(label.second);
+  return names;
+}
+
 class ClassIndexNode : public Node {
  public:
   static NodeSpec spec() {
@@ -34,13 +73,23 @@ class ClassIndexNode : public Node {
         .help = "Numbers an item's label by its place in a list. Any other label is a bad file.",
         .inputs = {{"label", "Text or a number, such as a field of `files`"}},
         .outputs = {{"index", "From 0"}},
-        .options = {{.name = "classes", .help = "The labels, in the order of the logits"}},
+        .options = {{.name = "classes",
+                     .help = "The labels, in the order of the logits",
+                     .optional = true},
+                    {.name = "path",
+                     .kind = OptionKind::path,
+                     .help = "In place of `classes`: data whose labels, sorted, are the classes",
+                     .optional = true,
+                     .harmless = true},
+                    {"field", OptionKind::text, "With `path`: the field that holds the label",
+                     "label"}},
         .placement = Placement::data,
         .check = check_classes};
   }
 
   explicit ClassIndexNode(const NodeSetup& setup)
-      : classes_(field_texts(setup.options.literal("classes"))) {
+      : classes_(setup.options.has("path") ? classes_found(setup)
+                                           : field_texts(setup.options.literal("classes"))) {
     for (const std::string& name : classes_) indices_.emplace(name, std::ssize(indices_));
   }
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "nodes/audio/decode/input_file.h"
+#include "nodes/data/input_file.h"
 #include "runtime/value.h"
 
 // Where the arrays of a .npy or .safetensors file lie, for reading or writing a part of one. Only

@@ -15,6 +15,7 @@
 
 #include "core/text.h"
 #include "nodes/data/names.h"
+#include "nodes/data/shards.h"
 #include "runtime/node.h"
 
 namespace flowrun {
@@ -127,7 +128,10 @@ void Collection::split_and_limit(const CollectionRequest& request) {
         return bound && (hash_text(files.name(row)) <= *bound) != (request.split == Split::valid);
       });
     }
-    part.rows.resize(std::min<std::int64_t>(std::ssize(part.rows), limit - size_));
+    const std::int64_t taken = std::min(std::ssize(part.rows), limit - size_);
+    for (std::int64_t i = 0; request.spread && i < taken; ++i)
+      part.rows[i] = part.rows[i * std::ssize(part.rows) / taken];
+    part.rows.resize(taken);
     part.rows.shrink_to_fit();
     size_ += std::ssize(part.rows);
   }
@@ -249,7 +253,9 @@ std::vector<Literal> Collection::fields(std::int64_t file) const {
 
 void Collection::check_exists(std::int64_t file) const {
   const auto [part, row] = locate(file);
-  if (part->listing->files.bytes(row) != FileTable::unseen || was_seen_[file]) return;
+  if (part->listing->files.bytes(row) != FileTable::unseen || was_seen_[file] ||
+      is_shard_member(path(file)))
+    return;
   struct stat status = {};
   if (::stat(path(file).c_str(), &status) == 0) {
     was_seen_[file] = true;

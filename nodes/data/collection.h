@@ -31,6 +31,7 @@ struct CollectionRequest {
   bool unique_names = false;  ///< Whether `Collection::unique_name` is needed.
   std::optional<NamePattern> pattern = {};
   std::vector<FieldRule> rules = {};  ///< Applied before the split. Their fields are in `fields`.
+  bool spread = false;                ///< The `limit` takes evenly spaced files.
   FieldSources field_sources = {};
   /// Tells, after the rules, which of these paths to take.
   std::function<std::vector<bool>(const std::vector<std::string>&)> admit = {};

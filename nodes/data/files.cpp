@@ -149,7 +149,8 @@ NodeSpec files_spec() {
       .outputs_from = Outputs::on_demand,
       .options =
           {{.name = "path",
-            .help = "A folder, file, glob, manifest or builtin:audio; or a list of these, each "
+            .help = "A folder, file, glob, manifest, tar shard or builtin:audio; or a list of "
+                    "these, each "
                     "optionally as { path, weight }",
             .harmless = true},
            {.name = "shuffle",
@@ -190,6 +191,7 @@ NodeSpec files_spec() {
             .help = "Takes only the first so many files, by name",
             .range = at_least(1),
             .optional = true},
+           {"spread", OptionKind::flag, "Makes `limit` take evenly spaced files instead", false},
            {.name = "each",
             .kind = OptionKind::numbers,
             .help = "Yields every file once for each of these, which is then the output `each`",
@@ -230,6 +232,7 @@ CollectionRequest files_request(const GraphNode& node) {
       .unique_names = !options.has("split")};
   if (options.has("limit")) request.limit = options.integer("limit");
   if (!options.has("split")) return request;
+  request.spread = options.flag("spread");
   request.valid_share = options.number("valid_share");
   if (options.text("split") == "train") request.split = CollectionRequest::Split::train;
   if (options.text("split") == "valid") request.split = CollectionRequest::Split::valid;

@@ -13,7 +13,9 @@
 #include "nodes/audio/generated.h"
 #include "nodes/data/manifest_file.h"
 #include "nodes/data/names.h"
+#include "nodes/data/shards.h"
 #include "nodes/data/walk.h"
+#include "nodes/image/generated_images.h"
 
 namespace flowrun {
 namespace {
@@ -25,13 +27,43 @@ Listing list_builtin(const std::string& path) {
   for (const std::string& name : generated_clip_names(path.substr(builtin_prefix.size()))) {
     listing.files.add(name, 0);
   }
+  if (path == "builtin:images") {
+    for (const std::string& name : generated_image_names()) listing.files.add(name, 0);
+  }
   if (listing.files.size() == 0) {
     throw InputError(
         fmt::format("there is no built-in data {}; choose builtin:audio, builtin:speech, "
-                    "builtin:music or builtin:captioned",
+                    "builtin:music, builtin:images or builtin:captioned",
                     in_quotes(path)));
   }
   return listing;
+}
+
+/// Shards are opened unless they are themselves what is asked for.
+bool opens_as_shard(const std::string& name, const ListingRequest& request) {
+  return is_shard_name(name) && !request.extensions.empty() &&
+         !has_extension(name, request.extensions);
+}
+
+Listing list_shards(const std::string& root, const std::vector<std::string>& shards,
+                    const ListingRequest& request) {
+  Listing listing{.root = root};
+  for (const std::string& shard : shards) {
+    list_shard(root + shard, request.extensions, [&](const std::string& name, std::int64_t bytes) {
+      listing.files.add(shard + "/" + name, bytes);
+    });
+  }
+  if (listing.files.size() > 0) return listing;
+  throw InputError(fmt::format("no member of the shards '{}' ends in .{}", printable(request.path),
+                               fmt::join(request.extensions, " .")));
+}
+
+Listing list_range(const std::vector<std::string>& paths, const ListingRequest& request) {
+  const std::string root =
+      request.path.substr(0, request.path.rfind('/', request.path.find('{')) + 1);
+  std::vector<std::string> shards;
+  for (const std::string& path : paths) shards.push_back(path.substr(root.size()));
+  return list_shards(root, shards, request);
 }
 
 Listing list_matches(const std::string& root, const std::vector<std::string>& pattern,
@@ -40,15 +72,20 @@ Listing list_matches(const std::string& root, const std::vector<std::string>& pa
   const bool takes_all = request.extensions.empty() || !extension_of(pattern.back()).empty();
   Listing listing{.root = root};
   std::string other;
+  std::vector<std::string> shards;
   walk_files(root.empty() ? "." : root, pattern,
              [&](const std::string& name, const struct stat* status) {
-               if (takes_all || has_extension(name, request.extensions)) {
+               if (opens_as_shard(name, request)) {
+                 shards.push_back(name);
+               } else if (takes_all || has_extension(name, request.extensions)) {
                  listing.files.add(name, status != nullptr ? status->st_size : FileTable::unseen);
                } else if (other.empty() || is_manifest_name(name)) {
                  other = root + name;
                }
              });
+  // An archive beside loose files is most likely where they came from.
   if (listing.files.size() > 0) return listing;
+  if (!shards.empty()) return list_shards(root, shards, request);
   if (other.empty()) {
     throw InputError(
         fmt::format("found no files in '{}', apart from any hidden ones", printable(request.path)));
@@ -94,6 +131,10 @@ Listing list_unsorted(const ListingRequest& request) {
   const std::filesystem::path path = request.path;
   std::error_code error;
   const std::filesystem::file_status status = std::filesystem::status(path, error);
+  if (error && opens_as_shard(request.path, request)) {
+    const std::vector<std::string> paths = expand_range(request.path);
+    if (paths.front() != request.path) return list_range(paths, request);
+  }
   if (error && request.path.find_first_of(wildcard_characters) != std::string::npos) {
     return list_glob(request);
   }
@@ -106,7 +147,15 @@ Listing list_unsorted(const ListingRequest& request) {
   if (is_manifest_name(request.path) && !has_extension(request.path, request.extensions)) {
     return list_manifest(request);
   }
+  if (has_extension(request.path, {"tar.gz", "tgz", "tar.xz", "tar.zst", "tar.bz2"}) &&
+      !request.extensions.empty() && !has_extension(request.path, request.extensions)) {
+    throw InputError(fmt::format(
+        "'{}' is compressed, so its members cannot be read in any order; unpack it to a plain .tar",
+        printable(request.path)));
+  }
   Listing listing{.root = std::filesystem::path(path).remove_filename()};
+  if (opens_as_shard(request.path, request))
+    return list_shards(listing.root, {path.filename()}, request);
   listing.files.add(path.filename().string(), static_cast<std::int64_t>(file_size(path)));
   return listing;
 }

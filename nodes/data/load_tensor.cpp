@@ -4,67 +4,52 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <numeric>
 
 #include "core/report.h"
 #include "core/text.h"
-#include "nodes/data/array_file.h"
 #include "nodes/data/names.h"
+#include "nodes/data/read_array.h"
+#include "nodes/data/shards.h"
 #include "runtime/non_finite.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
 namespace {
 
-constexpr std::int64_t most_tensor_elements = std::int64_t{1} << 29;
-
-Tensor read_stored_array(FileCursor& file, const StoredArray& array) {
-  if (array.elements() > most_tensor_elements)
-    throw BadItem(fmt::format("it holds more than {} numbers", most_tensor_elements));
-  std::vector<std::int64_t> shape = array.shape;
-  std::vector<std::int64_t> axes(shape.size());
-  std::iota(axes.begin(), axes.end(), 0);
-  if (array.fortran_order) {
-    std::ranges::reverse(shape);
-    std::ranges::reverse(axes);
-  }
-  const Tensor stored = at::empty(shape, array.type);
-  const auto bytes = static_cast<std::int64_t>(stored.nbytes());
-  file.seek(array.offset, SEEK_SET);
-  const std::int64_t got = file.read(stored.data_ptr(), bytes);
-  file.check();
-  if (got != bytes) throw BadItem("truncated: an array ends early");
-  return stored.permute(axes).to(stored.is_floating_point() ? at::kFloat : at::kLong);
-}
-
 class LoadTensorNode : public Node {
  public:
   static NodeSpec spec() {
-    return {.type = "load_tensor",
-            .help = "Reads a .npy or .safetensors file, such as `write_tensors` makes.",
-            .inputs = {{"path",
-                        "The file; with `folder`, a relative name whose extension is replaced"}},
-            .outputs = {{"tensor", "float32, or int64 for whole numbers"}},
-            .options = {{.name = "folder",
-                         .kind = OptionKind::path,
-                         .help = "Has a file for each item, under the item's name",
-                         .optional = true,
-                         .harmless = true},
-                        {.name = "name",
-                         .kind = OptionKind::text,
-                         .help = "The tensor to take from a .safetensors file that has several",
-                         .optional = true},
-                        {.name = "shape",
-                         .kind = OptionKind::integers,
-                         .help = "Any other is a bad file; -1 stands for any size",
-                         .range = at_least(-1),
-                         .optional = true},
-                        {.name = "shape_fix",
-                         .kind = OptionKind::text,
-                         .help = "The advice that goes with such a file",
-                         .fallback = "change one of them",
-                         .harmless = true}},
-            .placement = Placement::data};
+    return {
+        .type = "load_tensor",
+        .help = "Reads a .npy or .safetensors file, such as `write_tensors` makes.",
+        .inputs = {{"path",
+                    "The file; with `folder`, a relative name whose extension is replaced"}},
+        .outputs = {{"tensor", "float32, or int64 for whole numbers"}},
+        .options = {{.name = "folder",
+                     .kind = OptionKind::path,
+                     .help = "Has a file for each item, under the item's name",
+                     .optional = true,
+                     .harmless = true},
+                    {.name = "suffix",
+                     .kind = OptionKind::text,
+                     .help =
+                         R"(Reads this file of the same sample instead, such as "keypoints.npy")",
+                     .optional = true},
+                    {.name = "name",
+                     .kind = OptionKind::text,
+                     .help = "The tensor to take from a .safetensors file that has several",
+                     .optional = true},
+                    {.name = "shape",
+                     .kind = OptionKind::integers,
+                     .help = "Any other is a bad file; -1 stands for any size",
+                     .range = at_least(-1),
+                     .optional = true},
+                    {.name = "shape_fix",
+                     .kind = OptionKind::text,
+                     .help = "The advice that goes with such a file",
+                     .fallback = "change one of them",
+                     .harmless = true}},
+        .placement = Placement::data};
   }
 
   explicit LoadTensorNode(const NodeSetup& setup)
@@ -84,6 +69,7 @@ class LoadTensorNode : public Node {
 
  private:
   [[nodiscard]] std::string file_of(const std::string& given) const {
+    if (options_->has("suffix")) return sibling_file(given, options_->text("suffix"));
     if (!options_->has("folder")) return given;
     const std::string stem =
         fmt::format("{}/{}", options_->text("folder"), without_extension(given));

@@ -11,6 +11,7 @@
 #include "nodes/audio/generated.h"
 #include "nodes/data/manifest/lines.h"
 #include "nodes/data/names.h"
+#include "nodes/data/shards.h"
 #include "runtime/files.h"
 #include "runtime/node.h"
 
@@ -26,9 +27,31 @@ std::vector<std::string> sidecar_places(const std::string& path) {
   return places;
 }
 
+constexpr std::int64_t max_sidecar_bytes = 16 << 20;
+
+nlohmann::json sidecar_object(const std::string& bytes) {
+  nlohmann::json object = parse_shallow_json(to_utf8(decode_text(bytes)));
+  if (!object.is_object()) throw BadItem("its sidecar is not one valid JSON object");
+  return object;
+}
+
+/// A member such as "7.cls" or "7.txt" is a field of its sample.
+Literal member_field(const std::string& path, const std::string& field) {
+  const std::string member = sibling_path(path, field);
+  if (!shard_has_member(member)) return {};
+  const std::string text(
+      trim_spaces(to_utf8(decode_text(read_input_file(member, max_sidecar_bytes)))));
+  const Literal number = parse_cell_number(text);
+  return number.is<Literal::None>() ? Literal(text) : number;
+}
+
 /// An empty object if there is no sidecar.
 nlohmann::json read_sidecar(const std::string& path) {
-  constexpr std::uintmax_t max_size = 16U << 20U;
+  if (is_shard_member(path)) {
+    const std::string member = sibling_path(path, "json");
+    return shard_has_member(member) ? sidecar_object(read_input_file(member, max_sidecar_bytes))
+                                    : nlohmann::json::object();
+  }
   if (path.starts_with(builtin_prefix)) {
     const std::string caption = generated_caption(path.substr(builtin_prefix.size()));
     return caption.empty() ? nlohmann::json::object() : nlohmann::json{{"prompt", caption}};
@@ -40,11 +63,10 @@ nlohmann::json read_sidecar(const std::string& path) {
       throw IoError("cannot read its sidecar: " + error.message());
     }
     if (error) continue;
-    if (size > max_size) throw BadItem("its JSON sidecar is larger than the limit of 16 MiB");
+    if (size > max_sidecar_bytes)
+      throw BadItem("its JSON sidecar is larger than the limit of 16 MiB");
     try {
-      nlohmann::json object = parse_shallow_json(to_utf8(decode_text(read_file(name))));
-      if (!object.is_object()) throw BadItem("its sidecar is not one valid JSON object");
-      return object;
+      return sidecar_object(read_file(name));
     } catch (const std::system_error& failure) {
       if (failure.code() == std::errc::permission_denied) throw BadItem(failure.what());
       throw IoError(failure.what());
@@ -67,6 +89,7 @@ void fill_what_sidecar_has(const std::string& path, const std::vector<std::strin
         values[i] = json_field(entry.value());
       }
     }
+    if (is_unset(values[i])) values[i] = member_field(path, fields[i]);
   }
 }
 

@@ -11,21 +11,23 @@
 namespace flowrun {
 namespace {
 
-std::string score_text(double number) { return fmt::format("{:.6g}", number); }
+std::string score_text(double number, int digits = 6) {
+  return fmt::format("{:.{}g}", number, digits);
+}
 
-std::string cell_text(const Value& value) {
+std::string cell_text(const Value& value, int digits) {
   if (value.absent()) return {};
-  if (value.is_one_number()) return score_text(value.number());
+  if (value.is_one_number()) return score_text(value.number(), digits);
   if (value.is_text()) return csv_cell(value.text());
-  if (value.is_list() && value.list().size() == 1) return cell_text(value.list()[0]);
+  if (value.is_list() && value.list().size() == 1) return cell_text(value.list()[0], digits);
   throw InputError(fmt::format("a cell takes one number or text, not {}; use a batch of size 1",
                                value.describe()));
 }
 
 }  // namespace
 
-ScoreTable::ScoreTable(std::vector<std::string> columns, std::string by)
-    : columns_(std::move(columns)), by_(std::move(by)) {
+ScoreTable::ScoreTable(std::vector<std::string> columns, std::string by, int digits)
+    : columns_(std::move(columns)), by_(std::move(by)), digits_(digits) {
   std::vector<std::string> headings(columns_.size());
   std::ranges::transform(columns_, headings.begin(), csv_cell);
   csv_ = as_csv({headings});
@@ -33,7 +35,8 @@ ScoreTable::ScoreTable(std::vector<std::string> columns, std::string by)
 
 void ScoreTable::add(const std::vector<Value>& cells, const std::vector<NamedValue>& totals) {
   std::vector<std::string> row(cells.size());
-  std::ranges::transform(cells, row.begin(), cell_text);
+  std::ranges::transform(cells, row.begin(),
+                         [&](const Value& cell) { return cell_text(cell, digits_); });
   csv_ += as_csv({row});
   const std::string name =
       by_.empty() ? "" : row[std::ranges::find(columns_, by_) - columns_.begin()];

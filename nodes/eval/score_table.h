@@ -13,7 +13,7 @@ namespace flowrun {
 class ScoreTable {
  public:
   /// Without `by`, all rows are one group.
-  ScoreTable(std::vector<std::string> columns, std::string by);
+  ScoreTable(std::vector<std::string> columns, std::string by, int digits = 6);
 
   /// `cells` has one value for each column. `totals` replace the means of their columns.
   void add(const std::vector<Value>& cells, const std::vector<NamedValue>& totals);
@@ -35,6 +35,7 @@ class ScoreTable {
 
   std::vector<std::string> columns_;
   std::string by_;
+  int digits_;  ///< Of the numbers in the rows.
   std::string csv_;
   std::vector<Group> groups_;
 };

@@ -38,6 +38,8 @@ class WriteTableNode : public Node {
                      .help = "A folder for scores.csv and summary.csv, or a .csv file; without "
                              "it, the flow's own folder",
                      .optional = true},
+                    {"digits", OptionKind::integer, "Of the numbers in the rows; 17 loses none", 6,
+                     between(1, 17)},
                     {.name = "by",
                      .kind = OptionKind::text,
                      .help = "The means are taken apart for each value of this column",
@@ -51,7 +53,8 @@ class WriteTableNode : public Node {
   explicit WriteTableNode(const NodeSetup& setup)
       : session_(&setup.session),
         path_(setup.options.has("path") ? setup.options.text("path") : ""),
-        by_(setup.options.has("by") ? setup.options.text("by") : "") {
+        by_(setup.options.has("by") ? setup.options.text("by") : ""),
+        digits_(static_cast<int>(setup.options.integer("digits"))) {
     for (const Wire& wire : setup.node.wires) {
       if (is_column_wire(wire.port)) columns_.push_back(wire.port);
     }
@@ -63,7 +66,7 @@ class WriteTableNode : public Node {
   void start(Call& /*call*/) override { table_.reset(); }
 
   void run(Call& call) override {
-    if (!table_) table_.emplace(columns_, by_);
+    if (!table_) table_.emplace(columns_, by_, digits_);
     std::vector<Value> cells;
     for (const std::string& column : columns_) cells.push_back(call.in(column));
     table_->add(cells, call.group("totals"));
@@ -119,6 +122,7 @@ class WriteTableNode : public Node {
   Session* session_;
   std::filesystem::path path_;
   std::string by_;
+  int digits_;
   std::vector<std::string> columns_;
   std::optional<ScoreTable> table_;
 };

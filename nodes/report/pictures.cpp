@@ -36,7 +36,7 @@ std::vector<std::uint8_t> palette_colors(Palette palette) {
 }
 
 /// `pixels` is contiguous bytes, [height, width, 1 or 3].
-std::string encode_png(const Tensor& pixels, Palette palette) {
+std::string png_of(const Tensor& pixels, Palette palette) {
   const std::vector<std::uint8_t> colors = palette_colors(palette);
   png_image image{};
   image.version = PNG_IMAGE_VERSION;
@@ -57,6 +57,10 @@ std::string encode_png(const Tensor& pixels, Palette palette) {
 
 }  // namespace
 
+std::string encode_png(const Tensor& image) {
+  return png_of(image.cpu().permute({1, 2, 0}).contiguous(), Palette::gray);
+}
+
 Picture draw_picture(const Tensor& levels, Palette palette) {
   constexpr std::int64_t longest_side = 1024;
   const std::int64_t height = std::min(levels.size(1), longest_side);
@@ -66,7 +70,7 @@ Picture draw_picture(const Tensor& levels, Palette palette) {
     clean = at::adaptive_avg_pool2d(clean, {height, width});
   }
   const Tensor pixels = (clean * 255).round().to(at::kByte).permute({1, 2, 0}).contiguous();
-  return {.png = encode_png(pixels, palette), .width = width, .height = height};
+  return {.png = png_of(pixels, palette), .width = width, .height = height};
 }
 
 Picture draw_spectrogram(const Tensor& samples, std::int64_t rate) {

@@ -6,6 +6,7 @@
 #include "core/describe/phrases.h"
 #include "core/describe/schema.h"
 #include "core/describe/types.h"
+#include "core/read/arguments.h"
 #include "core/read/lookup.h"
 #include "core/report.h"
 #include "core/text.h"
@@ -16,6 +17,7 @@
 #include "runtime/ranks/group/group.h"
 #include "runtime/ranks/group/launcher.h"
 #include "runtime/registry.h"
+#include "runtime/run/base_run.h"
 #include "runtime/run/prerequisites.h"
 #include "runtime/run/run.h"
 #include "runtime/run/signals.h"
@@ -67,12 +69,30 @@ std::string answer(const Arguments& arguments, const Graph& graph) {
   }
 }
 
-LoadResult open_for(const Arguments& arguments) {
+/// Points the arguments at the run that their flow builds on, if it does.
+void follow_base_run(Arguments& arguments, LoadResult& loaded) {
+  const std::optional<BaseRun> base = find_base_run(loaded.graph, arguments.run);
+  if (!base) return;
+  arguments.run.out = base->out;
+  const GraphFlow& flow = choose_flow(loaded.graph, arguments.run);
+  if (!flow.trains || !loaded.graph.init.from.empty()) return;
+  if (base->init.empty()) {
+    loaded.graph.notices.push_back(
+        fmt::format("No run of the flow '{}' was found, so this one starts from untrained weights; "
+                    "name one with init=.",
+                    flow.builds_on));
+    return;
+  }
+  arguments.load.overrides.push_back("init.from=" + escaped(base->init.string()).str());
+  loaded = open_graph(arguments.load);
+}
+
+LoadResult open_for(Arguments& arguments) {
   if (arguments.load.file.empty()) return {};
   LoadResult loaded = open_graph(arguments.load);
-  if (arguments.action != Action::run || !loaded.ok() ||
-      !takes_shapes_from_its_run(loaded.graph, arguments.run))
-    return loaded;
+  if (arguments.action != Action::run || !loaded.ok()) return loaded;
+  follow_base_run(arguments, loaded);
+  if (!loaded.ok() || !takes_shapes_from_its_run(loaded.graph, arguments.run)) return loaded;
   LoadRequest request = arguments.load;
   request.shapes_from = run_folder_of(loaded.graph, arguments.run);
   LoadResult fitted = open_graph(request);
@@ -101,7 +121,7 @@ int run(const Arguments& arguments, const Graph& graph, const std::optional<Job>
                        [&](Ranks& ranks) { return run_graph(graph, settings, ranks); });
 }
 
-int act(const Arguments& arguments) {
+int act(Arguments arguments) {
   const bool needs_graph = arguments.action == Action::run || arguments.action == Action::check;
   if (needs_graph && arguments.load.file.empty())
     throw InputError("a graph is required: a file, or a recipe as in 'flowrun encodec'");

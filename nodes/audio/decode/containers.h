@@ -4,7 +4,7 @@
 #include <optional>
 #include <span>
 
-#include "nodes/audio/decode/input_file.h"
+#include "nodes/data/input_file.h"
 
 // What the decoding libraries do not tell about a file's container.
 namespace flowrun {

@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include "nodes/audio/decode/input_file.h"
+#include "nodes/data/input_file.h"
 
 // For recordings that can only be decoded from their start: that is done once, to a scratch file.
 namespace flowrun {

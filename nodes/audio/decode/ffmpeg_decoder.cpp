@@ -85,6 +85,20 @@ std::string first_complaint(std::string messages) {
   return no_audio ? "no audio stream" : messages;
 }
 
+/// FFmpeg cannot be handed a part of a file.
+std::shared_ptr<const InputFile> copy_of_member(FileCursor member) {
+  constexpr std::int64_t piece = 1 << 20;
+  check_decoded_bytes(member.size());
+  auto copy = make_scratch_file();
+  for (std::int64_t done = 0; done < member.size(); done += piece) {
+    const std::string bytes = member.bytes_at(done, piece);
+    const ssize_t written = ::write(copy->descriptor(), bytes.data(), bytes.size());
+    if (written != std::ssize(bytes))
+      throw_io_error("cannot copy it into the temporary folder", written < 0 ? errno : ENOSPC);
+  }
+  return copy;
+}
+
 /// To the AU format, which needs no size up front.
 DecodedFile transcode(const InputFile& input) {
   const auto output = make_scratch_file();
@@ -107,7 +121,9 @@ DecodedFile transcode(const InputFile& input) {
 }  // namespace
 
 std::unique_ptr<Decoder> open_with_ffmpeg(const FileCursor& file) {
-  const auto transcoded = decode_once(file, [&] { return transcode(file.file()); });
+  const auto transcoded = decode_once(file, [&] {
+    return file.file().window() ? transcode(*copy_of_member(file)) : transcode(file.file());
+  });
   auto decoder = open_with_sndfile(FileCursor(transcoded->samples), transcoded->flaw);
   if (!decoder) throw BadItem("no samples: FFmpeg decodes nothing from it");
   return decoder;

@@ -6,7 +6,7 @@
 #include <memory>
 #include <mutex>
 
-#include "nodes/audio/decode/input_file.h"
+#include "nodes/data/input_file.h"
 
 namespace flowrun {
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "nodes/audio/decode/decoder.h"
-#include "nodes/audio/decode/input_file.h"
+#include "nodes/data/input_file.h"
 
 // The decoders behind `open_audio`. Each gives null for a file that is not its kind.
 namespace flowrun {

@@ -1,6 +1,7 @@
-#include "nodes/audio/decode/input_file.h"
+#include "nodes/data/input_file.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -8,6 +9,7 @@
 #include <cerrno>
 #include <system_error>
 
+#include "nodes/data/shards.h"
 #include "runtime/node.h"
 
 namespace flowrun {
@@ -29,6 +31,7 @@ void throw_io_error(const std::string& action, int error) {
 }
 
 std::shared_ptr<const InputFile> InputFile::open(const std::string& path) {
+  if (auto member = open_shard_member(path)) return member;
   // Merely opening a device can have effects, so look first.
   struct stat status = {};
   if (::stat(path.c_str(), &status) != 0) throw_cannot_open(errno);
@@ -38,21 +41,36 @@ std::shared_ptr<const InputFile> InputFile::open(const std::string& path) {
   return std::make_shared<const InputFile>(descriptor);
 }
 
-InputFile::~InputFile() { ::close(descriptor_); }
+InputFile::InputFile(std::shared_ptr<const InputFile> whole, const Window& window)
+    : descriptor_(whole->descriptor()), whole_(std::move(whole)), window_(window) {}
+
+InputFile::~InputFile() {
+  if (!whole_) ::close(descriptor_);
+}
+
+std::string read_input_file(const std::string& path, std::int64_t max_bytes) {
+  FileCursor file(InputFile::open(path));
+  if (file.size() > max_bytes)
+    throw BadItem(fmt::format("it is larger than the limit of {} MiB", max_bytes >> 20));
+  return file.bytes_at(0, file.size());
+}
 
 InputFile::Identity InputFile::identity() const {
   struct stat status = {};
   if (::fstat(descriptor_, &status) != 0) throw_io_error("cannot read it", errno);
-  return {status.st_dev, status.st_ino, status.st_size,
-          (status.st_ctim.tv_sec * 1'000'000'000) + status.st_ctim.tv_nsec};
+  const Window part = window_.value_or(Window{0, status.st_size});
+  // Adding the offset keeps the members of one shard apart.
+  return {status.st_dev, status.st_ino, part.size,
+          (status.st_ctim.tv_sec * 1'000'000'000) + status.st_ctim.tv_nsec + part.offset};
 }
 
 FileCursor::FileCursor(std::shared_ptr<const InputFile> file)
     : file_(std::move(file)), identity_(file_->identity()), size_(std::get<2>(identity_)) {}
 
 std::int64_t FileCursor::read_directly(char* target, std::int64_t count) {
-  ssize_t got = ::pread(file_->descriptor(), target, count, position_);
-  while (got < 0 && errno == EINTR) got = ::pread(file_->descriptor(), target, count, position_);
+  const std::int64_t offset = position_ + file_->window().value_or(InputFile::Window{}).offset;
+  ssize_t got = ::pread(file_->descriptor(), target, count, offset);
+  while (got < 0 && errno == EINTR) got = ::pread(file_->descriptor(), target, count, offset);
   // Nothing before the end means that the file shrank while it was open.
   if (got <= 0) error_ = got < 0 ? errno : ESTALE;
   return std::max<std::int64_t>(got, 0);

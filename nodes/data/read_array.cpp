@@ -1,0 +1,47 @@
+#include "nodes/data/read_array.h"
+
+#include <ATen/ATen.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/diagnostic.h"
+#include "core/text.h"
+#include "runtime/node.h"
+
+namespace flowrun {
+
+Tensor read_stored_array(FileCursor& file, const StoredArray& array) {
+  constexpr std::int64_t most_tensor_elements = std::int64_t{1} << 29;
+  if (array.elements() > most_tensor_elements)
+    throw BadItem(fmt::format("it holds more than {} numbers", most_tensor_elements));
+  std::vector<std::int64_t> shape = array.shape;
+  std::vector<std::int64_t> axes(shape.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  if (array.fortran_order) {
+    std::ranges::reverse(shape);
+    std::ranges::reverse(axes);
+  }
+  const Tensor stored = at::empty(shape, array.type);
+  const auto bytes = static_cast<std::int64_t>(stored.nbytes());
+  file.seek(array.offset, SEEK_SET);
+  const std::int64_t got = file.read(stored.data_ptr(), bytes);
+  file.check();
+  if (got != bytes) throw BadItem("truncated: an array ends early");
+  return stored.permute(axes).to(stored.is_floating_point() ? at::kFloat : at::kLong);
+}
+
+Tensor read_table(const std::string& path) {
+  try {
+    FileCursor file(InputFile::open(path));
+    if (file.bytes_at(0, 6) != "\x93NUMPY") throw BadItem("it is no .npy file");
+    const Tensor table = read_stored_array(file, find_npy_array(file, 0));
+    if (table.dim() == 0) throw BadItem("it holds a single number");
+    return table;
+  } catch (const std::runtime_error& error) {
+    throw InputError(fmt::format("the table '{}': {}", printable(path), error.what()));
+  }
+}
+
+}  // namespace flowrun

@@ -1,0 +1,185 @@
+#include "nodes/models/deep_privacy2/blocks.h"
+
+#include <ATen/ATen.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <numbers>
+
+#include "nodes/layers/convolution.h"
+#include "nodes/layers/fir.h"
+#include "nodes/models/option_specs.h"
+#include "nodes/models/shaped_input.h"
+
+namespace flowrun::deep_privacy2 {
+namespace {
+
+constexpr double leak = 0.2;
+
+Tensor by_channel(const Tensor& values, const Tensor& like) {
+  return values.to(like.dtype()).unsqueeze(-1).unsqueeze(-1);
+}
+
+Tensor instance_normalized(const Tensor& signal) {
+  const Tensor values = signal.to(at::kFloat);
+  const std::array<std::int64_t, 2> sides = {2, 3};
+  const Tensor centred = values - values.mean(sides, /*keepdim=*/true);
+  return (centred * (centred.square().mean(sides, /*keepdim=*/true) + 1e-5).rsqrt())
+      .to(signal.dtype());
+}
+
+ConvSettings changed(ConvSettings settings, Resampling kept, double gain) {
+  if (settings.resampling != kept) settings.resampling = Resampling::none;
+  settings.gain = gain;
+  return settings;
+}
+
+}  // namespace
+
+Tensor activated(const Tensor& signal) {
+  return at::leaky_relu(signal, leak) * std::numbers::sqrt2;
+}
+
+Tensor convolve_resampling(const Tensor& input, const Tensor& weight, Resampling resampling) {
+  const std::int64_t reach = weight.size(3) / 2;
+  if (resampling == Resampling::none)
+    return convolve_2d(input, weight, {}, {.padding = {reach, reach}});
+  if (resampling == Resampling::down)
+    return convolve_2d(binomial_blur(input, 1 + reach, 1 + reach), weight, {}, {.stride = {2, 2}});
+  // A 1 x 1 kernel leaves out the last row and column of zeros, so they are padded instead.
+  const Tensor spread = at::conv_transpose2d(input, weight.transpose(0, 1), {}, /*stride=*/2);
+  return binomial_blur(spread, 2 - reach, 2 - reach, 4);
+}
+
+Tensor pasted(const Tensor& condition, const Tensor& mask, const Tensor& filling, bool by_hole) {
+  const Tensor hole = 1 - mask.detach();
+  Tensor values = filling.to(at::kFloat);
+  if (by_hole && values.requires_grad()) {
+    const Tensor share = hole.flatten(1).mean(1).clamp_min(1e-12).view({-1, 1, 1, 1});
+    values = values.detach() + (values - values.detach()) / share;
+  }
+  return (condition * mask).detach() + hole * values;
+}
+
+Conv::Conv(const Scope& scope, std::int64_t in, std::int64_t out, const ConvSettings& settings)
+    : settings_(settings),
+      weights_(scope, {out, in, settings.kernel, settings.kernel}, {.bias = settings.bias}) {
+  if (settings.style_width == 0) return;
+  style_ = Style{{scope / "affine", {in, settings.style_width}, {.initial_bias = at::ones({in})}},
+                 {scope / "affine_beta", {in, settings.style_width}, {}}};
+}
+
+Tensor Conv::operator()(Tensor signal, const Tensor& w) const {
+  if (style_)
+    signal = at::addcmul(by_channel(style_->shift.linear(w), signal), signal,
+                         by_channel(style_->scale.linear(w), signal));
+  // A leaky ReLU commutes with the gain, which costs least on the weights.
+  const double gain = settings_.gain * (settings_.activates ? std::numbers::sqrt2 : 1);
+  const Tensor weight = weights_.weight();
+  signal =
+      settings_.normalizes
+          ? instance_normalized(convolve_resampling(signal, weight, settings_.resampling)) * gain
+          : convolve_resampling(signal, weight * gain, settings_.resampling);
+  if (settings_.bias) signal = signal + by_channel(weights_.bias() * gain, signal);
+  if (settings_.activates) signal = at::leaky_relu(signal, leak);
+  if (!settings_.clamp) return signal;
+  return at::hardtanh(signal, -*settings_.clamp * settings_.gain,
+                      *settings_.clamp * settings_.gain);
+}
+
+ResidualBlock::ResidualBlock(const Scope& scope, std::int64_t in, std::int64_t out,
+                             const ConvSettings& settings, bool linear_skip)
+    : first_(scope / "conv0", in, out, changed(settings, Resampling::down, 1)),
+      second_(scope / "conv1", out, out, changed(settings, Resampling::up, settings.gain)),
+      skip_(scope / "skip", in, out,
+            {.kernel = 1,
+             .resampling = settings.resampling,
+             .activates = !linear_skip,
+             .gain = settings.gain,
+             .bias = false}) {}
+
+Tensor ResidualBlock::operator()(const Tensor& signal, const Tensor& w) const {
+  return skip_(signal) + second_(first_(signal, w), w);
+}
+
+Pyramid::Pyramid(const Options& options)
+    : height(options.integers("size").front()),
+      width(options.integers("size").back()),
+      extra_channels(options.integer("extra_channels")),
+      base_width(options.integer("width")),
+      most_width(base_width * options.integer("max_multiplier")),
+      clamp(options.number("clamp")) {
+  for (std::int64_t side = 2 * options.integer("min_side"); side <= std::max(height, width);
+       side *= 2)
+    ++levels;
+}
+
+std::vector<OptionSpec> Pyramid::options_with(std::int64_t base_width, std::int64_t smallest,
+                                              std::vector<OptionSpec> own) {
+  using enum OptionKind;
+  own.insert(
+      own.begin(),
+      {shape_option("size", integers, "Of the images: [height, width]", Literal::List{256, 256},
+                    between(1, 8192)),
+       shape_option("extra_channels", integer, "Of the input `extra`", 0, between(0, 4096)),
+       shape_option("width", integer, "Channels at the full size", base_width, between(1, 4096)),
+       shape_option("max_multiplier", integer, "They double at each level, up to this factor", 8,
+                    between(1, 64)),
+       shape_option("min_side", integer, "No level's longer side is below this", smallest),
+       shape_option("clamp", number, "Limits the activations", 256, above(0))});
+  return own;
+}
+
+bool Pyramid::check(const Options& options, const Complain& complain) {
+  if (options.integers("size").size() != 2) {
+    complain("size", "size must be [height, width]", "give two numbers");
+    return false;
+  }
+  const Pyramid pyramid(options);
+  if (std::min(pyramid.height, pyramid.width) >> (pyramid.levels - 1) > 0) return true;
+  complain("size", fmt::format("the shorter side vanishes within {} levels", pyramid.levels),
+           "raise min_side");
+  return false;
+}
+
+std::int64_t Pyramid::width_at(std::int64_t level) const {
+  return std::min(base_width << std::min(level, levels - 1), most_width);
+}
+
+std::vector<ResidualBlock> Pyramid::down_path(const Scope& scope, bool linear_skip) const {
+  std::vector<ResidualBlock> blocks;
+  for (std::int64_t level = 0; level < levels; ++level) {
+    const ConvSettings settings{.resampling = level > 0 ? Resampling::down : Resampling::none,
+                                .gain = 1 / std::numbers::sqrt2,
+                                .clamp = clamp};
+    blocks.emplace_back(scope / level, width_at(level), width_at(level + 1), settings, linear_skip);
+  }
+  return blocks;
+}
+
+Tensor Pyramid::joined_inputs(const Ports& ports) const {
+  std::vector<Tensor> parts;
+  const auto add = [&](const char* port, std::int64_t channels) {
+    parts.push_back(
+        shaped_input(ports, port, {parts.empty() ? -1 : parts[0].size(0), channels, height, width})
+            .to(at::kFloat));
+  };
+  if (!ports.in("image").absent()) add("image", 3);
+  add("condition", 3);
+  add("mask", 1);
+  if (extra_channels > 0) add("extra", extra_channels);
+  return at::cat(parts, 1).contiguous(at::MemoryFormat::ChannelsLast);
+}
+
+std::vector<PortSpec> condition_ports(std::vector<PortSpec> own) {
+  own.insert(
+      own.end(),
+      {plain_input("condition", "The image times its mask, [batch, 3, height, width]"),
+       plain_input("mask", "[batch, 1, height, width]: 1 where the image is kept"),
+       plain_input("extra", "With `extra_channels`: an embedding and its mask, or keypoint maps",
+                   true)});
+  return own;
+}
+
+}  // namespace flowrun::deep_privacy2
