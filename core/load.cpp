@@ -38,6 +38,7 @@ void report_missing(const FlowChecker::Checked& to_run, const LoadContext& load)
                     "add init=... to the command: a run folder, a checkpoint or hf:NAME");
 }
 
+/// An open model may well load its own weights.
 void warn_of_idle_models(const Graph& graph, std::set<std::string> changed, Report& report) {
   for (const auto& model : graph.init.models) {
     if (!graph.init.from.empty()) changed.insert(model.first);
@@ -45,7 +46,7 @@ void warn_of_idle_models(const Graph& graph, std::set<std::string> changed, Repo
   if (!graph.init.from.empty() && graph.init.models.empty()) return;
   for (const GraphModel& model : graph.models) {
     if (changed.contains(model.name) || !model.weights.empty() || !model.copy_of.empty() ||
-        model.trained_by)
+        model.trained_by || (model.spec != nullptr && model.spec->open))
       continue;
     report.warning(model.where,
                    fmt::format("nothing trains or loads the model '{}', so its weights stay random",

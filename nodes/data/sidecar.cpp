@@ -39,8 +39,8 @@ nlohmann::json sidecar_object(const std::string& bytes) {
 Literal member_field(const std::string& path, const std::string& field) {
   const std::string member = sibling_path(path, field);
   if (!shard_has_member(member)) return {};
-  const std::string text(
-      trim_spaces(to_utf8(decode_text(read_input_file(member, max_sidecar_bytes)))));
+  std::string text = to_utf8(decode_text(read_input_file(member, max_sidecar_bytes)));
+  text.erase(text.find_last_not_of(" \t\r\n") + 1);
   const Literal number = parse_cell_number(text);
   return number.is<Literal::None>() ? Literal(text) : number;
 }

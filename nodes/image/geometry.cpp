@@ -10,27 +10,43 @@ namespace {
 
 std::int64_t round_half_even(double number) { return std::llrint(number); }
 
-/// Halves the middle axis of [outer, length, inner]. Each result averages the two or three inputs
-/// whose centres it covers.
+/// The first of the inputs whose centres an output covers, and their number. A centre on the border
+/// goes where Pillow's rounding sends it.
+std::pair<std::int64_t, int> covered_by(std::int64_t output, double scale) {
+  const double centre = (static_cast<double>(output) + 0.5) * scale;
+  const auto is_covered = [&](std::int64_t input) {
+    const double offset = (static_cast<double>(input) - centre + 0.5) * (1 / scale);
+    return offset > -0.5 && offset <= 0.5;
+  };
+  std::int64_t first = std::llround(centre - (scale / 2));
+  std::int64_t end = std::llround(centre + (scale / 2));
+  if (!is_covered(first)) ++first;
+  if (!is_covered(end - 1)) --end;
+  return {first, static_cast<int>(end - first)};
+}
+
+/// Halves the middle axis of [outer, length, inner] by averaging.
 Tensor halved_rows(const Tensor& bytes) {
   const std::int64_t length = bytes.size(1);
   const std::int64_t inner = bytes.size(2);
   const std::int64_t half = length / 2;
+  std::vector<std::pair<std::int64_t, int>> spans;
+  for (std::int64_t row = 0; row < half; ++row)
+    spans.push_back(covered_by(row, static_cast<double>(length) / static_cast<double>(half)));
   const Tensor result = at::empty({bytes.size(0), half, inner}, at::kByte);
-  const auto first_of = [&](std::int64_t row) { return ((2 * row * length) + half) / (2 * half); };
   auto* to = result.data_ptr<std::uint8_t>();
-  std::vector<std::int64_t> firsts;
-  for (std::int64_t row = 0; row <= half; ++row) firsts.push_back(first_of(row));
   const auto* plane = bytes.data_ptr<std::uint8_t>();
   for (std::int64_t outer = bytes.size(0); outer > 0; --outer, plane += length * inner) {
-    for (std::int64_t row = 0; row < half; ++row, to += inner) {
-      const std::uint8_t* const from = plane + (firsts[row] * inner);
-      if (firsts[row + 1] - firsts[row] == 2) {
-        for (std::int64_t i = 0; i < inner; ++i) to[i] = (from[i] + from[inner + i] + 1) / 2;
+    for (const auto& [first, count] : spans) {
+      const std::uint8_t* const from = plane + (first * inner);
+      const std::uint8_t* const last = from + ((count - 1) * inner);
+      if (count < 3) {
+        for (std::int64_t i = 0; i < inner; ++i) to[i] = (from[i] + last[i] + 1) / 2;
       } else {
         for (std::int64_t i = 0; i < inner; ++i)
-          to[i] = (from[i] + from[inner + i] + from[(2 * inner) + i] + 1) / 3;
+          to[i] = (from[i] + from[inner + i] + last[i] + 1) / 3;
       }
+      to += inner;
     }
   }
   return result;

@@ -54,7 +54,7 @@ class Example : public testing::Test {
 TEST_F(Example, EachLoadsCleanlyWithEachOfItsPresets) {
   const Catalog& catalog = Registry::instance().catalog;
   for (const char* name : {"two_critics", "denoise", "new_loss", "accumulate", "features", "digits",
-                           "waveform_critics"}) {
+                           "waveform_critics", "timed_music", "deep_privacy2_scores"}) {
     const auto file = shipped_graph(fmt::format("examples/{}.toml", name));
     EXPECT_THAT(read_file(file),
                 HasSubstr(fmt::format("#   flowrun graphs/examples/{}.toml", name)));

@@ -37,6 +37,13 @@ def tensors(run):
     return {(file.stem, key): value for file in files for key, value in load_file(file).items()}
 
 
+def assert_same_bits(run, reference):
+    """`reference` is another run, or its tensors."""
+    ours, theirs = tensors(run), reference if isinstance(reference, dict) else tensors(reference)
+    assert ours.keys() == theirs.keys()
+    assert all(ours[key].tobytes() == theirs[key].tobytes() for key in ours)
+
+
 def assert_same_up_to_rounding(run, reference, tolerance=1e-3):
     for ours, theirs in [(metrics(run), metrics(reference)), (tensors(run), tensors(reference))]:
         assert ours.keys() == theirs.keys()

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-from ranks import metrics, tensors
+from ranks import assert_same_bits, metrics, tensors
 from safetensors.numpy import load_file, save_file
 
 TINY = ["jen1", "--preset", "tiny", "--device", "cpu", "--threads", 1]
@@ -43,12 +43,6 @@ def run(flowrun, tmp_path_factory):
     folder = tmp_path_factory.mktemp("jen1") / "run"
     flowrun(*TINY, "--out", folder)
     return folder
-
-
-def assert_same_bits(one, other):
-    ours, theirs = tensors(one), tensors(other)
-    assert ours.keys() == theirs.keys()
-    assert all(ours[key].tobytes() == theirs[key].tobytes() for key in ours)
 
 
 def test_t5_agrees_with_transformers(flowrun, tmp_path):
@@ -166,3 +160,13 @@ def test_weights_of_another_size_load_in_part(flowrun, run, tmp_path):
     fitting = [name for name in unet if unet[name].shape == loaded["unet", name].shape]
     assert 0 < len(fitting) < len(unet)
     assert all(np.array_equal(unet[name], loaded["unet", name]) for name in fitting)
+
+
+def test_numbers_join_the_caption_as_tokens(flowrun, run, tmp_path):
+    flowrun("timed_music", *TINY[1:], f"codec={run}", "steps=2", "--out", tmp_path / "run")
+    trained = tensors(tmp_path / "run")
+    for name in ["seconds_start.int_embedder.weight", "seconds_total.embedder.embedding.1.weight"]:
+        assert trained["optimizer.main", f"{name}.exp_avg"].any()
+    generate = ["--flow", "generate", "init=run", "prompt=a", "seconds=0.1", "sample_steps=2"]
+    flowrun("timed_music", *generate, "output=a.wav", cwd=tmp_path)
+    assert soundfile.info(tmp_path / "a.wav").duration == 0.1

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from functools import partial
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 
 from coding import compare_coding
@@ -59,7 +60,10 @@ def compare_step(arguments: argparse.Namespace) -> None:
 
 
 def flowrun_loader(arguments: argparse.Namespace, folder: Path, *more: str) -> Result:
-    output, peak = flowrun(arguments, f"data={folder}", *more, "--benchmark=data")
+    return loader_rate(*flowrun(arguments, f"data={folder}", *more, "--benchmark=data"))
+
+
+def loader_rate(output: str, peak: float) -> Result:
     rate = re.search(r"(\d[\d,.]*) items per core-second", output)
     if rate is None:
         sys.exit(f"{output}bench: flowrun printed no items per core-second")
@@ -83,6 +87,23 @@ def compare_loader(arguments: argparse.Namespace, folder: Path) -> None:
     print(table(results, "crops per core-second", higher_is_faster=True), flush=True)
 
 
+def compare_images(arguments: argparse.Namespace, folder: Path, size: int) -> None:
+    def ours() -> Result:
+        recipe = ["rrcm", "--preset", "tiny", f"size={size}", "batch=16", f"data={folder}"]
+        return loader_rate(*run([arguments.flowrun, *recipe, "--device", "cpu", "--benchmark=data"]))
+
+    def peer(style: str) -> Result:
+        output, peak = run([sys.executable, HERE / "image_peer.py", style, folder, size, arguments.seconds])
+        return Result([float(output)], peak)
+
+    contenders: dict[str, Contender] = {"flowrun": ours}
+    for style in ("pillow", "tensors"):
+        contenders[f"DataLoader, torchvision on {style}"] = partial(peer, style)
+    results = alternate(contenders, arguments.rounds)
+    print(f"\nImages: three views of {size} x {size} from {folder}\n")
+    print(table(results, "images per core-second", higher_is_faster=True), flush=True)
+
+
 def positive(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError(f"must be 1 or more, not {text}")
@@ -98,9 +119,9 @@ def parse_arguments() -> argparse.Namespace:
     )
     samples = [folder for folder in SAMPLE_DATA if folder.is_dir()]
     add = parser.add_argument
-    parts = ["all", "step", "loader", "engine", "coding", "memory", "quality"]
-    add("what", nargs="?", choices=parts, default="all", help="all leaves out the last two")
-    add("folders", nargs="*", type=Path, default=samples, help="audio for the loaders")
+    parts = ["all", "step", "loader", "engine", "coding", "memory", "quality", "images"]
+    add("what", nargs="?", choices=parts, default="all", help="all leaves out the last three")
+    add("folders", nargs="*", type=Path, default=samples, help="audio for the loaders, or images")
     add("--rounds", type=positive, default=3, help="turns that each contender takes")
     add("--steps", type=positive, default=3, help="timed steps a turn, after the warm-up")
     add("--seconds", type=positive, default=5, help="core-seconds a turn for the peer loaders")
@@ -117,6 +138,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"{arguments.flowrun} does not exist; run make first")
     if arguments.what in ("loader", "quality") and not arguments.folders:
         parser.error("name at least one folder of audio")
+    if arguments.what == "images" and arguments.folders in ([], samples):
+        parser.error("name at least one folder of images")
     for folder in arguments.folders:
         if not folder.is_dir():
             parser.error(f"{folder} is not a folder")
@@ -130,6 +153,9 @@ def main() -> None:
     print(", ".join(f"{it} {version(it)}" for it in ("torch", "encodec", "librosa")), flush=True)
     if arguments.what in ("all", "step"):
         compare_step(arguments)
+    if arguments.what == "images":
+        for folder, size in product(arguments.folders, (32, 256)):
+            compare_images(arguments, folder, size)
     if arguments.what in ("all", "loader"):
         for folder in arguments.folders:
             compare_loader(arguments, folder)

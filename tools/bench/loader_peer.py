@@ -3,13 +3,13 @@
 import argparse
 import random
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import soundfile
 import soxr
 import torch
+from measure import per_core_second
 from numpy.typing import NDArray
 from torch.utils.data import DataLoader, Dataset, RandomSampler
 
@@ -67,14 +67,7 @@ def is_audio(file: Path) -> bool:
 def crops_per_core_second(crops: Crops, seconds: float) -> float:
     # No worker processes: passing batches between them would only add CPU time.
     sampler = RandomSampler(crops, num_samples=sys.maxsize)
-    batches = iter(DataLoader(crops, BATCH, sampler=sampler))
-    for _ in range(WARM_UP_BATCHES):
-        next(batches)
-    count = 0
-    start = time.process_time()
-    while (elapsed := time.process_time() - start) < seconds:
-        count += len(next(batches))
-    return count / elapsed
+    return per_core_second(map(len, DataLoader(crops, BATCH, sampler=sampler)), WARM_UP_BATCHES, seconds)
 
 
 def main() -> None:

@@ -7,7 +7,8 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +33,17 @@ def run(command: Sequence[object]) -> tuple[str, float]:
         if status != 0:
             sys.exit(f"{errors.read()}bench: this failed: {shlex.join(words)}")
         return output.read(), usage.ru_maxrss / 1024
+
+
+def per_core_second(batch_sizes: Iterator[int], warm_up: int, seconds: float) -> float:
+    """How many items a loader in this process yields for each second of CPU time."""
+    for _ in range(warm_up):
+        next(batch_sizes)
+    count = 0
+    start = time.process_time()
+    while (elapsed := time.process_time() - start) < seconds:
+        count += next(batch_sizes)
+    return count / elapsed
 
 
 def alternate(contenders: Mapping[str, Contender], rounds: int) -> dict[str, Result]:

@@ -19,7 +19,8 @@ install(FILES ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/flowrun_bridge.py ${tbb_link}
         DESTINATION lib OPTIONAL)
 install(DIRECTORY core runtime nodes DESTINATION include/flowrun FILES_MATCHING PATTERN *.h)
 install(DIRECTORY graphs DESTINATION share/flowrun)
-install(FILES tools/convert_encodec_pytorch.py tools/flowrun.sbatch DESTINATION share/flowrun)
+install(FILES tools/convert_encodec_pytorch.py tools/convert_tables.py tools/flowrun.sbatch
+        DESTINATION share/flowrun)
 install(DIRECTORY docs DESTINATION share/doc/flowrun)
 install(FILES README.md LICENSE DESTINATION share/doc/flowrun)
 

@@ -61,5 +61,6 @@ install_bench_venv() {
   install_packages python3-venv
   install_torch_wheel || die "the peers need PyTorch, and pip could not supply it"
   install_venv "$cache/bench" "$torch_venv" encodec encodec==0.1.1 "torchaudio==$torch_version" \
-    librosa==0.11.0 soundfile==0.14.0 soxr==1.2.0 safetensors==0.8.0 transformers==5.27.1
+    librosa==0.11.0 soundfile==0.14.0 soxr==1.2.0 safetensors==0.8.0 transformers==5.27.1 \
+    torchvision==0.26.0
 }
