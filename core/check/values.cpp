@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <cmath>
-#include <cstdlib>
 #include <filesystem>
 
+#include "core/environment.h"
 #include "core/read/table.h"
 #include "core/text.h"
 
@@ -116,8 +116,8 @@ class ValueChecker {
 
 std::string absolute_path(std::string text) {
   if (text.empty() || text.starts_with("builtin:") || text.starts_with("hf:")) return text;
-  const char* home = std::getenv("HOME");  // NOLINT(concurrency-mt-unsafe): nothing sets it.
-  if (home != nullptr && (text == "~" || text.starts_with("~/"))) text.replace(0, 1, home);
+  if (text == "~" || text.starts_with("~/"))
+    text.replace(0, 1, environment_variable("HOME").value_or("~"));
   const std::filesystem::path path = text;
   std::error_code error;
   std::filesystem::path result = path.is_absolute() ? "" : std::filesystem::current_path(error);

@@ -3,13 +3,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "core/report.h"
 #include "core/text.h"
-#include "nodes/data/names.h"
+#include "nodes/data/item_file.h"
 #include "nodes/data/read_array.h"
-#include "nodes/data/shards.h"
 #include "runtime/non_finite.h"
 #include "runtime/registry.h"
 
@@ -19,47 +17,36 @@ namespace {
 class LoadTensorNode : public Node {
  public:
   static NodeSpec spec() {
-    return {
-        .type = "load_tensor",
-        .help = "Reads a .npy or .safetensors file, such as `write_tensors` makes.",
-        .inputs = {{"path",
-                    "The file; with `folder`, a relative name whose extension is replaced"}},
-        .outputs = {{"tensor", "float32, or int64 for whole numbers"}},
-        .options = {{.name = "folder",
-                     .kind = OptionKind::path,
-                     .help = "Has a file for each item, under the item's name",
-                     .optional = true,
-                     .harmless = true},
-                    {.name = "suffix",
-                     .kind = OptionKind::text,
-                     .help =
-                         R"(Reads this file of the same sample instead, such as "keypoints.npy")",
-                     .optional = true},
-                    {.name = "name",
-                     .kind = OptionKind::text,
-                     .help = "The tensor to take from a .safetensors file that has several",
-                     .optional = true},
-                    {.name = "shape",
-                     .kind = OptionKind::integers,
-                     .help = "Any other is a bad file; -1 stands for any size",
-                     .range = at_least(-1),
-                     .optional = true},
-                    {.name = "shape_fix",
-                     .kind = OptionKind::text,
-                     .help = "The advice that goes with such a file",
-                     .fallback = "change one of them",
-                     .harmless = true}},
-        .placement = Placement::data};
+    return {.type = "load_tensor",
+            .help = "Reads a .npy or .safetensors file, such as `write_tensors` makes.",
+            .inputs = {ItemFile::input()},
+            .outputs = {{"tensor", "float32, or int64 for whole numbers"}},
+            .options = {ItemFile::folder_option(),
+                        ItemFile::suffix_option("keypoints.npy"),
+                        {.name = "name",
+                         .kind = OptionKind::text,
+                         .help = "The tensor to take from a .safetensors file that has several",
+                         .optional = true},
+                        {.name = "shape",
+                         .kind = OptionKind::integers,
+                         .help = "Any other is a bad file; -1 stands for any size",
+                         .range = at_least(-1),
+                         .optional = true},
+                        {.name = "shape_fix",
+                         .kind = OptionKind::text,
+                         .help = "The advice that goes with such a file",
+                         .fallback = "change one of them",
+                         .harmless = true}},
+            .placement = Placement::data};
   }
 
   explicit LoadTensorNode(const NodeSetup& setup)
-      : options_(&setup.options), key_(setup.flow.name + "." + setup.node.name) {
-    if (options_->has("folder") && !std::filesystem::is_directory(options_->text("folder")))
-      throw InputError(fmt::format("'{}' is no folder", printable(options_->text("folder"))));
-  }
+      : options_(&setup.options),
+        key_(setup.flow.name + "." + setup.node.name),
+        file_of_(setup.options, {"npy", "safetensors"}) {}
 
   void run(Call& call) override {
-    FileCursor file(InputFile::open(file_of(call.in("path").text())));
+    FileCursor file(InputFile::open(file_of_(call.in("path").text())));
     const StoredArray array = find_array(file);
     check_shape(array.shape);
     const Tensor tensor = read_stored_array(file, array);
@@ -68,17 +55,6 @@ class LoadTensorNode : public Node {
   }
 
  private:
-  [[nodiscard]] std::string file_of(const std::string& given) const {
-    if (options_->has("suffix")) return sibling_file(given, options_->text("suffix"));
-    if (!options_->has("folder")) return given;
-    const std::string stem =
-        fmt::format("{}/{}", options_->text("folder"), without_extension(given));
-    for (const char* extension : {".npy", ".safetensors"}) {
-      if (std::filesystem::exists(stem + extension)) return stem + extension;
-    }
-    throw BadItem(fmt::format("it has no {}.npy or .safetensors", printable(stem)));
-  }
-
   [[nodiscard]] StoredArray find_array(FileCursor& file) const {
     if (file.bytes_at(0, 6) == "\x93NUMPY") return find_npy_array(file, 0);
     if (file.bytes_at(8, 1) != "{") throw BadItem("it is no .npy or .safetensors file");
@@ -100,6 +76,7 @@ class LoadTensorNode : public Node {
 
   const Options* options_;
   std::string key_;
+  ItemFile file_of_;
 };
 
 const Register<LoadTensorNode> load_tensor_type;

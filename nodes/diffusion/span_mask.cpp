@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/span.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -34,9 +35,7 @@ class SpanMaskNode : public Node {
         .placement = Placement::step,
         .draws = true,
         .check = [](const Options& options, const auto& /*wires*/, const Complain& complain) {
-          const std::vector<double> share = options.numbers("share");
-          if (share.size() != 2 || share[0] > share[1])
-            complain("share", "it must be two rising numbers", "write, for example, [0.2, 0.8]");
+          check_span(options, "share", SpanEnds::may_be_equal, complain);
         }};
   }
 

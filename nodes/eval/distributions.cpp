@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/diagnostic.h"
+#include "core/span.h"
 #include "nodes/eval/frame_pairs.h"
 #include "runtime/registry.h"
 
@@ -111,11 +112,7 @@ class HistogramKlNode : public Node {
                      {"per_bin", OptionKind::flag, "Divides the result by the bins", false}},
          .reduces = true,
          .check = [](const Options& options, const auto& /*wires*/, const Complain& complain) {
-           const std::vector<double> range = options.numbers("range");
-           if (range.size() == 2 && range[0] < range[1]) return;
-           complain("range",
-                    fmt::format("range = {} is no rising pair", options.literal("range").str()),
-                    "give the lowest and the highest value, such as [-1, 1]");
+           check_span(options, "range", SpanEnds::differ, complain);
          }});
   }
 

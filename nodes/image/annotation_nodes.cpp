@@ -72,23 +72,20 @@ class BoxMaskNode : public Node {
                      .optional = true}},
          .outputs = {{"mask", "Bytes [1, height, width]: 1 where the image is kept, 0 in a hole"},
                      {"boxes", "[boxes, 4], cut to the image"}},
-         .options = {span_option("area", "A random hole's share of the image", {0.08, 0.3},
-                                 {0, 1, true}),
-                     span_option("aspect", "Its width over its height", {0.75, 4.0 / 3},
-                                 between(0.01, 100))},
+         .options = {RandomBox::area_option("A random hole's share of the image", {0.08, 0.3}),
+                     RandomBox::aspect_option()},
          .placement = Placement::data,
          .draws = true},
         {"area", "aspect"});
   }
 
-  explicit BoxMaskNode(const NodeSetup& setup)
-      : area_(span_from(setup.options, "area")), aspect_(span_from(setup.options, "aspect")) {}
+  explicit BoxMaskNode(const NodeSetup& setup) : random_box_(setup.options) {}
 
   void run(Call& call) override {
     const ImageSize size = ImageSize::of(call.in("like").tensor());
-    const std::vector<ImageBox> boxes =
-        call.in("boxes").absent() ? std::vector{draw_box(size, area_, aspect_, call.random())}
-                                  : read_boxes(call.in("boxes"), size);
+    const std::vector<ImageBox> boxes = call.in("boxes").absent()
+                                            ? std::vector{random_box_(size, call.random())}
+                                            : read_boxes(call.in("boxes"), size);
     const Tensor mask = at::ones({1, size.height, size.width}, at::kByte);
     const Tensor corners = at::empty({std::ssize(boxes), 4}, at::kLong);
     for (std::int64_t i = 0; i < std::ssize(boxes); ++i) {
@@ -100,8 +97,7 @@ class BoxMaskNode : public Node {
   }
 
  private:
-  Span area_;
-  Span aspect_;
+  RandomBox random_box_;
 };
 
 class KeypointMapsNode : public Node {

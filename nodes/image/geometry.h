@@ -1,8 +1,8 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 
+#include "core/span.h"
 #include "runtime/random.h"
 
 // These take [channels, height, width]. Bytes stay bytes.
@@ -38,8 +38,6 @@ Tensor resized(const Tensor& image, const ImageSize& size, ResizeFilter filter);
 /// The middle, after halving by a box filter and then a bicubic resize until the image just covers
 /// the size.
 Tensor center_crop(Tensor image, const ImageSize& size);
-
-using Span = std::array<double, 2>;
 
 /// A box with a uniform share of the `area` and a log-uniform `aspect`, width over height. After
 /// ten that do not fit, the largest central box within that aspect.

@@ -21,10 +21,8 @@ class CropImageNode : public Node {
                               "resized bilinearly",
                       .fallback = "center",
                       .choices = {"center", "random"}},
-                     span_option("area", "A random part's share of the image", {0.08, 1},
-                                 {0, 1, true}),
-                     span_option("aspect", "Its width over its height", {0.75, 4.0 / 3},
-                                 between(0.01, 100))},
+                     RandomBox::area_option("A random part's share of the image", {0.08, 1}),
+                     RandomBox::aspect_option()},
          .placement = Placement::data,
          .draws = true},
         {"area", "aspect"});
@@ -33,8 +31,7 @@ class CropImageNode : public Node {
   explicit CropImageNode(const NodeSetup& setup)
       : size_(size_from(setup.options)),
         random_(setup.options.text("crop") == "random"),
-        area_(span_from(setup.options, "area")),
-        aspect_(span_from(setup.options, "aspect")) {}
+        random_box_(setup.options) {}
 
   void run(Call& call) override {
     const Tensor image = image_bytes(call.in("image"));
@@ -42,7 +39,7 @@ class CropImageNode : public Node {
       call.out("image", center_crop(image, size_).contiguous());
       return;
     }
-    const ImageBox box = draw_box(ImageSize::of(image), area_, aspect_, call.random());
+    const ImageBox box = random_box_(ImageSize::of(image), call.random());
     call.out("image", resized(box.within(image), size_, ResizeFilter::bilinear).contiguous());
     call.out("box", box.tensor());
   }
@@ -50,8 +47,7 @@ class CropImageNode : public Node {
  private:
   ImageSize size_;
   bool random_;
-  Span area_;
-  Span aspect_;
+  RandomBox random_box_;
 };
 
 class ResizeImageNode : public Node {

@@ -28,15 +28,15 @@ ImageSize size_from(const Options& options) {
   return {sides.front().as<std::int64_t>(), sides.back().as<std::int64_t>()};
 }
 
-OptionSpec span_option(std::string name, std::string help, const Span& fallback,
-                       const Range& range) {
-  return {std::move(name), OptionKind::numbers, std::move(help),
-          Literal::List{fallback[0], fallback[1]}, range};
+RandomBox::RandomBox(const Options& options)
+    : area_(span_from(options, "area")), aspect_(span_from(options, "aspect")) {}
+
+OptionSpec RandomBox::area_option(std::string help, const Span& fallback) {
+  return span_option("area", std::move(help), fallback, {0, 1, true});
 }
 
-Span span_from(const Options& options, std::string_view name) {
-  const std::vector<double> ends = options.numbers(name);
-  return {ends.at(0), ends.at(1)};
+OptionSpec RandomBox::aspect_option() {
+  return span_option("aspect", "Its width over its height", {0.75, 4.0 / 3}, between(0.01, 100));
 }
 
 OptionSpec probability_option(double fallback) {
@@ -47,12 +47,8 @@ OptionSpec probability_option(double fallback) {
 NodeSpec with_image_checks(NodeSpec spec, std::vector<std::string> spans) {
   spec.check = [spans = std::move(spans)](const Options& options, const auto& /*wires*/,
                                           const Complain& complain) {
-    for (const std::string& name : spans) {
-      const std::vector<double> ends = options.numbers(name);
-      if (ends.size() == 2 && ends[0] <= ends[1]) continue;
-      complain(name, fmt::format("{} cannot be {}", name, options.literal(name).brief()),
-               "give the lowest and the highest value");
-    }
+    for (const std::string& name : spans)
+      check_span(options, name, SpanEnds::may_be_equal, complain);
     if (!options.has("size")) return;
     constexpr std::int64_t longest = 8192;
     const Literal::List sides = one_or_many(options.literal("size"));

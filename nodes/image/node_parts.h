@@ -16,10 +16,22 @@ Tensor image_bytes(const Value& value, std::int64_t channels = 0);
 OptionSpec size_option(std::string help);
 ImageSize size_from(const Options& options);
 
-/// Two numbers that do not fall.
-OptionSpec span_option(std::string name, std::string help, const Span& fallback,
-                       const Range& range);
-Span span_from(const Options& options, std::string_view name);
+/// Draws boxes by the options `area` and `aspect`.
+class RandomBox {
+ public:
+  static OptionSpec area_option(std::string help, const Span& fallback);
+  static OptionSpec aspect_option();
+
+  explicit RandomBox(const Options& options);
+
+  ImageBox operator()(const ImageSize& within, Random& random) const {
+    return draw_box(within, area_, aspect_, random);
+  }
+
+ private:
+  Span area_;
+  Span aspect_;
+};
 
 OptionSpec probability_option(double fallback);
 

@@ -3,20 +3,18 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <cstdlib>
 #include <utility>
 
 #include "core/diagnostic.h"
+#include "core/environment.h"
 #include "core/text.h"
 
 namespace flowrun::kernels {
 namespace {
 
 InstructionSet& current_instruction_set() {
-  static InstructionSet current = [] {
-    const char* name = std::getenv("FLOWRUN_KERNELS");
-    return choose_instruction_set(name == nullptr ? "" : name);
-  }();
+  static InstructionSet current =
+      choose_instruction_set(environment_variable("FLOWRUN_KERNELS").value_or(""));
   return current;
 }
 

@@ -13,7 +13,7 @@ class LayerNorm {
 
   Tensor operator()(const Tensor& input) const;
 
- private:
+ protected:
   Tensor weight_;
   Tensor bias_;
   double eps_;

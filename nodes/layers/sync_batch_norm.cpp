@@ -2,10 +2,29 @@
 
 #include <ATen/ATen.h>
 
+#include <numeric>
+#include <vector>
+
 #include "core/diagnostic.h"
 #include "runtime/ranks/batch_share.h"
 
 namespace flowrun {
+
+Tensor normalize_across_ranks(const Tensor& input, const Tensor& running_mean,
+                              const Tensor& running_variance, double momentum) {
+  const BatchShare& share = BatchShare::current();
+  std::vector<std::int64_t> axes(input.dim());
+  std::iota(axes.begin(), axes.end(), 0);
+  axes.erase(axes.begin() + 1);
+  const Tensor values = input.to(at::kFloat);
+  const Tensor mean = share.mean(values.mean(axes, /*keepdim=*/true));
+  const Tensor centred = values - mean;
+  const Tensor variance = share.mean(centred.square().mean(axes, /*keepdim=*/true));
+  const auto count = static_cast<double>(share.whole_count(input.numel() / input.size(1)));
+  running_mean.lerp_(mean.detach().flatten(), momentum);
+  running_variance.lerp_(variance.detach().flatten() * (count / (count - 1)), momentum);
+  return centred * (variance + batch_norm_epsilon).rsqrt();
+}
 
 SyncBatchNorm::SyncBatchNorm(const Scope& scope, std::int64_t channels)
     : weight_(scope.parameter("weight", at::ones({channels}))),
@@ -17,20 +36,15 @@ SyncBatchNorm::SyncBatchNorm(const Scope& scope, std::int64_t channels)
                             ModelTensor::Role::lasting_buffer)) {}
 
 Tensor SyncBatchNorm::operator()(const Tensor& input, bool training) const {
-  constexpr double momentum = 0.1;
-  constexpr double eps = 1e-5;
-  const Tensor values = input.to(at::kFloat);
-  if (!training) return at::addcmul(bias_, values - mean_, weight_ * (variance_ + eps).rsqrt());
-  const BatchShare& share = BatchShare::current();
-  const auto items = static_cast<double>(share.whole_count(values.size(0)));
-  if (items < 2) throw InputError("batch norm cannot train on a batch of one item");
-  const Tensor mean = share.mean(values.mean(0));
-  const Tensor centred = values - mean;
-  const Tensor variance = share.mean(centred.square().mean(0));
-  mean_.lerp_(mean.detach(), momentum);
-  variance_.lerp_(variance.detach() * (items / (items - 1)), momentum);
+  if (!training) {
+    return at::addcmul(bias_, input.to(at::kFloat) - mean_,
+                       weight_ * (variance_ + batch_norm_epsilon).rsqrt());
+  }
+  if (BatchShare::current().whole_count(input.size(0)) < 2)
+    throw InputError("batch norm cannot train on a batch of one item");
   batches_.add_(1);
-  return at::addcmul(bias_, centred, weight_ * (variance + eps).rsqrt());
+  return at::addcmul(bias_, normalize_across_ranks(input, mean_, variance_, /*momentum=*/0.1),
+                     weight_);
 }
 
 }  // namespace flowrun

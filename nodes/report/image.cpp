@@ -1,6 +1,7 @@
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
+#include "core/span.h"
 #include "nodes/report/pictures.h"
 #include "runtime/registry.h"
 #include "runtime/session.h"
@@ -83,12 +84,7 @@ class ImageNode : public Node {
   static void check(const Options& options, const std::vector<std::string>& wires,
                     const Complain& complain) {
     if (wires.empty()) complain("", "it has nothing to show", R"(add in.<name> = "<node>")");
-    if (!options.has("range")) return;
-    const std::vector<double> range = options.numbers("range");
-    if (range.size() != 2 || !(range[0] < range[1])) {
-      complain("range", fmt::format("range = {} is no rising pair", options.literal("range").str()),
-               "give the darkest and the brightest value, such as [-1, 1]");
-    }
+    check_span(options, "range", SpanEnds::differ, complain);
   }
 
   [[nodiscard]] Picture draw(const Tensor& item) const {

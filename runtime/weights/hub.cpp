@@ -5,12 +5,12 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <iostream>
 #include <sstream>
 #include <vector>
 
 #include "core/diagnostic.h"
+#include "core/environment.h"
 #include "core/read/table.h"
 #include "core/subprocess.h"
 #include "core/text.h"
@@ -22,8 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string setting(const char* name, const std::string& otherwise = {}) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets it.
-  return value != nullptr && *value != '\0' ? value : otherwise;
+  return environment_variable(name).value_or(otherwise);
 }
 
 fs::path folder_setting(const char* name, const fs::path& otherwise) {

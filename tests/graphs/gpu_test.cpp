@@ -18,8 +18,9 @@ class Gpu : public testing::Test {
   }
 
   /// Returns what the run printed.
-  std::string train(const std::string& run, std::vector<std::string> more) {
-    more.insert(more.begin(), {shipped_graph("encodec.toml"), "--preset", "tiny", "--device",
+  std::string train(const std::string& run, std::vector<std::string> more,
+                    const std::string& recipe = "encodec") {
+    more.insert(more.begin(), {shipped_graph(recipe + ".toml"), "--preset", "tiny", "--device",
                                test_device().str(), "--threads", "1", "--out", folder / run});
     Program program(flowrun_command(std::move(more)));
     EXPECT_EQ(program.wait(), 0) << program.err();
@@ -47,6 +48,17 @@ TEST_F(Gpu, ResumesExactlyWhenDeterministic) {
     EXPECT_EQ(latest_checkpoint_files(folder / name),
               latest_checkpoint_files(folder / (name + "-paused")))
         << name;
+  }
+}
+
+TEST_F(Gpu, TheOtherRecipesResumeExactlyInMixedPrecision) {
+  for (const std::string recipe : {"jen1", "deep_privacy2", "rrcm"}) {
+    train(recipe, {"precision=bf16", "--deterministic"}, recipe);
+    train(recipe + "-paused", {"precision=bf16", "--deterministic", "--stop-at", "5"}, recipe);
+    train(recipe + "-paused", {"precision=bf16", "--deterministic"}, recipe);
+    EXPECT_EQ(latest_checkpoint_files(folder / recipe),
+              latest_checkpoint_files(folder / (recipe + "-paused")))
+        << recipe;
   }
 }
 

@@ -1,33 +1,14 @@
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
-#include <numeric>
-
 #include "nodes/layers/group_norm.h"
+#include "nodes/layers/layer_norm.h"
+#include "nodes/layers/sync_batch_norm.h"
 #include "nodes/models/layers/layer.h"
 #include "runtime/ranks/batch_share.h"
 
 namespace flowrun {
 namespace {
-
-constexpr double norm_epsilon = 1e-5;
-
-/// Normalizes by the statistics of all ranks' items, and moves the running ones towards them.
-Tensor normalize_across_ranks(const Tensor& input, const Tensor& running_mean,
-                              const Tensor& running_variance, double momentum) {
-  const BatchShare& share = BatchShare::current();
-  std::vector<std::int64_t> axes(input.dim());
-  std::iota(axes.begin(), axes.end(), 0);
-  axes.erase(axes.begin() + 1);
-  const Tensor values = input.to(at::kFloat);
-  const Tensor mean = share.mean(values.mean(axes, /*keepdim=*/true));
-  const Tensor centred = values - mean;
-  const Tensor variance = share.mean(centred.square().mean(axes, /*keepdim=*/true));
-  const auto count = static_cast<double>(share.whole_count(input.numel() / input.size(1)));
-  running_mean.lerp_(mean.detach().flatten(), momentum);
-  running_variance.lerp_(variance.detach().flatten() * (count / (count - 1)), momentum);
-  return centred * (variance + norm_epsilon).rsqrt();
-}
 
 StockLayer build_batch_norm(const Options& options, const Scope& scope) {
   const std::int64_t in = options.integer("in");
@@ -54,7 +35,7 @@ StockLayer build_batch_norm(const Options& options, const Scope& scope) {
     const bool widens = input.dim() == 3;
     const Tensor output =
         at::batch_norm(widens ? input.unsqueeze(2) : input, weight, bias, mean, variance,
-                       call.training, momentum, norm_epsilon, /*cudnn_enabled=*/true);
+                       call.training, momentum, batch_norm_epsilon, /*cudnn_enabled=*/true);
     return widens ? output.squeeze(2) : output;
   };
 }
@@ -78,11 +59,10 @@ void check_group_norm(const Options& options, const Complain& complain) {
 
 StockLayer build_layer_norm(const Options& options, const Scope& scope) {
   const std::int64_t in = options.integer("in");
-  const Tensor weight = scope.parameter("weight", at::ones({in}));
-  const Tensor bias = scope.parameter("bias", at::zeros({in}));
+  const LayerNorm norm(scope, in);
   return [=](const Tensor& input, const MethodCall& /*call*/) {
     expect_width(input, -1, in);
-    return at::layer_norm(input, {in}, weight, bias, norm_epsilon);
+    return norm(input);
   };
 }
 

@@ -12,15 +12,6 @@ constexpr double front_end_eps = 1e-5;
 
 }  // namespace
 
-Norm::Norm(const Scope& scope, std::int64_t channels, double eps)
-    : weight_(scope.parameter("weight", at::ones({channels}))),
-      bias_(scope.parameter("bias", at::zeros({channels}))),
-      eps_(eps) {}
-
-Tensor Norm::over_channels(const Tensor& signal) const {
-  return at::layer_norm(signal.to(at::kFloat), weight_.sizes(), weight_, bias_, eps_);
-}
-
 Tensor Norm::over_time(const Tensor& signal) const {
   const Tensor centred = signal.to(at::kFloat) - signal.mean(1, /*keepdim=*/true, at::kFloat);
   const Tensor variance = centred.square().mean(1, /*keepdim=*/true);

@@ -5,24 +5,20 @@
 #include <vector>
 
 #include "core/options.h"
+#include "nodes/layers/layer_norm.h"
 #include "nodes/layers/linear.h"
 
 // The layers of wav2vec 2.0 and HuBERT, without dropout and masking, under transformers' names.
 namespace flowrun::wav2vec2 {
 
 /// A learned scale and shift for each channel, after normalizing.
-class Norm {
+class Norm : LayerNorm {
  public:
-  Norm(const Scope& scope, std::int64_t channels, double eps);
+  using LayerNorm::LayerNorm;
 
   /// Both take [batch, frames, channels].
-  [[nodiscard]] Tensor over_channels(const Tensor& signal) const;
+  [[nodiscard]] Tensor over_channels(const Tensor& signal) const { return (*this)(signal); }
   [[nodiscard]] Tensor over_time(const Tensor& signal) const;
-
- private:
-  Tensor weight_;
-  Tensor bias_;
-  double eps_;
 };
 
 /// Strided convolutions from samples to frames.

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <charconv>
-#include <cstdlib>
 
 #include "core/diagnostic.h"
 #include "core/text.h"
@@ -104,11 +103,6 @@ std::optional<Job> slurm_job(const JobVariables& variables) {
 }
 
 }  // namespace
-
-std::optional<std::string> environment_variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
-}
 
 std::optional<Job> job_from(const Environment& environment) {
   const JobVariables variables(environment);

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "core/environment.h"
 #include "runtime/ranks/ranks.h"
 
 namespace flowrun {
@@ -24,8 +25,6 @@ struct Job {
 inline constexpr const char* launched_variable = "FLOWRUN_LAUNCHED";
 
 using Environment = std::function<std::optional<std::string>(const char* name)>;
-
-std::optional<std::string> environment_variable(const char* name);
 
 /// From the variables of torchrun or srun; nothing for a process that is alone. Throws InputError.
 std::optional<Job> job_from(const Environment& environment = environment_variable);

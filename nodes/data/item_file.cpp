@@ -1,0 +1,59 @@
+#include "nodes/data/item_file.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+
+#include "core/diagnostic.h"
+#include "core/text.h"
+#include "nodes/data/names.h"
+#include "nodes/data/shards.h"
+#include "runtime/node.h"
+
+namespace flowrun {
+
+PortSpec ItemFile::input() {
+  return {"path", "The file; with `folder`, a relative name whose extension is replaced"};
+}
+
+OptionSpec ItemFile::suffix_option(std::string_view example) {
+  return {
+      .name = "suffix",
+      .kind = OptionKind::text,
+      .help = fmt::format(R"(Reads this file of the same sample instead, such as "{}")", example),
+      .optional = true};
+}
+
+OptionSpec ItemFile::folder_option() {
+  return {.name = "folder",
+          .kind = OptionKind::path,
+          .help = "Has a file for each item, under the item's name",
+          .optional = true,
+          .harmless = true};
+}
+
+ItemFile::ItemFile(const Options& options, std::vector<std::string> extensions)
+    : options_(&options), extensions_(std::move(extensions)) {
+  if (options.has("folder") && !std::filesystem::is_directory(options.text("folder")))
+    throw InputError(fmt::format("'{}' is no folder", printable(options.text("folder"))));
+}
+
+std::string ItemFile::operator()(const std::string& given) const {
+  if (options_->has("suffix")) return sibling_file(given, options_->text("suffix"));
+  if (!options_->has("folder")) return given;
+  const std::string stem =
+      fmt::format("{}/{}.", options_->text("folder"), without_extension(given));
+  for (std::string extension : extensions_) {
+    if (std::filesystem::exists(stem + extension)) return stem + extension;
+    std::ranges::transform(extension, extension.begin(), [](unsigned char letter) {
+      return static_cast<char>(std::toupper(letter));
+    });
+    if (std::filesystem::exists(stem + extension)) return stem + extension;
+  }
+  throw BadItem(fmt::format("it has no {}{}", printable(stem), fmt::join(extensions_, " or .")));
+}
+
+}  // namespace flowrun

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/spec.h"
+
+namespace flowrun {
+
+/// Finds the file that a loading node reads for an item: the one that it is given, another of the
+/// same sample (`suffix`), or one of the same name in a `folder`.
+class ItemFile {
+ public:
+  static PortSpec input();
+  static OptionSpec suffix_option(std::string_view example);
+  static OptionSpec folder_option();
+
+  /// `extensions` are tried in the folder, in lower and upper case. Throws InputError.
+  ItemFile(const Options& options, std::vector<std::string> extensions);
+
+  /// Throws BadItem.
+  std::string operator()(const std::string& given) const;
+
+ private:
+  const Options* options_;
+  std::vector<std::string> extensions_;
+};
+
+}  // namespace flowrun
