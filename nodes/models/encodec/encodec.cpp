@@ -100,7 +100,8 @@ class Encodec : public Model {
     if (stream == nullptr) ports.out("length", ports.in("audio").tensor().size(-1));
     ports.out("latent", by_segment(encoded.latents));
     const std::vector<Tensor>& embedded = quantizes() ? encoded.quantized : encoded.latents;
-    if (!embedded.empty())
+    // A caller in C++ may ask for the other outputs alone.
+    if (!embedded.empty() && std::ranges::count(ports.output_names(), "embedding") > 0)
       ports.out("embedding", embedded.size() == 1 ? embedded[0] : at::cat(embedded, -1));
   }
 
