@@ -36,7 +36,10 @@ def test_grids_reach_tensorboard_and_the_report(runs):
     events = EventAccumulator(str(runs / "deep_privacy2")).Reload()
     shown = events.Images("valid/look/grid")
     assert [image.step for image in shown] == [0, 6, 12]
-    assert shown[-1].encoded_image_string == (runs / "deep_privacy2/images/valid-look-00000012.png").read_bytes()
+    assert (
+        shown[-1].encoded_image_string
+        == (runs / "deep_privacy2/images/valid-look-00000012.png").read_bytes()
+    )
     assert "valid/look" in (runs / "deep_privacy2/report.html").read_text()
 
 
@@ -44,20 +47,34 @@ def test_a_new_run_starts_from_the_average_generator(flowrun, runs, tmp_path):
     flowrun("deep_privacy2", *TINY, f"init={runs / 'deep_privacy2'}", "steps=0", "--out", tmp_path)
     before, after = tensors(runs / "deep_privacy2"), tensors(tmp_path)
     for ours, theirs in [("g", "g_ema"), ("g_ema", "g_ema"), ("d", "d")]:
-        assert all(np.array_equal(after[ours, name], before[theirs, name]) for model, name in after if model == ours)
+        assert all(
+            np.array_equal(after[ours, name], before[theirs, name])
+            for model, name in after
+            if model == ours
+        )
 
 
 def test_inpaint_changes_the_holes_and_nothing_else(flowrun, runs, tmp_path):
     image = np.random.default_rng(0).integers(0, 256, (50, 90, 3), np.uint8)
     holes = np.zeros((50, 90), bool)
     holes[5:20, 10:22] = holes[40:, 80:] = True
-    for name, content in [("in/a", image), ("other/a", np.where(holes[..., None], 9, image)), ("masks/a", holes)]:
+    for name, content in [
+        ("in/a", image),
+        ("other/a", np.where(holes[..., None], 9, image)),
+        ("masks/a", holes),
+    ]:
         (tmp_path / name).parent.mkdir()
         Image.fromarray(content).save(tmp_path / f"{name}.png")
     (tmp_path / "in/a.json").write_text(json.dumps({"boxes": [[10, 5, 22, 20], [80, 40, 99, 99]]}))
 
     def fill(*arguments, source="in", status=0):
-        common = [f"init={runs / 'deep_privacy2'}", f"input={source}", "output=out", "--flow", "inpaint"]
+        common = [
+            f"init={runs / 'deep_privacy2'}",
+            f"input={source}",
+            "output=out",
+            "--flow",
+            "inpaint",
+        ]
         result = flowrun("deep_privacy2", *common, *arguments, cwd=tmp_path, status=status)
         return result.stderr if status else np.asarray(Image.open(tmp_path / "out/a.png"))
 
@@ -91,7 +108,9 @@ def test_scores_may_come_from_python_models(flowrun, source_dir, runs, tmp_path)
 def test_the_converter_turns_pickled_tables_into_npy(source_dir, tmp_path):
     boxes = torch.arange(8).view(2, 4)
     torch.save(boxes, tmp_path / "128.torch")
-    subprocess.run([sys.executable, source_dir / "tools/convert_tables.py", tmp_path / "128.torch"], check=True)
+    subprocess.run(
+        [sys.executable, source_dir / "tools/convert_tables.py", tmp_path / "128.torch"], check=True
+    )
     assert np.array_equal(np.load(tmp_path / "128.npy"), boxes)
 
 
@@ -99,10 +118,15 @@ def test_probe_finetune_and_certify_build_on_the_run(flowrun, runs, tmp_path):
     run = runs / "rrcm"
     pretrained = tensors(run)
     assert not any(model == "head" for model, _ in pretrained)
-    assert "run that first" in flowrun("rrcm", *TINY, "--flow", "certify", "--out", run, status=2).stderr
+    assert (
+        "run that first"
+        in flowrun("rrcm", *TINY, "--flow", "certify", "--out", run, status=2).stderr
+    )
     for flow in ["probe", "finetune"]:
         flowrun("rrcm", *TINY, "--flow", flow, "sigma=0.5", "--stop-at", 3, "--out", run)
-        assert "Resuming" in flowrun("rrcm", *TINY, "--flow", flow, "sigma=0.5", "--out", run).stdout
+        assert (
+            "Resuming" in flowrun("rrcm", *TINY, "--flow", flow, "sigma=0.5", "--out", run).stdout
+        )
     assert_same_bits(run, pretrained)
     probed, tuned = tensors(run / "flows/probe"), tensors(run / "flows/finetune")
 
@@ -115,7 +139,18 @@ def test_probe_finetune_and_certify_build_on_the_run(flowrun, runs, tmp_path):
     assert moved("projection_head.0.weight") == 0
 
     table = tmp_path / "radii.csv"
-    flowrun("rrcm", "--flow", "certify", f"init={run / 'flows/finetune'}", "votes=300", "vote_batch=128", "limit=4", "input=builtin:images", f"output={table}", cwd=tmp_path)
+    flowrun(
+        "rrcm",
+        "--flow",
+        "certify",
+        f"init={run / 'flows/finetune'}",
+        "votes=300",
+        "vote_batch=128",
+        "limit=4",
+        "input=builtin:images",
+        f"output={table}",
+        cwd=tmp_path,
+    )
     rows = list(csv.DictReader(table.read_text().splitlines()))
     assert [row["label"] for row in rows] == list("0123")
     largest = 0.5 * torch.special.ndtri(torch.tensor(0.001 ** (1 / 300), dtype=torch.double))

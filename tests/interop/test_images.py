@@ -50,7 +50,10 @@ def through(flowrun, tmp_path):
             [look]
             files = {{ type = "files", path = "{path}", max_bad_share = 1, {source} }}
             {nodes}
-            write = {{ type = "write_tensors", folder = "out", format = "safetensors", in = {{ name = "files.unique_name", {ports} }} }}
+            write.type = "write_tensors"
+            write.folder = "out"
+            write.format = "safetensors"
+            write.in = {{ name = "files.unique_name", {ports} }}
             data = {{ type = "batch", in = "0", size = 1 }}""")
         subprocess.run(["rm", "-rf", tmp_path / "out"], check=True)
         result = flowrun("graph.toml", cwd=tmp_path, status=status)
@@ -72,12 +75,19 @@ def png_chunk(kind, data):
 
 def raw_png(width, height, depth, rows):
     header = png_chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, 2, 0, 0, 0))
-    return b"\x89PNG\r\n\x1a\n" + header + png_chunk(b"IDAT", zlib.compress(rows)) + png_chunk(b"IEND", b"")
+    return (
+        b"\x89PNG\r\n\x1a\n"
+        + header
+        + png_chunk(b"IDAT", zlib.compress(rows))
+        + png_chunk(b"IEND", b"")
+    )
 
 
 def test_files_as_people_save_them_decode_as_in_pillow(through, tmp_path):
     image = photo()
-    files = {f"{mode}.png": encoded(image.convert(mode)) for mode in ["RGB", "RGBA", "L", "LA", "P", "1"]}
+    files = {
+        f"{mode}.png": encoded(image.convert(mode)) for mode in ["RGB", "RGBA", "L", "LA", "P", "1"]
+    }
     files |= {f"j{mode}.JPG": encoded(image.convert(mode), "JPEG") for mode in ["RGB", "L", "CMYK"]}
     files["progressive.jpeg"] = encoded(image, "JPEG", progressive=True)
     files["really_png.jpg"] = encoded(image.quantize(8), transparency=2, bits=4)
@@ -89,12 +99,16 @@ def test_files_as_people_save_them_decode_as_in_pillow(through, tmp_path):
         files[f"turned{orientation}.jpg"] = encoded(image, "JPEG", exif=exif)
         files[f"png_turned{orientation}.png"] = encoded(image, exif=exif)
     expected = {
-        name.partition(".")[0]: ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGBA").convert("RGB")
+        name.partition(".")[0]: ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+        .convert("RGBA")
+        .convert("RGB")
         for name, data in files.items()
     }
     deep = (np.asarray(image).astype(int) * 257).astype(">u2")
     files["deep.png"] = raw_png(*image.size, 16, b"".join(b"\0" + row.tobytes() for row in deep))
-    files["deep_gray.png"] = encoded(Image.fromarray(np.asarray(image.convert("L")) * np.uint16(257)))
+    files["deep_gray.png"] = encoded(
+        Image.fromarray(np.asarray(image.convert("L")) * np.uint16(257))
+    )
     files["unclosed.jpg"] = files["jRGB.JPG"][:-2]
     expected |= {"deep": image, "deep_gray": expected["L"], "unclosed": expected["jRGB"]}
     for name, data in files.items():
@@ -151,18 +165,30 @@ def test_each_transform_agrees_with_pillow_or_torchvision(through, tmp_path):
     cases = [
         ('"crop_image", size = 20', lambda it: middle(it, 20), 2),
         ('"resize_image", size = [30, 90]', lambda it: it.resize((90, 30), Image.BILINEAR), 1),
-        ('"resize_image", size = 31, filter = "bicubic"', lambda it: it.resize((31, 31), Image.BICUBIC), 2),
+        (
+            '"resize_image", size = 31, filter = "bicubic"',
+            lambda it: it.resize((31, 31), Image.BICUBIC),
+            2,
+        ),
         ('"flip_image", probability = 1', ImageOps.mirror, 0),
         ('"flip_image", probability = 0', lambda it: it, 0),
         ('"grayscale"', lambda it: it.convert("L").convert("RGB"), 0),
         ('"solarize"', ImageOps.solarize, 0),
         ('"solarize", probability = 0', lambda it: it, 0),
     ]
-    for factor in [0.6, 1.37]:
-        for key in ["brightness", "contrast", "saturation"]:
-            cases.append((jitter(**{key: factor}), lambda it, k=key, f=factor: getattr(vision, f"adjust_{k}")(it, f), 0))
-    for turns in [-0.5, -0.1, 0.07, 0.3]:
-        cases.append((jitter(hue=turns), lambda it, t=turns: turned(it, t), 1))
+    cases += [
+        (
+            jitter(**{key: factor}),
+            lambda it, k=key, f=factor: getattr(vision, f"adjust_{k}")(it, f),
+            0,
+        )
+        for factor in [0.6, 1.37]
+        for key in ["brightness", "contrast", "saturation"]
+    ]
+    cases += [
+        (jitter(hue=turns), lambda it, t=turns: turned(it, t), 1)
+        for turns in [-0.5, -0.1, 0.07, 0.3]
+    ]
     for radius in [0.1, 0.9, 2, 5.5]:
         node = f'"gaussian_blur", deviation = [{radius}, {radius}]'
         cases.append((node, lambda it, r=radius: it.filter(ImageFilter.GaussianBlur(r)), 0))
@@ -173,20 +199,28 @@ def test_each_transform_agrees_with_pillow_or_torchvision(through, tmp_path):
     ours, _ = through(LOAD + nodes, [f"n{i}" for i in range(len(cases))])
     for number, image in enumerate(images):
         for i, (node, peer, allowed) in enumerate(cases):
-            assert np.abs(ours[str(number)][f"n{i}"] - planes(peer(image))).max() <= allowed, (node, number)
+            assert np.abs(ours[str(number)][f"n{i}"] - planes(peer(image))).max() <= allowed, (
+                node,
+                number,
+            )
 
 
 def test_random_crops_are_drawn_and_resized_as_in_torchvision(through, tmp_path):
     image = photo(60, 100)
     for number in range(400):
         (tmp_path / f"in/{number}.png").write_bytes(encoded(image, compress_level=0))
-    ours, _ = through(LOAD + '\ncrop = { type = "crop_image", in = "load", size = 16, crop = "random" }', ["crop", "crop.box"])
+    ours, _ = through(
+        LOAD + '\ncrop = { type = "crop_image", in = "load", size = 16, crop = "random" }',
+        ["crop", "crop.box"],
+    )
     for item in ours.values():
         peer = image.crop(item["crop.box"].tolist()).resize((16, 16), Image.BILINEAR)
         assert np.abs(item["crop"] - planes(peer)).max() <= 1
     torch.manual_seed(0)
     drawn = [RandomResizedCrop.get_params(image, (0.08, 1), (3 / 4, 4 / 3)) for _ in range(4000)]
-    theirs = np.array([(left, top, left + width, top + height) for top, left, height, width in drawn])
+    theirs = np.array(
+        [(left, top, left + width, top + height) for top, left, height, width in drawn]
+    )
     boxes = np.array([item["crop.box"] for item in ours.values()])
     assert (np.abs(boxes.mean(0) - theirs.mean(0)) < 4 * theirs.std(0) / 20).all()
     assert np.allclose(boxes.std(0), theirs.std(0), rtol=0.15)
@@ -213,9 +247,12 @@ def test_shards_give_samples_with_their_siblings_and_fields(through, tmp_path):
         members[f"._{number}0.image.png"] = b"left by a Mac"
         members[f"{number}2.image.png"] = encoded(photo())
         write_shard(tmp_path / f"in/out-0{number}.tar", members, kind)
-    nodes = LOAD + """
+    nodes = (
+        LOAD
+        + """
         mask = { type = "load_image", in = "files", suffix = "mask.png" }
         sum = { type = "expr", in = "(files.weight + files.cls) * ones([1])" }"""
+    )
     for path in ["in", "in/out-{00..02}.tar", "in/*.tar"]:
         ours, bad = through(nodes, ["load", "mask", "sum"], path)
         assert sorted(bad) == ["02.image.png", "12.image.png", "22.image.png"]
@@ -228,16 +265,24 @@ def test_shards_give_samples_with_their_siblings_and_fields(through, tmp_path):
     whole = (tmp_path / "in/out-01.tar").read_bytes()
     (tmp_path / "cut.tar").write_bytes(whole[: whole.rindex(b"\x89PNG") + 9])
     ours, bad = through(LOAD, ["load"], "cut.tar")
-    assert (sorted(ours), list(bad.values())[0][:9]) == (["10.image", "11.image"], "truncated")
+    assert (sorted(ours), next(iter(bad.values()))[:9]) == (["10.image", "11.image"], "truncated")
 
 
 def test_shards_serve_audio_too(through, tmp_path):
     for number, kind in enumerate(["wav", "flac", "ogg", "mp3"]):
-        soundfile.write(tmp_path / f"in/{number}.{kind}", np.sin(np.arange(9000) / (3 + number)) / 2, 16_000)
-    subprocess.run(["ffmpeg", "-v", "error", "-i", tmp_path / "in/0.wav", tmp_path / "in/4.m4a"], check=True)
-    write_shard(tmp_path / "all.tar", {file.name: file.read_bytes() for file in (tmp_path / "in").iterdir()})
+        soundfile.write(
+            tmp_path / f"in/{number}.{kind}", np.sin(np.arange(9000) / (3 + number)) / 2, 16_000
+        )
+    subprocess.run(
+        ["ffmpeg", "-v", "error", "-i", tmp_path / "in/0.wav", tmp_path / "in/4.m4a"], check=True
+    )
+    write_shard(
+        tmp_path / "all.tar", {file.name: file.read_bytes() for file in (tmp_path / "in").iterdir()}
+    )
     load = 'load = { type = "load_audio", in = "files" }'
-    loose, packed = (through(load, ["load"], path, "shuffle = false")[0] for path in ["in", "all.tar"])
+    loose, packed = (
+        through(load, ["load"], path, "shuffle = false")[0] for path in ["in", "all.tar"]
+    )
     assert sorted(packed) == list("01234")
     assert all(np.array_equal(packed[name]["load"], loose[name]["load"]) for name in loose)
 

@@ -28,8 +28,14 @@ model.text = { type = "t5_encoder", weights = "${t5}" }
 [read]
 files = { type = "files", path = "${data}", shuffle = false }
 words = { type = "tokenize", in = "files.prompt", vocabulary = "${t5}", length = 160 }
-data = { type = "batch", size = 4, in = { ids = "words.ids", mask = "words.mask", name = "files.name" } }
-states = { type = "forward", model = "text", in = { ids = "data.ids", mask = "data.mask" } }
+[read.data]
+type = "batch"
+size = 4
+in = { ids = "words.ids", mask = "words.mask", name = "files.name" }
+[read.states]
+type = "forward"
+model = "text"
+in = { ids = "data.ids", mask = "data.mask" }
 [read.write]
 type = "write_tensors"
 in = { ids = "data.ids", mask = "data.mask", states = "states", name = "data.name" }
@@ -59,7 +65,9 @@ def test_t5_agrees_with_transformers(flowrun, tmp_path):
     (tmp_path / "list.jsonl").write_text("\n".join(map(json.dumps, rows)))
     (tmp_path / "t5.toml").write_text(T5_GRAPH)
     flowrun("t5.toml", f"t5=hf:{name}", "data=list.jsonl", "output=out", cwd=tmp_path)
-    tokens = tokenizer(CAPTIONS, padding="max_length", truncation=True, max_length=160, return_tensors="pt")
+    tokens = tokenizer(
+        CAPTIONS, padding="max_length", truncation=True, max_length=160, return_tensors="pt"
+    )
     with torch.no_grad():
         states = model(**tokens).last_hidden_state.numpy()
     for number in range(len(CAPTIONS)):
@@ -128,30 +136,40 @@ def test_a_terminal_shows_the_samplers_progress(bin_dir, run, tmp_path):
     command = [bin_dir / "flowrun", "jen1", "--flow", "generate", f"init={run}", "prompt=a"]
     command += ["seconds=0.1", "sample_steps=7", "count=2", "output=clips"]
     ours, theirs = pty.openpty()
-    subprocess.run(command, cwd=tmp_path, stdout=theirs, env={**os.environ, "TERM": "xterm"}, check=True)
+    subprocess.run(
+        command, cwd=tmp_path, stdout=theirs, env={**os.environ, "TERM": "xterm"}, check=True
+    )
     shown = os.read(ours, 1 << 16)
     os.close(ours)
     os.close(theirs)
     assert b"[################] music/music/sample 7/7" in shown
-    assert sorted(os.listdir(tmp_path / "clips")) == ["0000.wav", "0001.wav"]
+    assert sorted(clip.name for clip in (tmp_path / "clips").iterdir()) == ["0000.wav", "0001.wav"]
 
 
 def test_stored_latents_train_as_the_audio_does(flowrun, run, tmp_path):
     data = tmp_path / "music"
     data.mkdir()
     for number in range(6):
-        soundfile.write(data / f"tone_{'abcdef'[number]}.wav", np.sin(np.arange(4800) / (2 + number)), 24_000)
+        soundfile.write(
+            data / f"tone_{'abcdef'[number]}.wav", np.sin(np.arange(4800) / (2 + number)), 24_000
+        )
     common = [*TINY, f"codec={run}", "captions=names", "steps=2", "shift=false", "validate=false"]
     flowrun(*common, f"data={data}", "--flow", "store", f"output={tmp_path / 'store'}")
     for name, source in [("audio", data), ("stored", tmp_path / "store")]:
-        chosen = [f"data={source}", f"valid_data={source}", f"stored={str(name == 'stored').lower()}"]
+        chosen = [
+            f"data={source}",
+            f"valid_data={source}",
+            f"stored={str(name == 'stored').lower()}",
+        ]
         flowrun(*common, *chosen, "train.data.shuffle=false", "--out", tmp_path / name)
     assert metrics(tmp_path / "stored") == pytest.approx(metrics(tmp_path / "audio"), rel=1e-4)
 
 
 def test_weights_of_another_size_load_in_part(flowrun, run, tmp_path):
     unet = load_file(run / "checkpoints/latest/unet.safetensors")
-    save_file({f"_orig_mod.{name}": value for name, value in unet.items()}, tmp_path / "unet.safetensors")
+    save_file(
+        {f"_orig_mod.{name}": value for name, value in unet.items()}, tmp_path / "unet.safetensors"
+    )
     wider = [f"codec={run}", "model.unet.multipliers=[1, 2, 4]", "steps=0", "validate=false"]
     wider += [f"init={tmp_path / 'unet.safetensors'}", "--out", tmp_path / "wider"]
     assert "misshapen" in flowrun(*TINY, *wider, status=2).stderr

@@ -85,7 +85,7 @@ std::int64_t DirectModel::count(ModelTensor::Role role, const std::string& prefi
 TensorMap DirectModel::gradients(const Tensor& loss) const {
   const std::vector<Tensor> in_order =
       torch::autograd::grad({loss}, model_->parameters(), {}, /*retain_graph=*/true,
- /*create_graph=*/false, /*allow_unused=*/true);
+                            /*create_graph=*/false, /*allow_unused=*/true);
   TensorMap by_name;
   for (const ModelTensor& entry : model_->tensors()) {
     if (entry.role != ModelTensor::Role::parameter) continue;

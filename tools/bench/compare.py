@@ -87,13 +87,24 @@ def compare_loader(arguments: argparse.Namespace, folder: Path) -> None:
     print(table(results, "crops per core-second", higher_is_faster=True), flush=True)
 
 
+def compare_loaders(arguments: argparse.Namespace) -> None:
+    for folder in arguments.folders:
+        compare_loader(arguments, folder)
+    if not arguments.folders:
+        print("\nTo compare the loaders too: tools/bench/run loader FOLDER...")
+
+
 def compare_images(arguments: argparse.Namespace, folder: Path, size: int) -> None:
     def ours() -> Result:
         recipe = ["rrcm", "--preset", "tiny", f"size={size}", "batch=16", f"data={folder}"]
-        return loader_rate(*run([arguments.flowrun, *recipe, "--device", "cpu", "--benchmark=data"]))
+        return loader_rate(
+            *run([arguments.flowrun, *recipe, "--device", "cpu", "--benchmark=data"])
+        )
 
     def peer(style: str) -> Result:
-        output, peak = run([sys.executable, HERE / "image_peer.py", style, folder, size, arguments.seconds])
+        output, peak = run(
+            [sys.executable, HERE / "image_peer.py", style, folder, size, arguments.seconds]
+        )
         return Result([float(output)], peak)
 
     contenders: dict[str, Contender] = {"flowrun": ours}
@@ -157,10 +168,7 @@ def main() -> None:
         for folder, size in product(arguments.folders, (32, 256)):
             compare_images(arguments, folder, size)
     if arguments.what in ("all", "loader"):
-        for folder in arguments.folders:
-            compare_loader(arguments, folder)
-        if not arguments.folders:
-            print("\nTo compare the loaders too: tools/bench/run loader FOLDER...")
+        compare_loaders(arguments)
     on_data = flowrun_command(arguments) + [f"data={folder}" for folder in arguments.folders[:1]]
     if arguments.what in ("all", "engine"):
         report_engine(on_data)

@@ -67,7 +67,9 @@ def is_audio(file: Path) -> bool:
 def crops_per_core_second(crops: Crops, seconds: float) -> float:
     # No worker processes: passing batches between them would only add CPU time.
     sampler = RandomSampler(crops, num_samples=sys.maxsize)
-    return per_core_second(map(len, DataLoader(crops, BATCH, sampler=sampler)), WARM_UP_BATCHES, seconds)
+    return per_core_second(
+        map(len, DataLoader(crops, BATCH, sampler=sampler)), WARM_UP_BATCHES, seconds
+    )
 
 
 def main() -> None:
