@@ -50,7 +50,7 @@ Listing list_shards(const std::string& root, const std::vector<std::string>& sha
   Listing listing{.root = root};
   for (const std::string& shard : shards) {
     list_shard(root + shard, request.extensions, [&](const std::string& name, std::int64_t bytes) {
-      listing.files.add(shard + "/" + name, bytes);
+      listing.files.add(fmt::format("{}/{}", shard, name), bytes);
     });
   }
   if (listing.files.size() > 0) return listing;

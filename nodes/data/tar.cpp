@@ -41,6 +41,12 @@ bool has_right_checksum(std::string header) {
                                     [](int sum, unsigned char byte) { return sum + byte; });
 }
 
+std::string name_in_header(const std::string& header) {
+  const bool is_posix = header_text(header, 257, 6) == "ustar";
+  const std::string folder = is_posix ? header_text(header, 345, 155) : "";
+  return (folder.empty() ? "" : folder + "/") + header_text(header, 0, 100);
+}
+
 /// The value of a key among pax records, which are "<length> <key>=<value>\n".
 std::optional<std::string> pax_value(std::string_view records, const std::string& key) {
   for (std::size_t length = 0; !records.empty(); records.remove_prefix(length)) {
@@ -89,10 +95,7 @@ std::optional<TarMember> TarReader::next() {
       member.name = type == 'L' ? header_text(more, 0, more.size())
                                 : pax_value(more, "path").value_or(member.name);
     } else if (type == '0' || type == '\0' || type == '7') {
-      const bool is_posix = header_text(header, 257, 6) == "ustar";
-      const std::string folder = is_posix ? header_text(header, 345, 155) : "";
-      if (member.name.empty())
-        member.name = (folder.empty() ? "" : folder + "/") + header_text(header, 0, 100);
+      if (member.name.empty()) member.name = name_in_header(header);
       return member;
     } else {
       member = {.header = position_};

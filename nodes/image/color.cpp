@@ -78,16 +78,19 @@ struct PartialBox {
                    return ((inner_sum(i) * inner) + ((low[i] + high[i]) * outer) + (one / 2)) / one;
                  });
     };
-    if (reach == 1) return filter([from](std::int64_t i) -> std::uint32_t { return from[i]; });
-    if (reach == 2)
-      return filter([=](std::int64_t i) -> std::uint32_t {
+    if (reach == 1) {
+      filter([from](std::int64_t i) -> std::uint32_t { return from[i]; });
+    } else if (reach == 2) {
+      filter([=](std::int64_t i) -> std::uint32_t {
         return from[i - stride] + from[i] + from[i + stride];
       });
-    filter([&](std::int64_t i) {
-      std::uint32_t sum = 0;
-      for (std::int64_t tap = 1 - reach; tap < reach; ++tap) sum += from[i + (tap * stride)];
-      return sum;
-    });
+    } else {
+      filter([&](std::int64_t i) {
+        std::uint32_t sum = 0;
+        for (std::int64_t tap = 1 - reach; tap < reach; ++tap) sum += from[i + (tap * stride)];
+        return sum;
+      });
+    }
   }
 
   static constexpr std::uint32_t one = 1U << 24U;
@@ -150,6 +153,8 @@ Tensor with_saturation(const Tensor& image, double factor) {
   return planes.result;
 }
 
+// Nested minima and a plain cast of a number that is never negative let the loop vectorize.
+// NOLINTBEGIN(modernize-min-max-use-initializer-list,bugprone-incorrect-roundings)
 Tensor with_hue_turned(const Tensor& image, double turns) {
   const Planes planes(image);
   for (int channel = 0; channel < 3; ++channel) {
@@ -176,6 +181,7 @@ Tensor with_hue_turned(const Tensor& image, double turns) {
   }
   return planes.result;
 }
+// NOLINTEND(modernize-min-max-use-initializer-list,bugprone-incorrect-roundings)
 
 Tensor solarized(const Tensor& image, std::int64_t threshold) {
   const Planes planes(image);

@@ -18,7 +18,7 @@ OptionSpec levels_option() {
 
 /// Bytes [batch, 1 or 3, height, width].
 Tensor batch_as_bytes(const NamedValue& input, const Span& range) {
-  const Tensor images = input.value.tensor().detach();
+  Tensor images = input.value.tensor().detach();
   if (images.dim() != 4 || (images.size(1) != 1 && images.size(1) != 3) || images.numel() == 0) {
     throw InputError(fmt::format("'{}' must be [batch, 1 or 3, height, width], but is {}",
                                  input.name, input.value.describe()));

@@ -13,4 +13,10 @@ Tensor LayerNorm::operator()(const Tensor& input) const {
   return at::layer_norm(input.to(weight_.dtype()), weight_.sizes(), weight_, bias_, eps_);
 }
 
+Tensor LayerNorm::over_time(const Tensor& signal) const {
+  const Tensor centred = signal.to(at::kFloat) - signal.mean(1, /*keepdim=*/true, at::kFloat);
+  const Tensor variance = centred.square().mean(1, /*keepdim=*/true);
+  return at::addcmul(bias_, centred, weight_ * (variance + eps_).rsqrt());
+}
+
 }  // namespace flowrun

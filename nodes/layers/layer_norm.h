@@ -12,8 +12,10 @@ class LayerNorm {
   LayerNorm(const Scope& scope, std::int64_t channels, double eps = 1e-5);
 
   Tensor operator()(const Tensor& input) const;
+  /// Normalizes each channel of [batch, frames, channels] over its frames instead.
+  [[nodiscard]] Tensor over_time(const Tensor& signal) const;
 
- protected:
+ private:
   Tensor weight_;
   Tensor bias_;
   double eps_;

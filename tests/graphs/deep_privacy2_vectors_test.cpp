@@ -124,13 +124,14 @@ TEST_F(DeepPrivacy2Vectors, BothLayoutsGiveTheNetworksTheirInputs) {
   for (const std::string side : {"plain", "flip"}) {
     for (const std::string extra : {"none", "cse", "keypoints"}) {
       const bool faces = extra == "none";
+      const std::string layout = faces ? "fdf" : "fdh";
       const Outcome outcome =
-          run({.overrides = {faces ? "layout=fdf" : "layout=fdh",
-                             faces ? "size=[8, 8]" : "size=[9, 5]", "extra=" + extra, "batch=2",
-                             "model.g.min_side=8", side == "flip" ? "flip=1" : "flip=0"},
+          run({.overrides = {"layout=" + layout, faces ? "size=[8, 8]" : "size=[9, 5]",
+                             "extra=" + extra, "batch=2", "model.g.min_side=8",
+                             side == "flip" ? "flip=1" : "flip=0"},
                .settings = {.flow = "look"}},
               faces ? "fdf" : "fdh/train");
-      TensorMap expected = data.under(fmt::format("{}.{}.", faces ? "fdf" : "fdh", side));
+      TensorMap expected = data.under(fmt::format("{}.{}.", layout, side));
       const auto ours = [&](const char* wire) { return outcome.probed.at(wire).at(0).tensor(); };
       for (const char* wire : {"img", "condition"})
         EXPECT_MATCHES(ours(wire), expected[wire], 1e-6) << side << extra;

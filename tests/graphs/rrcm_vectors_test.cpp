@@ -198,16 +198,16 @@ TEST_F(RrcmVectors, FineTuningAndVotingMatch) {
   store("head", vectors.under("weights.linear_head."));
   TensorMap ours;
   const auto through = [&](const std::string& flow, const Words& overrides) {
+    const bool certifies = flow == "certify";
+    const Tensor labels = vectors["ft.label"].slice(0, 0, certifies ? 1 : 4);
+    const Tensor image = certifies ? vectors["vote.image"] * 255 : (vectors["ft.x"] + 1) * 127.5;
     const auto answer = [&](Call& call) {
       const std::string& name = call.in("value").text();
       const bool is_second =
           call.frame().pass().flow->nodes[call.frame().node].name.starts_with("second");
-      Tensor given = vectors["ft.label"].slice(0, 0, flow == "certify" ? 1 : 4);
-      if (name == "image")
-        given = flow == "certify" ? vectors["vote.image"] * 255 : (vectors["ft.x"] + 1) * 127.5;
+      Tensor given = name == "image" ? image : labels;
       if (name == "noise")
-        given = flow == "certify" ? vectors["vote.noise"]
-                                  : vectors["ft.noise"].chunk(2)[is_second ? 1 : 0];
+        given = certifies ? vectors["vote.noise"] : vectors["ft.noise"].chunk(2)[is_second ? 1 : 0];
       call.out("value", given);
     };
     const auto keep = [&](const Call& call) {

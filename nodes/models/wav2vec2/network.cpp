@@ -12,12 +12,6 @@ constexpr double front_end_eps = 1e-5;
 
 }  // namespace
 
-Tensor Norm::over_time(const Tensor& signal) const {
-  const Tensor centred = signal.to(at::kFloat) - signal.mean(1, /*keepdim=*/true, at::kFloat);
-  const Tensor variance = centred.square().mean(1, /*keepdim=*/true);
-  return at::addcmul(bias_, centred, weight_ * (variance + eps_).rsqrt());
-}
-
 FrontEnd::FrontEnd(const Scope& scope, const Options& options)
     : normalizes_over_time_(options.text("conv_norm") == "group"),
       projection_(scope / "feature_projection" / "projection",

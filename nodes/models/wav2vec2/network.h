@@ -11,14 +11,12 @@
 // The layers of wav2vec 2.0 and HuBERT, without dropout and masking, under transformers' names.
 namespace flowrun::wav2vec2 {
 
-/// A learned scale and shift for each channel, after normalizing.
-class Norm : LayerNorm {
+/// Takes [batch, frames, channels], and names the axis that it normalizes.
+class Norm : public LayerNorm {
  public:
   using LayerNorm::LayerNorm;
 
-  /// Both take [batch, frames, channels].
   [[nodiscard]] Tensor over_channels(const Tensor& signal) const { return (*this)(signal); }
-  [[nodiscard]] Tensor over_time(const Tensor& signal) const;
 };
 
 /// Strided convolutions from samples to frames.

@@ -9,7 +9,7 @@ namespace {
 
 class Repeat : public testing::Test {
  protected:
-  Outcome run(const std::string& toml, Trial trial = {}) {
+  static Outcome run(const std::string& toml, Trial trial = {}) {
     TempFolder folder;
     return run_graph_text(folder, R"(
 [subgraph.pair]
