@@ -10,15 +10,20 @@ function(flowrun_test_program name library)
     FLOWRUN_SOURCE_DIR="${PROJECT_SOURCE_DIR}" FLOWRUN_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
   # The work is done in the libraries; optimizing assertions would only triple the build time.
   target_compile_options(${name} PRIVATE -O0)
-  add_test(NAME ${name} COMMAND ${name})
 endfunction()
 
 flowrun_test_program(core_tests flowrun_core core MERGE tests/core)
+add_test(NAME core_tests COMMAND core_tests)
+
 flowrun_test_program(engine_tests flowrun_engine support runtime nodes graphs tools
   MERGE "tests/nodes/(kernels|models)|tests/(nodes|runtime)")
 target_link_libraries(engine_tests PRIVATE PkgConfig::sndfile PkgConfig::zlib)
-# Spinning threads make the tests crawl on a busy machine.
-set_tests_properties(engine_tests PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
+# In shards, which fill the time beside the Python tests. Spinning threads would make them crawl.
+foreach(shard RANGE 3)
+  add_test(NAME engine_tests_${shard} COMMAND engine_tests)
+  set_tests_properties(engine_tests_${shard} PROPERTIES
+    ENVIRONMENT "OMP_WAIT_POLICY=passive;GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${shard}")
+endforeach()
 flowrun_precompile_torch(engine_tests <gmock/gmock.h> <nlohmann/json.hpp>)
 
 add_custom_target(tests DEPENDS core_tests engine_tests flowrun graphdot)
@@ -31,11 +36,11 @@ set(FLOWRUN_TEST_PYTHON "" CACHE FILEPATH
 if(NOT FLOWRUN_TEST_PYTHON)
   set(FLOWRUN_TEST_PYTHON "${cache}/interop/bin/python")
 endif()
-set(pytest "${FLOWRUN_TEST_PYTHON}" -B -m pytest -q -rs -p no:cacheprovider
+set(pytest "${FLOWRUN_TEST_PYTHON}" -B -m pytest -q -rs --durations=10 -p no:cacheprovider
            ${CMAKE_CURRENT_SOURCE_DIR}/interop)
 add_test(NAME interop_tests COMMAND ${pytest} -k "not test_rank")
 add_test(NAME rank_tests COMMAND ${pytest} -k test_rank)
 set_tests_properties(interop_tests rank_tests PROPERTIES
   ENVIRONMENT "FLOWRUN_BIN_DIR=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};OMP_WAIT_POLICY=passive")
 set_tests_properties(interop_tests PROPERTIES COST 2)
-set_tests_properties(engine_tests PROPERTIES COST 1)
+set_tests_properties(rank_tests PROPERTIES COST 1)

@@ -96,11 +96,11 @@ class AudioChunksNode : public Source {
     for (const std::string& warning : files_.warnings()) setup.session.warn(warning);
     if (durations_.left_out() == 0) return;
     const std::string message = fmt::format(
-        "{} files are left out, since they are shorter than a chunk of {:g} s or reach max_seconds "
-        "= {:g}; {}",
-        durations_.left_out(), options_->number("seconds"), options_->number("max_seconds"),
-        durations_.example());
-    if (files_.size() == 0) throw InputError("all " + message);
+        "{} left out for being shorter than a chunk of {:g} s or reaching max_seconds = {:g}; {}",
+        durations_.left_out() == 1 ? "1 file is"
+                                   : fmt::format("{} files are", durations_.left_out()),
+        options_->number("seconds"), options_->number("max_seconds"), durations_.example());
+    if (files_.size() == 0) throw InputError((durations_.left_out() == 1 ? "" : "all ") + message);
     setup.session.warn(message);
   }
 
