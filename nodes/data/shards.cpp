@@ -102,9 +102,11 @@ std::shared_ptr<const InputFile> find_member(const std::string& path, std::size_
   const auto index = index_of_shard(shard_path, shard);
   const MemberName wanted(path.substr(shard_end + 1));
   if (wanted.key == damage_name && !index->damage.empty()) throw BadItem(index->damage);
-  for (const auto& [key, start] : std::ranges::equal_range(
-           index->starts, wanted.key_hash(), {}, [](const auto& run) { return run.first; })) {
-    TarReader reader(shard, start);
+  const std::uint64_t key = wanted.key_hash();
+  auto run =
+      std::ranges::lower_bound(index->starts, key, {}, [](const auto& one) { return one.first; });
+  for (; run != index->starts.end() && run->first == key; ++run) {
+    TarReader reader(shard, run->second);
     while (const std::optional<TarMember> member = next_visible(reader)) {
       const MemberName name(member->name);
       if (name.key != wanted.key) break;
