@@ -52,13 +52,16 @@ TEST_F(Gpu, ResumesExactlyWhenDeterministic) {
 }
 
 TEST_F(Gpu, TheOtherRecipesResumeExactlyInMixedPrecision) {
+  const auto tensor_files = [&](const std::string& run) {
+    auto files = latest_checkpoint_files(folder / run);
+    files.erase("manifest.json");  // It names the folder of a codec that was trained first.
+    return files;
+  };
   for (const std::string recipe : {"jen1", "deep_privacy2", "rrcm"}) {
     train(recipe, {"precision=bf16", "--deterministic"}, recipe);
     train(recipe + "-paused", {"precision=bf16", "--deterministic", "--stop-at", "5"}, recipe);
     train(recipe + "-paused", {"precision=bf16", "--deterministic"}, recipe);
-    EXPECT_EQ(latest_checkpoint_files(folder / recipe),
-              latest_checkpoint_files(folder / (recipe + "-paused")))
-        << recipe;
+    EXPECT_EQ(tensor_files(recipe), tensor_files(recipe + "-paused")) << recipe;
   }
 }
 
