@@ -3,16 +3,15 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <iostream>
+
+#include "core/environment.h"
 
 namespace flowrun {
 namespace {
 
 bool stdout_can_redraw() {
-  const char* terminal = std::getenv("TERM");
-  return ::isatty(STDOUT_FILENO) != 0 &&
-         (terminal == nullptr || std::string_view(terminal) != "dumb");
+  return ::isatty(STDOUT_FILENO) != 0 && environment_variable("TERM") != "dumb";
 }
 
 std::size_t terminal_columns() {

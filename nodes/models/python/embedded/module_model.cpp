@@ -2,8 +2,7 @@
 #include <pybind11/embed.h>
 #include <torch/headeronly/version.h>
 
-#include <cstdlib>
-
+#include "core/environment.h"
 #include "nodes/models/python/embedded/convert.h"
 #include "nodes/models/python/embedded/entry.h"
 #include "runtime/ranks/batch_share.h"
@@ -15,8 +14,7 @@ namespace {
 /// needs it. Python is never stopped: tensors that it knows may live until the process ends.
 void start_python() {
   if (Py_IsInitialized() != 0) return;
-  const char* chosen = std::getenv("FLOWRUN_PYTHON");  // NOLINT(concurrency-mt-unsafe)
-  const char* python = chosen != nullptr && *chosen != '\0' ? chosen : FLOWRUN_PYTHON;
+  const std::string python = environment_variable("FLOWRUN_PYTHON").value_or(FLOWRUN_PYTHON);
   if (!std::filesystem::exists(python)) {
     throw InputError(fmt::format(
         "there is no Python at '{}'; set FLOWRUN_PYTHON to a Python {}.{} that has PyTorch {}",
@@ -28,7 +26,7 @@ void start_python() {
   config.configure_c_stdio = 0;
   config.buffered_stdio = 0;
   config.parse_argv = 0;
-  PyConfig_SetBytesString(&config, &config.program_name, python);
+  PyConfig_SetBytesString(&config, &config.program_name, python.c_str());
   py::initialize_interpreter(&config, 0, nullptr, /*add_program_dir_to_path=*/false);
   PyEval_SaveThread();
 }
