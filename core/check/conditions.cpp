@@ -48,7 +48,7 @@ std::optional<Every> bind_every(const Literal& written, const Place& place) {
   return every;
 }
 
-std::vector<int> bind_needs(const Literal& written, Scope& scope, const Place& place) {
+std::vector<int> bind_needs(const Literal& written, NodeScope& scope, const Place& place) {
   std::set<int> needs;
   for (const Literal& name : one_or_many(written)) {
     if (!checked_value(name, {"needs", OptionKind::text}, place.load.report)) continue;
@@ -68,7 +68,7 @@ bool is_written(const std::optional<Literal>& value) {
 
 }  // namespace
 
-void read_conditions(const Literal& table, Scope& scope, const Place& place, GraphNode& node) {
+void read_conditions(const Literal& table, NodeScope& scope, const Place& place, GraphNode& node) {
   if (const auto when = place.read(table, "when", Splice::expression); is_written(when)) {
     node.when = scope.bind(*when, place);
     if (node.when && node.when->kind == Expr::Kind::constant && is_true(node.when->value))
@@ -81,8 +81,8 @@ void read_conditions(const Literal& table, Scope& scope, const Place& place, Gra
 }
 
 std::vector<std::optional<Expr>> read_otherwise(const Literal& table,
-                                                const std::vector<std::string>& ports, Scope& scope,
-                                                const Place& place) {
+                                                const std::vector<std::string>& ports,
+                                                NodeScope& scope, const Place& place) {
   const auto written = place.read(table, "otherwise", Splice::expression);
   if (!written || written->is<Literal::None>()) return {};
   Report& report = place.load.report;

@@ -149,7 +149,7 @@ void FlowChecker::expand(const Literal::Entry& declaration, Checked& checked) {
   read_flow_length(table, place, flow);
   flow.precision = read_precision(table, place);
   read_base(table, place, flow);
-  Scope scope(checked.draft, NodeExpander::node_names(load_.document, flow.name));
+  NodeScope scope(checked.draft, NodeExpander::node_names(load_.document, flow.name));
   if (scope.names().empty()) {
     std::vector<std::string> others = keys_of(load_.document.find("flow"));
     std::erase(others, flow.name);

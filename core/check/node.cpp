@@ -14,7 +14,7 @@ namespace {
 
 class NodeChecker {
  public:
-  NodeChecker(const Literal& table, const NodeSpec& spec, Scope& scope, const Place& place)
+  NodeChecker(const Literal& table, const NodeSpec& spec, NodeScope& scope, const Place& place)
       : table_(table),
         spec_(spec),
         scope_(scope),
@@ -190,7 +190,7 @@ class NodeChecker {
 
   const Literal& table_;
   const NodeSpec& spec_;
-  Scope& scope_;
+  NodeScope& scope_;
   const Place& place_;
   Report& report_;
   GraphNode node_;
@@ -200,7 +200,7 @@ class NodeChecker {
 
 }  // namespace
 
-std::optional<GraphNode> check_node(const Literal& table, const NodeSpec& spec, Scope& scope,
+std::optional<GraphNode> check_node(const Literal& table, const NodeSpec& spec, NodeScope& scope,
                                     const Place& place) {
   return NodeChecker(table, spec, scope, place).check();
 }

@@ -8,7 +8,7 @@
 namespace flowrun {
 
 /// Checks one node's table against its type. Nothing if a mistake leaves its outputs unknown.
-std::optional<GraphNode> check_node(const Literal& table, const NodeSpec& spec, Scope& scope,
+std::optional<GraphNode> check_node(const Literal& table, const NodeSpec& spec, NodeScope& scope,
                                     const Place& place);
 
 /// The table's `in` after `${...}`, as a table by port. A lone wire goes under `first_port`.

@@ -18,7 +18,7 @@ class NodeExpander {
   struct Site {
     std::string section;  ///< The name of the flow or subgraph.
     std::string prefix;   ///< "stft/" inside the instance `stft`.
-    Scope& scope;
+    NodeScope& scope;
     Params& params;
     int gate = -1;            ///< A node that carries the conditions of the instances around it.
     std::int64_t rounds = 1;  ///< How often a step runs them.

@@ -32,7 +32,7 @@ void collect_node_words(const Literal& value, std::set<std::string>& words) {
 
 }  // namespace
 
-void keep_remains(const Literal::Entry& node, const std::string& prefix, const Scope& scope,
+void keep_remains(const Literal::Entry& node, const std::string& prefix, const NodeScope& scope,
                   bool left_out, GraphFlow& flow) {
   const std::string name = prefix + node.key;
   std::set<std::string> words;

@@ -18,7 +18,7 @@ Expr wire_to(const GraphFlow& flow, int node, int port) {
           .port = port};
 }
 
-const Symbol* Scope::find(const std::string& name, const Location& where, const Place& place) {
+const Symbol* NodeScope::find(const std::string& name, const Location& where, const Place& place) {
   Report& report = place.load.report;
   const auto found = symbols_.find(name);
   if (found != symbols_.end() && !found->second.broken) {
@@ -41,7 +41,7 @@ const Symbol* Scope::find(const std::string& name, const Location& where, const 
   return nullptr;
 }
 
-const Symbol* Scope::bare(const Literal& written) {
+const Symbol* NodeScope::bare(const Literal& written) {
   const auto found =
       written.is<std::string>() ? symbols_.find(written.as<std::string>()) : symbols_.end();
   if (found == symbols_.end() || found->second.broken) return nullptr;
@@ -49,24 +49,24 @@ const Symbol* Scope::bare(const Literal& written) {
   return &found->second;
 }
 
-std::optional<Expr> Scope::bind(const Literal& written, const Place& place) {
+std::optional<Expr> NodeScope::bind(const Literal& written, const Place& place) {
   return bind_expr(written, Reads::nodes, place,
                    [&](const std::string& name, const Location& where) {
                      return bind_name(name, where, place);
                    });
 }
 
-Expr Scope::read_port(const Symbol& symbol, int port, const Location& where) const {
+Expr NodeScope::read_port(const Symbol& symbol, int port, const Location& where) const {
   Expr read = symbol.node < 0 ? symbol.ports[port].expr : wire_to(draft_.flow, symbol.node, port);
   read.value.where = symbol.origin.source ? symbol.origin : where;
   return read;
 }
 
-std::vector<std::string> Scope::port_names(const Symbol& symbol) const {
+std::vector<std::string> NodeScope::port_names(const Symbol& symbol) const {
   return symbol.node < 0 ? names_of(symbol.ports) : draft_.flow.nodes[symbol.node].outputs;
 }
 
-std::vector<FlowOutput> Scope::ports_of(const Symbol& symbol, const Location& where) const {
+std::vector<FlowOutput> NodeScope::ports_of(const Symbol& symbol, const Location& where) const {
   std::vector<FlowOutput> ports;
   for (const std::string& name : port_names(symbol)) {
     ports.push_back({name, read_port(symbol, static_cast<int>(ports.size()), where)});
@@ -74,8 +74,8 @@ std::vector<FlowOutput> Scope::ports_of(const Symbol& symbol, const Location& wh
   return ports;
 }
 
-std::optional<std::vector<FlowOutput>> Scope::bind_outputs(const Literal& written,
-                                                           const Place& place) {
+std::optional<std::vector<FlowOutput>> NodeScope::bind_outputs(const Literal& written,
+                                                               const Place& place) {
   if (written.is<Literal::None>()) return std::vector<FlowOutput>{};
   if (const Symbol* symbol = bare(written)) return ports_of(*symbol, written.where);
   const Literal table = written.is<Literal::Table>() ? written : Literal::Table{{"value", written}};
@@ -87,8 +87,8 @@ std::optional<std::vector<FlowOutput>> Scope::bind_outputs(const Literal& writte
   return outputs;
 }
 
-std::optional<Expr> Scope::bind_name(const std::string& name, const Location& where,
-                                     const Place& place) {
+std::optional<Expr> NodeScope::bind_name(const std::string& name, const Location& where,
+                                         const Place& place) {
   const std::size_t dot = name.find('.');
   const std::string head = name.substr(0, dot);
   const std::string port = dot == std::string::npos ? "" : name.substr(dot + 1);

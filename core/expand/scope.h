@@ -33,10 +33,10 @@ struct Symbol {
 };
 
 /// The names that the nodes of a flow, or of one use of a subgraph, can read.
-class Scope {
+class NodeScope {
  public:
   /// `names` are all the nodes that will be defined, in order.
-  Scope(FlowDraft& draft, std::vector<std::string> names)
+  NodeScope(FlowDraft& draft, std::vector<std::string> names)
       : draft_(draft), names_(std::move(names)) {}
 
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }

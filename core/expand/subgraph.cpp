@@ -20,7 +20,7 @@ bool is_trivial(const Expr& expr) {
          expr.kind == Expr::Kind::clock;
 }
 
-std::vector<std::string> input_names(const Literal::Entry& subgraph, const Scope& inner,
+std::vector<std::string> input_names(const Literal::Entry& subgraph, const NodeScope& inner,
                                      Report& report) {
   std::vector<std::string> names;
   const Literal* inputs = subgraph.value.find("inputs");
@@ -81,7 +81,7 @@ Symbol NodeExpander::instantiate(const Literal& table, const Literal::Entry& sub
   Params params(report, &load_.params);
   if (!declare_params(table, subgraph, place, params)) return Symbol::of_mistake();
   draft_.flow.uses.push_back({place.path[1], subgraph.key});
-  Scope scope(draft_, node_names(load_.document, subgraph.key));
+  NodeScope scope(draft_, node_names(load_.document, subgraph.key));
   const bool loops = repeats(table, subgraph);
   const std::int64_t rounds = loops ? read_rounds(table, outer, place) : 1;
   const Site inner{

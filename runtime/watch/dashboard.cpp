@@ -117,7 +117,7 @@ struct Dashboard::Contents {
 
   EventFiles events;
   Board board;
-  Report report;
+  ReportWriter report;
   bool report_written = false;
   std::atomic<Instant> next_report{now()};
 

@@ -19,10 +19,10 @@ Instant next_turn(Instant began) {
 
 }  // namespace
 
-Report::Report(const Graph& graph, std::filesystem::path folder)
+ReportWriter::ReportWriter(const Graph& graph, std::filesystem::path folder)
     : graph_(&graph), folder_(std::move(folder)), next_drawing_(now() + least_pause) {}
 
-Instant Report::write(RunStatus status, const Board& board) {
+Instant ReportWriter::write(RunStatus status, const Board& board) {
   const std::filesystem::path stored = folder_ / "timings.json";
   if (status.timings.empty() && exists(stored)) status.timings = read_file(stored);
 

@@ -13,9 +13,9 @@ namespace flowrun {
 inline constexpr const char* report_file_name = "report.html";
 
 /// Writes a run's report.html, and says how often that is affordable.
-class Report {
+class ReportWriter {
  public:
-  Report(const Graph& graph, std::filesystem::path folder);
+  ReportWriter(const Graph& graph, std::filesystem::path folder);
 
   /// Returns when to write it next.
   Instant write(RunStatus status, const Board& board);
