@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -150,6 +151,8 @@ struct GraphModel {
   std::string stored_as = {};  ///< The name that `weights` is searched for first.
   std::optional<Prerequisite> trained_by = {};
   Literal remember = {};  ///< A table of params, which whoever loads this model's weights gets too.
+  /// Those of them that a flow which does not train the model cannot change.
+  std::vector<std::string> insists_on = {};
 };
 
 struct GraphOptimizer {
@@ -170,6 +173,7 @@ struct GraphInit {
   /// (ours, theirs). Empty means every model that is no copy and has no `weights` of its own.
   std::vector<std::pair<std::string, std::string>> models;
   bool partial = false;
+  bool untrained = false;  ///< A flow that needs trained weights may do without them.
 };
 
 struct GraphParam {
@@ -192,8 +196,12 @@ struct Setting {
   std::string key;    ///< "train.load.seconds"
   std::string value;  ///< Inline TOML.
   bool harmless = false;
-  bool at_default =
-      false;  ///< An option that has its default value. Checkpoints do not store this.
+
+  // Checkpoints store none of these.
+  bool at_default = false;   ///< An option that has its default value.
+  bool expression = false;   ///< A wire, a condition or a schedule.
+  bool reads_files = false;  ///< What the paths in it lead to shapes the run.
+  bool scores = false;       ///< It shapes the score by which the best checkpoint is chosen.
 };
 
 struct Graph {
@@ -209,7 +217,15 @@ struct Graph {
   std::vector<GraphState> state;
   GraphInit init;
   std::vector<GraphFlow> flows;
-  std::vector<Setting> settings;
+  std::vector<Setting> settings;  ///< Harmless or not for the flow that it was loaded to run.
+  /// The params that this flow's `steps` and `until` depend on, as they were written.
+  Literal length_params;
+  /// For a resume: the settings that the graph has with the stored run's `length_params`.
+  std::vector<Setting> settings_at_stored_length;
+  std::filesystem::path file;          ///< Absolute.
+  std::vector<std::string> arguments;  ///< The command's name=value, with absolute path params.
+  std::vector<std::string> fallback_params;  ///< The flow reads them, and `if_unset` stood in.
+  bool lacks_plugins = false;                ///< It names some that were not to be loaded.
   /// One file that means the same from any folder, without includes, parents or arguments.
   std::string resolved_toml;
 

@@ -12,6 +12,7 @@
 #include "core/plan/plan.h"
 #include "core/plan/settings.h"
 #include "core/read/arguments.h"
+#include "core/read/command.h"
 #include "core/read/document.h"
 #include "core/read/lookup.h"
 #include "core/read/table.h"
@@ -79,6 +80,12 @@ void add_models_in_doubt(const Graph& graph, std::set<std::string>& changed) {
   }
 }
 
+std::string flow_to_run(const LoadRequest& request, const Literal& document) {
+  if (!request.flow.empty()) return request.flow;
+  const std::vector<std::string> names = keys_of(document.find("flow"));
+  return names.size() == 1 ? names.front() : "train";
+}
+
 /// Fills in the graph's flows. Returns the models that any flow changes, even one that is left out.
 std::set<std::string> read_flows(const LoadRequest& request, LoadContext& load,
                                  FlowChecker& flows) {
@@ -89,8 +96,7 @@ std::set<std::string> read_flows(const LoadRequest& request, LoadContext& load,
   } else if (!names.empty() && !request.flow.empty() && !holds(names, request.flow)) {
     load.report.unknown(load.document.where, "flow", request.flow, names);
   }
-  std::string to_run = request.flow;
-  if (to_run.empty()) to_run = names.size() == 1 ? names.front() : "train";
+  const std::string to_run = flow_to_run(request, load.document);
   std::set<std::string> changed;
   for (const std::string& name : names) {
     const FlowChecker::Checked& checked = *flows.check(name);
@@ -110,7 +116,8 @@ bool has_errors(const Diagnostics& diagnostics) {
 }
 
 /// Only the params, models and optimizers, read without a word.
-std::optional<Graph> peek_at_declarations(const Catalog& catalog, const Literal& document) {
+std::optional<Graph> peek_at_declarations(const Catalog& catalog, const Literal& document,
+                                          const std::string& flow) {
   Graph declared;
   try {
     Report unheard = Report::muted();
@@ -119,6 +126,11 @@ std::optional<Graph> peek_at_declarations(const Catalog& catalog, const Literal&
     LoadContext load{catalog, unheard, document, params, declared, resolved};
     read_params(load);
     read_declarations(load);
+    const Literal* flows = document.find("flow");
+    const Literal* table = flows != nullptr ? flows->find(flow) : nullptr;
+    if (table == nullptr || !declared.init.models.empty()) return declared;
+    for (const std::string& model : read_inherits(*table, {load, params, {"flow", flow}, {}}))
+      declared.init.models.emplace_back(model, model);
   } catch (const LoadStopped&) {
     return std::nullopt;
   }
@@ -127,25 +139,26 @@ std::optional<Graph> peek_at_declarations(const Catalog& catalog, const Literal&
 
 /// The declarations tell where the weights are, and the weights may change the declarations. So
 /// they are read before they are read for good.
-void fit_to_weights(const LoadRequest& request, const Catalog& catalog, Literal& document,
-                    Graph& graph, Report& report) {
-  if (!request.stored_options) return;
-  std::optional<Graph> declared = peek_at_declarations(catalog, document);
-  if (declared && adopt_remembered_params(request, *declared, document, report))
-    declared = peek_at_declarations(catalog, document);
+void fit_to_weights(WeightFit& fit, const Catalog& catalog, const Literal& document,
+                    const std::string& flow, Graph& graph) {
+  std::optional<Graph> declared = peek_at_declarations(catalog, document, flow);
+  if (declared && fit.adopt_params(*declared))
+    declared = peek_at_declarations(catalog, document, flow);
   if (!declared) return;
-  const std::vector<std::string> changed =
-      adopt_stored_shapes(request, *declared, document, report);
+  const std::vector<std::string> changed = fit.adopt_options(*declared);
   if (!changed.empty())
     graph.notices.push_back(fmt::format("The weights set the shape of: {}", listed(changed)));
 }
 
 void load_into(Graph& graph, const LoadRequest& request, const Catalog& catalog, Report& report) {
-  Literal document =
-      read_document(find_graph(request.file, {}, request.recipes), request.recipes, report);
+  const std::filesystem::path file = find_graph(request.file, {}, request.recipes);
+  Literal document = read_document(file, request.recipes, report);
+  graph.file = absolute(file);
   apply_arguments(request, document, graph, report);
   check_sections(document, report);
-  fit_to_weights(request, catalog, document, graph, report);
+  const std::string to_run = flow_to_run(request, document);
+  WeightFit fit(request, document, report);
+  if (request.stored_options) fit_to_weights(fit, catalog, document, to_run, graph);
   Literal resolved = document;
   Params params(report);
   LoadContext load{catalog, report, document, params, graph, resolved};
@@ -165,12 +178,15 @@ void load_into(Graph& graph, const LoadRequest& request, const Catalog& catalog,
   const std::vector<UnsetParam> unset = report.tally.unset;
   if (!request.only_to_inspect) report_unset(unset, report);
   std::set<std::string> changed = read_flows(request, load, flows);
-  const bool sound = !has_errors(report.sorted()) && unset.empty();
+  const bool sound = !has_errors(report.sorted()) && unset.empty() && !graph.lacks_plugins;
   if (!sound) add_models_in_doubt(graph, changed);
   add_spare_models(load, sound, changed);
   warn_of_idle_models(graph, std::move(changed), report);
   if (!sound) return;
-  graph.settings = list_settings(graph);
+  if (const GraphFlow* flow = graph.find_flow(to_run)) fit.check(graph, *flow);
+  graph.settings = list_settings(graph, to_run);
+  graph.length_params = length_params(document, to_run);
+  graph.arguments = pinned_arguments(request.overrides, graph.params);
   graph.resolved_toml = write_toml(resolved);
 }
 

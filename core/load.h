@@ -31,8 +31,14 @@ struct LoadRequest {
   /// not known. May throw InputError.
   std::function<Literal(const std::string& place, const std::string& name, const ModelSpec&)>
       stored_options = {};
-  /// A run whose models give their shapes to those of the same name, in place of `init`.
-  std::filesystem::path shapes_from = {};
+  /// The run that the flow applies or resumes, whose weights count in place of `init`.
+  std::filesystem::path run = {};
+  /// Overrides that follow from the command, but are not part of it.
+  std::vector<std::string> implied = {};
+  /// By name, replaces params' defaults after the arguments have.
+  Literal param_defaults = {};
+  bool loads_plugins = true;
+  bool accept_changes = false;  ///< Weights may be used with other settings than their own.
 };
 
 struct LoadResult {

@@ -138,6 +138,8 @@ struct NodeSpec {
   bool fires_last = false;
   /// Only observes the run: adding, removing or changing it is harmless to a resumed run.
   bool observes = false;
+  /// Its inputs choose the best checkpoint, and its state is the best score so far.
+  bool chooses_best = false;
   /// Its inputs must be audio of one sample rate.
   bool compares_audio = false;
 
@@ -171,6 +173,9 @@ struct ModelSpec {
   std::function<AudioNeeds(const Options&)> audio_needs = {};
   /// Its buffers learn from the items of all ranks. Otherwise every rank gets rank 0's.
   bool collective = false;
+  /// The tensor that gives the files made with the model their meaning, such as a codebook. Weights
+  /// that agree in it read each other's files. Without such a tensor, all must agree.
+  std::string identified_by = {};
 };
 
 struct OptimizerSpec {

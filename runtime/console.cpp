@@ -26,13 +26,13 @@ Console::Console(bool muted) : muted_(muted), interactive_(!muted && stdout_can_
 void Console::say(std::string_view line) {
   if (muted_) return;
   clear_status();
-  std::cout << line << '\n' << std::flush;
+  std::cout << filter_(line) << '\n' << std::flush;
 }
 
 void Console::warn(std::string_view message) {
   if (muted_) return;
   clear_status();
-  std::cerr << "warning: " + std::string(message) + '\n';
+  std::cerr << "warning: " + filter_(message) + '\n';
 }
 
 void Console::status(std::string_view line) {

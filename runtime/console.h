@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -17,6 +18,11 @@ class Console {
   /// Stdout is a terminal that can redraw a line.
   [[nodiscard]] bool interactive() const { return interactive_; }
 
+  /// Every line and warning passes through this first.
+  void set_filter(std::function<std::string(std::string_view)> filter) {
+    filter_ = std::move(filter);
+  }
+
   void say(std::string_view line);
   void warn(std::string_view message);
   /// Replaces the status line, cut to the terminal's width. Does nothing unless interactive.
@@ -24,6 +30,9 @@ class Console {
   void clear_status();
 
  private:
+  std::function<std::string(std::string_view)> filter_ = [](std::string_view text) {
+    return std::string(text);
+  };
   bool muted_;
   bool interactive_;
   bool status_shown_ = false;

@@ -102,9 +102,13 @@ void PartialFile::write_at(std::int64_t offset, std::string_view bytes) {
   open_->write_all(bytes);
 }
 
-void PartialFile::commit() {
+void PartialFile::commit(const Place& place) {
   open_->sync();
-  std::filesystem::rename(partial_, file_);
+  if (place) {
+    place(partial_, file_);
+  } else {
+    std::filesystem::rename(partial_, file_);
+  }
   open_.reset();
 }
 

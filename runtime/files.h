@@ -35,7 +35,11 @@ class PartialFile {
   ~PartialFile();
 
   void write_at(std::int64_t offset, std::string_view bytes);
-  void commit();
+  [[nodiscard]] const std::filesystem::path& path() const { return file_; }
+
+  /// `place` moves the finished file to its path.
+  using Place = std::function<void(const std::filesystem::path&, const std::filesystem::path&)>;
+  void commit(const Place& place = {});
 
  private:
   struct Open;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -21,11 +22,12 @@ struct Pass {
   Session* session = nullptr;
   const GraphFlow* flow = nullptr;
   std::int64_t epoch_steps = 1;
+  std::function<std::int64_t(std::int64_t step)> epoch_of = {};
   std::optional<std::int64_t> steps;  ///< Unknown when only `until` ends the flow.
   bool training = false;
   bool evaluation = false;  ///< Run by another flow, without gradients.
   ModelAliases aliases;
-  std::set<std::string> bad_items;  ///< Met in the batches taken so far.
+  std::set<std::string> bad_items;  ///< Digests of those met in the batches taken so far.
 };
 
 /// The values of one step, or of one item in the data lane.

@@ -47,6 +47,9 @@ class Model {
   virtual ~Model() = default;
 
   virtual void call(MethodCall& call) = 0;
+  /// By name, the code that it runs besides flowrun's own, so that a resume can tell a change.
+  [[nodiscard]] virtual std::map<std::string, std::string> sources() const { return {}; }
+
   [[nodiscard]] const std::vector<ModelTensor>& tensors() const { return tensors_; }
   [[nodiscard]] std::vector<Tensor> parameters() const;
   [[nodiscard]] TensorMap state() const;

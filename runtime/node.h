@@ -127,6 +127,18 @@ class Source : public Node {
   /// change when the whole collection moves; `stamp` changes when the entry does.
   virtual void list(
       const std::function<void(std::string_view name, std::string_view stamp)>& visit) const = 0;
+
+  /// What lies behind an entry of that list.
+  struct Content {
+    std::int64_t size = 0;
+    std::uint64_t digest = 0;  ///< 0 if nothing of it was read.
+    std::int64_t time = 0;     ///< Of the last change; 0 if the digest tells all.
+  };
+  /// One for each entry, or none if the stamps tell all.
+  [[nodiscard]] virtual std::vector<Content> contents() const { return {}; }
+
+  /// An item's `source` in a form that does not change when the whole collection moves.
+  [[nodiscard]] virtual std::string name_of(const std::string& source) const { return source; }
 };
 
 /// A node that ends the data lane. Each input of `run` is a list with one value for each item. An

@@ -97,15 +97,30 @@ std::uint64_t read_header_size(std::string_view bytes) {
       fmt::format("{} is no sound safetensors file: {}", printable(file.string()), cause.what()));
 }
 
+nlohmann::json read_header(const std::filesystem::path& file) {
+  std::ifstream stream(file, std::ios::binary);
+  const auto read = [&](std::size_t count) {
+    std::string bytes(count, '\0');
+    bytes.resize(stream.read(bytes.data(), std::ssize(bytes)).gcount());
+    return bytes;
+  };
+  try {
+    return parse_header(read(read_header_size(read(sizeof(std::uint64_t)))));
+  } catch (const InputError& error) {
+    refuse_safetensors(file, error);
+  }
+}
+
 }  // namespace
 
-void encode_safetensors(const TensorMap& tensors, const ByteSink& sink) {
+void encode_safetensors(const TensorMap& tensors, const ByteSink& sink, std::string_view note) {
   // Wide types go first, so that every tensor is aligned for readers that map the file.
   std::vector<std::pair<std::string, Tensor>> ordered(tensors.begin(), tensors.end());
   std::ranges::stable_sort(ordered, std::greater{},
                            [](const auto& entry) { return entry.second.element_size(); });
 
   nlohmann::json header = {{"__metadata__", {{"format", "pt"}}}};
+  if (!note.empty()) header["__metadata__"][safetensors_note_key] = note;
   std::size_t offset = 0;
   for (const auto& [name, tensor] : ordered) {
     const auto* type = std::ranges::find(tensor_types, tensor.scalar_type(), &NamedType::second);
@@ -130,9 +145,9 @@ void encode_safetensors(const TensorMap& tensors, const ByteSink& sink) {
   }
 }
 
-std::string encode_safetensors(const TensorMap& tensors) {
+std::string encode_safetensors(const TensorMap& tensors, std::string_view note) {
   std::string bytes;
-  encode_safetensors(tensors, [&](std::string_view piece) { bytes += piece; });
+  encode_safetensors(tensors, [&](std::string_view piece) { bytes += piece; }, note);
   return bytes;
 }
 
@@ -168,22 +183,18 @@ TensorMap read_safetensors(const std::filesystem::path& file) {
 }
 
 std::vector<std::string> safetensors_names(const std::filesystem::path& file) {
-  std::ifstream stream(file, std::ios::binary);
-  const auto read = [&](std::size_t count) {
-    std::string bytes(count, '\0');
-    bytes.resize(stream.read(bytes.data(), std::ssize(bytes)).gcount());
-    return bytes;
-  };
-  try {
-    const nlohmann::json header = parse_header(read(read_header_size(read(sizeof(std::uint64_t)))));
-    std::vector<std::string> names;
-    for (const auto& entry : header.items()) {
-      if (entry.key() != "__metadata__") names.push_back(entry.key());
-    }
-    return names;
-  } catch (const InputError& error) {
-    refuse_safetensors(file, error);
+  const nlohmann::json header = read_header(file);
+  std::vector<std::string> names;
+  for (const auto& entry : header.items()) {
+    if (entry.key() != "__metadata__") names.push_back(entry.key());
   }
+  return names;
+}
+
+std::string safetensors_note(const std::filesystem::path& file) {
+  const nlohmann::json metadata = read_header(file)["__metadata__"];
+  const auto note = metadata.find(safetensors_note_key);
+  return note != metadata.end() && note->is_string() ? note->get<std::string>() : "";
 }
 
 }  // namespace flowrun

@@ -11,15 +11,19 @@
 namespace flowrun {
 
 /// The bytes of a safetensors file. Equal tensors give equal bytes, whatever their strides.
-void encode_safetensors(const TensorMap& tensors, const ByteSink& sink);
-std::string encode_safetensors(const TensorMap& tensors);
+/// A `note` goes into its metadata, which other readers pass over.
+void encode_safetensors(const TensorMap& tensors, const ByteSink& sink, std::string_view note = {});
+std::string encode_safetensors(const TensorMap& tensors, std::string_view note = {});
+
+inline constexpr const char* safetensors_note_key = "flowrun";
 
 /// Throws InputError with the cause when the bytes are no sound safetensors file.
 TensorMap decode_safetensors(std::string_view bytes);
 
 TensorMap read_safetensors(const std::filesystem::path& file);
 
-/// Reads only the header.
+/// These read only the header.
 std::vector<std::string> safetensors_names(const std::filesystem::path& file);
+std::string safetensors_note(const std::filesystem::path& file);
 
 }  // namespace flowrun

@@ -36,7 +36,8 @@ bool used_in_fp16(const Graph& graph, std::int64_t optimizer) {
 
 }  // namespace
 
-Session::Session(const Graph& graph, RunSettings settings, at::Device device, Ranks& ranks)
+Session::Session(const Graph& graph, RunSettings settings, at::Device device, Ranks& ranks,
+                 RunContext context)
     : graph_(&graph),
       settings_(std::move(settings)),
       device_(device),
@@ -44,6 +45,10 @@ Session::Session(const Graph& graph, RunSettings settings, at::Device device, Ra
       threads_(settings_.threads, settings_.data_threads),
       console_(/*muted=*/!ranks.leads()),
       state_(graph.state),
+      frozen_models_(std::move(context.frozen_models)),
+      lineage_(std::move(context.lineage)),
+      provenance_(*this, std::move(context.spare_models)),
+      results_(context.command, settings_.overwrite),
       dashboard_(std::make_unique<Dashboard>(*this)),
       background_(settings_.serial) {
   build_models();

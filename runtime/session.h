@@ -13,10 +13,13 @@
 #include "runtime/console.h"
 #include "runtime/exec/background_lane.h"
 #include "runtime/exec/threads.h"
+#include "runtime/lineage.h"
 #include "runtime/model.h"
 #include "runtime/optimizer.h"
 #include "runtime/profile.h"
+#include "runtime/provenance.h"
 #include "runtime/ranks/ranks.h"
+#include "runtime/result_writer.h"
 #include "runtime/settings.h"
 #include "runtime/state_values.h"
 #include "runtime/store/metrics_file.h"
@@ -36,6 +39,14 @@ struct CheckpointWish {
   std::int64_t keep_best = 1;
 };
 
+/// What a session needs to know of the command and of the graph's other flows.
+struct RunContext {
+  std::string command = {};  ///< Equal only for the same command.
+  std::set<std::string> frozen_models = {};
+  std::vector<GraphModel> spare_models = {};
+  Lineage lineage = {};
+};
+
 /// A graph brought to life: what its flows share, and their way to the run around them.
 class Session {
  public:
@@ -47,7 +58,7 @@ class Session {
   };
 
   Session(const Graph& graph, RunSettings settings, at::Device device,
-          Ranks& ranks = Ranks::alone());
+          Ranks& ranks = Ranks::alone(), RunContext context = {});
   ~Session();
 
   [[nodiscard]] const Graph& graph() const { return *graph_; }
@@ -58,6 +69,8 @@ class Session {
   [[nodiscard]] bool writes() const { return mode_ == Mode::real && ranks_->leads(); }
 
   [[nodiscard]] Model& model(const std::string& name) const { return *models_.at(name); }
+  /// Those that the run's flow neither trains nor overwrites.
+  [[nodiscard]] const std::set<std::string>& frozen_models() const { return frozen_models_; }
   [[nodiscard]] Optimizer& optimizer(int index) const { return *optimizers_[index]; }
   [[nodiscard]] const std::vector<std::unique_ptr<Optimizer>>& optimizers() const {
     return optimizers_;
@@ -93,6 +106,10 @@ class Session {
   /// Says it once. In a rehearsal it says nothing, since the real step will.
   void warn(const std::string& message);
   [[nodiscard]] CheckpointWish& checkpoint_wish() { return checkpoint_wish_; }
+  [[nodiscard]] Lineage& lineage() { return lineage_; }
+  [[nodiscard]] Provenance& provenance() { return provenance_; }
+  /// For every file outside the run's own records.
+  [[nodiscard]] ResultWriter& results() { return results_; }
   [[nodiscard]] SkippedFile& skipped() { return skipped_; }
   [[nodiscard]] Dashboard& dashboard() { return *dashboard_; }
   [[nodiscard]] Console& console() { return console_; }
@@ -131,6 +148,10 @@ class Session {
   std::set<std::string> warned_;
   CheckpointWish checkpoint_wish_;
   SkippedFile skipped_;
+  std::set<std::string> frozen_models_;
+  Lineage lineage_;
+  Provenance provenance_;
+  ResultWriter results_;
   std::unique_ptr<Dashboard> dashboard_;
   BackgroundLane background_;  // Last, so that its jobs end while all they refer to still lives.
 };

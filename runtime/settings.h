@@ -18,6 +18,7 @@ struct RunSettings {
   int data_threads = 0;       ///< 0 chooses from the number of cores.
   bool serial = false;
   bool accept_changes = false;
+  bool overwrite = false;  ///< Results may replace files that another command or person made.
   std::optional<std::int64_t> stop_at;
   std::filesystem::path trace;  ///< Where to write a trace; empty for none.
   BenchmarkPart benchmark = BenchmarkPart::none;

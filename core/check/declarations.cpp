@@ -119,7 +119,8 @@ void read_init(LoadContext& load) {
   const Literal* written = load.document.find("init");
   const Literal table = written != nullptr ? *written : Literal();
   const Place place{load, load.params, {"init"}, table.where};
-  check_keys(table, {"from", "models", "partial", "required"}, "key of [init] named", load.report);
+  check_keys(table, {"from", "models", "partial", "required", "untrained"}, "key of [init] named",
+             load.report);
   GraphInit& init = load.graph.init;
   init.from = text_or_empty(read_option(table, {"from", OptionKind::path}, place));
   if (table.find("from") == nullptr) {
@@ -127,9 +128,11 @@ void read_init(LoadContext& load) {
     if (param && !param->is<Literal::None>())
       init.from = text_or_empty(checked_value(*param, {"init", OptionKind::path}, load.report));
   }
-  init.partial = read_option(table, {"partial", OptionKind::flag, "", false}, place)
-                     .value_or(false)
-                     .as<bool>();
+  const auto read_flag = [&](const char* key) {
+    return read_option(table, {key, OptionKind::flag, "", false}, place).value_or(false).as<bool>();
+  };
+  init.partial = read_flag("partial");
+  init.untrained = read_flag("untrained");
   const auto required = read_option(table, {"required", OptionKind::flag, "", false}, place);
   if (required && required->as<bool>() && init.from.empty()) load.missing_init = required->where;
   if (const auto models = place.read(table, "models")) read_init_models(*models, load);

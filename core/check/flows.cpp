@@ -70,10 +70,7 @@ void read_base(const Literal& table, const Place& place, GraphFlow& flow) {
       report.unknown(base.where, "earlier flow", base.as<std::string>(), earlier);
     }
   }
-  const OptionSpec inherits{"inherits", OptionKind::models, "", Literal::List{}};
-  const Literal models = read_option(table, inherits, place).value_or(Literal::List{});
-  for (const Literal& model : models.as<Literal::List>())
-    flow.inherits.push_back(model.as<std::string>());
+  flow.inherits = read_inherits(table, place);
 }
 
 void check_patches(const FlowDraft& draft, const LoadContext& load) {
@@ -100,6 +97,14 @@ bool never_ends(const GraphFlow& flow) {
 }
 
 }  // namespace
+
+std::vector<std::string> read_inherits(const Literal& flow, const Place& place) {
+  const OptionSpec inherits{"inherits", OptionKind::models, "", Literal::List{}};
+  const Literal models = read_option(flow, inherits, place).value_or(Literal::List{});
+  std::vector<std::string> names;
+  for (const Literal& model : models.as<Literal::List>()) names.push_back(model.as<std::string>());
+  return names;
+}
 
 FlowChecker::Checked* FlowChecker::check(const Literal& name) {
   Report& report = load_.report;

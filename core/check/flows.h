@@ -34,4 +34,7 @@ class FlowChecker {
   std::size_t tables_ = 0;
 };
 
+/// The models that a flow's table `inherits`.
+std::vector<std::string> read_inherits(const Literal& flow, const Place& place);
+
 }  // namespace flowrun

@@ -60,6 +60,16 @@ void read_model_origin(const Literal& table, const Place& place, GraphModel& mod
   if (model.remember.is<Literal::None>() || !expect_table(model.remember, "remember", report))
     return;
   check_keys(model.remember, names_of(place.load.graph.params), "param", report);
+
+  const Literal names = read("insists_on");
+  if (names.is<Literal::None>()) return;
+  const auto list = checked_value(names, {"insists_on", OptionKind::texts}, report);
+  const std::vector<std::string> params = names_of(place.load.graph.params);
+  for (const Literal& name : one_or_many(list.value_or(Literal::List{}))) {
+    model.insists_on.push_back(name.as<std::string>());
+    if (!holds(params, model.insists_on.back()))
+      report.unknown(name.where, "param", model.insists_on.back(), params);
+  }
 }
 
 }  // namespace flowrun

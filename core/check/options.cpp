@@ -191,7 +191,11 @@ std::optional<std::string> read_type(const Literal& table, std::string_view kind
   if (!type) return std::nullopt;
   if (type->is<std::string>()) {
     if (holds(known, type->as<std::string>())) return type->as<std::string>();
-    report.unknown(type->where, fmt::format("{} type", kind), type->as<std::string>(), known);
+    if (place.load.graph.lacks_plugins) {
+      report.follow_up();
+    } else {
+      report.unknown(type->where, fmt::format("{} type", kind), type->as<std::string>(), known);
+    }
     return std::nullopt;
   }
   const std::string name = place.path.back().substr(place.path.back().rfind('/') + 1);

@@ -18,6 +18,12 @@ void load_plugins(const LoadRequest& request, LoadContext& load) {
     if (!name || !checked_value(*name, {"a plugin", OptionKind::text}, load.report))
       load.report.fatal(entry.where, "cannot tell which plugin to load", "name a .so file");
     const std::string file = find_named_file(*name);
+    if (!request.loads_plugins) {
+      load.graph.lacks_plugins = true;
+      load.report.warning(name->where, "the plugin is not loaded, so its types are not known",
+                          "if you trust its code, add --load-plugins");
+      continue;
+    }
     try {
       if (!request.load_plugin) throw InputError("this program loads no plugins");
       request.load_plugin(file);

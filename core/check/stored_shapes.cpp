@@ -1,36 +1,20 @@
 #include "core/check/stored_shapes.h"
 
-#include <algorithm>
+#include <fmt/format.h>
 
+#include <set>
+
+#include "core/expand/template.h"
 #include "core/expr/host.h"
 #include "core/plan/needed.h"
+#include "core/plan/weights.h"
 #include "core/read/arguments.h"
 #include "core/read/table.h"
 #include "core/read/words.h"
+#include "core/text.h"
 
 namespace flowrun {
 namespace {
-
-struct StoredModel {
-  std::string place;
-  std::string name;
-  std::string preferred_name = {};
-};
-
-std::optional<StoredModel> origin_of_weights(const GraphModel& model, const Graph& graph,
-                                             const LoadRequest& request) {
-  if (!request.shapes_from.empty() && !frozen_models(graph).contains(model.name))
-    return StoredModel{request.shapes_from, model.name};
-  const GraphInit& init = graph.init;
-  const auto mapped =
-      std::ranges::find_if(init.models, [&](const auto& pair) { return pair.first == model.name; });
-  // Whoever asks for the tensors that fit means the shapes to differ.
-  const bool from_init = !init.from.empty() && !init.partial;
-  if (from_init && mapped != init.models.end()) return StoredModel{init.from, mapped->second};
-  if (!model.weights.empty()) return StoredModel{model.weights, model.name, model.stored_as};
-  if (from_init && init.models.empty()) return StoredModel{init.from, model.name};
-  return std::nullopt;
-}
 
 /// The param's name, if the value is "${param}".
 std::string sole_param(const Literal* written, const Literal& document) {
@@ -52,76 +36,127 @@ bool adopt_option(const std::string& model, const std::string& option, const Lit
   return true;
 }
 
-bool adopt_options(const GraphModel& model, const Literal& stored, const Location& origin,
-                   Literal& document) {
-  bool changed = false;
-  for (const OptionSpec& option : model.spec->options) {
-    if (!option.of_weights) continue;
-    // Weights that do not know an option were made before it existed.
-    const Literal* known = stored.find(option.name);
-    const Literal value = located(known != nullptr ? *known : option.fallback, origin);
-    const Literal* ours = model.options.values.find(option.name);
-    if (host::equal(value, ours != nullptr ? *ours : Literal())) continue;
-    changed = adopt_option(model.name, option.name, value, document) || changed;
+}  // namespace
+
+const WeightFit::Stored* WeightFit::look_up(const GraphModel& model, const Graph& declared) {
+  stored_.erase(model.name);
+  if (model.spec == nullptr || !model.copy_of.empty()) return nullptr;
+  const WeightOrigin origin =
+      origin_of_weights(model, declared, {.run = request_->run, .frozen = frozen_models(declared)});
+  // Whoever asks for the tensors that fit means the shapes to differ.
+  if (origin.kind == WeightOrigin::Kind::init && declared.init.partial) return nullptr;
+  try {
+    for (const std::string& name : origin.names) {
+      Literal settings = request_->stored_options(origin.place, name, *model.spec);
+      if (!settings.is<Literal::Table>()) continue;
+      const Location where{std::make_shared<SourceText>(SourceText{origin.place, ""})};
+      return &(stored_[model.name] = {std::move(settings), where});
+    }
+  } catch (const InputError& error) {
+    report_->fatal({}, error.what());
   }
-  return changed;
+  return nullptr;
 }
 
-bool adopt_remembered(const GraphModel& /*model*/, const Literal& stored, const Location& origin,
-                      Literal& document) {
-  bool changed = false;
-  for (const std::string& param : keys_of(document.find("params"))) {
-    const Literal* value = stored.find("remember." + param);
-    if (value == nullptr) continue;
-    Literal& target = slot_at(document, {"params", param, "default"}, origin);
-    if (on_command_line(target.where)) continue;
-    target = located(escaped(*value), origin);
-    changed = true;
+bool WeightFit::adopt_params(const Graph& declared) {
+  std::set<std::string> adopted;
+  for (const GraphModel& model : declared.models) {
+    const Stored* stored = entries_of(&model.remember).empty() ? nullptr : look_up(model, declared);
+    if (stored == nullptr) continue;
+    for (const std::string& param : keys_of(document_->find("params"))) {
+      const Literal* value = stored->settings.find("remember." + param);
+      if (value == nullptr || adopted.contains(param)) continue;
+      Literal& target = slot_at(*document_, {"params", param, "default"}, stored->where);
+      if (on_command_line(target.where)) continue;
+      if (value->str().find(hidden_path) != std::string::npos) {
+        hidden_[param] = stored->where;
+        continue;
+      }
+      target = located(escaped(*value), stored->where);
+      adopted.insert(param);
+    }
   }
-  return changed;
+  return !adopted.empty();
 }
 
-/// Calls `adopt` with what is stored about each model that is `concerned`.
-template <class Concerned, class Adopt>
-std::vector<std::string> adopt_from_weights(const LoadRequest& request, const Graph& declared,
-                                            Literal& document, Report& report,
-                                            const Concerned& concerned, const Adopt& adopt) {
+std::vector<std::string> WeightFit::adopt_options(const Graph& declared) {
   std::vector<std::string> changed;
   for (const GraphModel& model : declared.models) {
-    if (model.spec == nullptr || !model.copy_of.empty() || !concerned(model)) continue;
-    const auto origin = origin_of_weights(model, declared, request);
-    if (!origin) continue;
-    const Location where{std::make_shared<SourceText>(SourceText{origin->place, ""})};
-    try {
-      Literal stored;
-      for (const std::string& name : {origin->preferred_name, origin->name}) {
-        if (!name.empty() && !stored.is<Literal::Table>())
-          stored = request.stored_options(origin->place, name, *model.spec);
-      }
-      if (stored.is<Literal::Table>() && adopt(model, stored, where, document))
+    const Stored* stored = look_up(model, declared);
+    if (stored == nullptr) continue;
+    for (const OptionSpec& option : model.spec->options) {
+      if (!option.of_weights) continue;
+      // Weights that do not know an option were made before it existed.
+      const Literal* known = stored->settings.find(option.name);
+      const Literal value = located(known != nullptr ? *known : option.fallback, stored->where);
+      const Literal* ours = model.options.values.find(option.name);
+      if (!host::equal(value, ours != nullptr ? *ours : Literal()) &&
+          adopt_option(model.name, option.name, value, *document_) && !holds(changed, model.name))
         changed.push_back(model.name);
-    } catch (const InputError& error) {
-      report.fatal({}, error.what());
     }
   }
   return changed;
 }
 
-}  // namespace
-
-std::vector<std::string> adopt_stored_shapes(const LoadRequest& request, const Graph& declared,
-                                             Literal& document, Report& report) {
-  return adopt_from_weights(
-      request, declared, document, report, [](const GraphModel&) { return true; }, adopt_options);
+void WeightFit::check(const Graph& graph, const GraphFlow& flow) const {
+  const std::set<std::string> changed = models_changed_in(graph, flow);
+  std::set<std::string> checked;
+  for (const std::string& name : models_used_by(graph, flow)) {
+    const GraphModel* model = &graph.models[index_of(graph.models, name)];
+    check_hidden_paths(*model);
+    while (!model->copy_of.empty()) model = &graph.models[index_of(graph.models, model->copy_of)];
+    const auto stored = stored_.find(model->name);
+    if (request_->accept_changes || stored == stored_.end() || changed.contains(model->name) ||
+        !checked.insert(model->name).second)
+      continue;
+    check_options(*model, stored->second);
+    check_params(*model, stored->second);
+  }
 }
 
-bool adopt_remembered_params(const LoadRequest& request, const Graph& declared, Literal& document,
-                             Report& report) {
-  const auto remembers = [](const GraphModel& model) {
-    return !entries_of(&model.remember).empty();
-  };
-  return !adopt_from_weights(request, declared, document, report, remembers, adopt_remembered)
-              .empty();
+void WeightFit::check_options(const GraphModel& model, const Stored& stored) const {
+  // Another program's configuration does not tell all, and may need correcting by hand.
+  const bool complete = stored.settings.find("type") != nullptr;
+  for (const OptionSpec& option : model.spec->options) {
+    const Literal* theirs = stored.settings.find(option.name);
+    const Literal* ours = model.options.values.find(option.name);
+    if (!option.of_weights || ours == nullptr ||
+        (!complete && (theirs == nullptr || option.sets == AudioFact::none)))
+      continue;
+    report_mismatch(model, stored, option.name, theirs != nullptr ? *theirs : option.fallback,
+                    *ours);
+  }
+}
+
+void WeightFit::check_params(const GraphModel& model, const Stored& stored) const {
+  for (const std::string& param : model.insists_on) {
+    const Literal* theirs = stored.settings.find("remember." + param);
+    const Literal* ours = model.remember.find(param);
+    if (theirs != nullptr && ours != nullptr) report_mismatch(model, stored, param, *theirs, *ours);
+  }
+}
+
+void WeightFit::check_hidden_paths(const GraphModel& user) const {
+  const Literal* weights = document_->find("model")->find(user.name)->find("weights");
+  for (const auto& [param, where] : hidden_) {
+    if (weights == nullptr || !mentions_param(*weights, param)) continue;
+    report_->error(where,
+                   fmt::format("these weights were made with a local folder as '{}', and do not "
+                               "tell where it is",
+                               param),
+                   fmt::format("add {}=... to the command", param));
+  }
+}
+
+void WeightFit::report_mismatch(const GraphModel& model, const Stored& stored,
+                                const std::string& key, const Literal& theirs,
+                                const Literal& ours) const {
+  if (host::equal(theirs, ours)) return;
+  report_->error(
+      ours.where,
+      fmt::format("the weights of model '{}' in {} were made with {} = {}, not {}", model.name,
+                  printable(stored.where.source->name), key, theirs.brief(), ours.brief()),
+      "leave the setting to them, or take other weights; --accept-changes uses them all the same");
 }
 
 }  // namespace flowrun

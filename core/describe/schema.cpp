@@ -31,6 +31,7 @@ constexpr std::string_view language_schema = R"json({
       "from": {"description": "A run, a checkpoint or a file."},
       "models": {"description": "A list of models, or ours = theirs."},
       "partial": {"description": "Allows missing and extra tensors."},
+      "untrained": {"description": "Lets a flow that needs trained weights do without them."},
       "required": {"description": "Refuses to start without weights."}}},
     "flow": {"type": "object", "additionalProperties": {"properties": {
       "help": {"description": "One line."},
@@ -75,6 +76,7 @@ constexpr std::string_view language_schema = R"json({
       "stored_as": {"description": "The name that the weights are searched for first."},
       "trained_by": {"description": "{ graph, preset, set }: a run that stands in for missing weights."},
       "remember": {"description": "Params that whoever loads this model's weights gets too."},
+      "insists_on": {"description": "Those of them that only a training of the model may change."},
       "remove": {"description": "Removes the parent graph's model."}}},
     "optimizer": {"properties": {
       "remove": {"description": "Removes the parent graph's optimizer."}}}

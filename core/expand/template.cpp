@@ -1,6 +1,8 @@
 #include "core/expand/template.h"
 
 #include "core/diagnostic.h"
+#include "core/expr/expr.h"
+#include "core/read/table.h"
 #include "core/text.h"
 
 namespace flowrun {
@@ -54,6 +56,27 @@ std::vector<TemplatePiece> split_template(std::string_view text) {
     text.remove_prefix(1);
   }
   return pieces;
+}
+
+bool mentions_param(const Literal& value, const std::string& param) {
+  bool found = false;
+  for (const Literal::Entry& entry : entries_of(&value))
+    found = found || mentions_param(entry.value, param);
+  if (value.is<Literal::List>()) {
+    for (const Literal& part : value.as<Literal::List>())
+      found = found || mentions_param(part, param);
+  }
+  if (!value.is<std::string>()) return found;
+  try {
+    for (const TemplatePiece& piece : split_template(value.as<std::string>())) {
+      if (!piece.is_expression) continue;
+      const Expr expr = parse_expr(piece.text);
+      for_each_part(expr, [&](const Expr& part) { found = found || part.name == param; });
+    }
+  } catch (const InputError&) {
+    return true;
+  }
+  return found;
 }
 
 }  // namespace flowrun

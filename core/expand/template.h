@@ -4,6 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/literal.h"
+
 namespace flowrun {
 
 struct TemplatePiece {
@@ -14,5 +16,8 @@ struct TemplatePiece {
 
 /// Cuts text at each `${...}`; `$${` stands for a plain `${`. Throws InputError if one is open.
 std::vector<TemplatePiece> split_template(std::string_view text);
+
+/// Whether the param stands in some `${...}` of the value.
+bool mentions_param(const Literal& value, const std::string& param);
 
 }  // namespace flowrun

@@ -24,9 +24,9 @@ struct Needs {
       for (const Expr* expr : expressions_of(node)) add(*expr);
       if (node.pruned) continue;
       optimizers = optimizers || node.optimizer >= 0 || (node.every && node.every->optimizer >= 0);
-      for (const OptionSpec& option : node.spec->options) {
-        if (node.options.has(option.name)) add(option.kind, node.options.literal(option.name));
-      }
+      optimizers = optimizers || !options_of_kind(node, OptionKind::optimizer).empty();
+      used.merge(models_named_by(node));
+      for (const GraphFlow* other : flows_run_by(graph, node)) add(*other);
     }
   }
 
@@ -34,20 +34,6 @@ struct Needs {
     for_each_part(expr, [&](const Expr& part) {
       optimizers = optimizers || part.kind == Expr::Kind::updates;
     });
-  }
-
-  void add(OptionKind kind, const Literal& value) {
-    using enum OptionKind;
-    optimizers = optimizers || kind == optimizer;
-    if (kind == model || kind == written_model || kind == method) {
-      used.insert(model_of(value.as<std::string>()));
-    } else if (kind == models) {
-      for (const Literal& name : value.as<Literal::List>()) add(model, name);
-    } else if (kind == model_map) {
-      for (const Literal::Entry& alias : value.as<Literal::Table>()) add(model, alias.value);
-    } else if (kind == flow) {
-      if (const GraphFlow* other = graph.find_flow(value.as<std::string>())) add(*other);
-    }
   }
 };
 
@@ -87,6 +73,53 @@ void keep_for_training(const Graph& graph, const GraphFlow& flow, std::set<std::
 }
 
 }  // namespace
+
+std::set<std::string> models_named_by(const GraphNode& node) {
+  using enum OptionKind;
+  std::set<std::string> names;
+  for (const OptionSpec& option : node.spec->options) {
+    const Literal* value = node.options.values.find(option.name);
+    if (value == nullptr) continue;
+    if (option.kind == model_map) {
+      for (const Literal::Entry& alias : entries_of(value))
+        names.insert(alias.value.as<std::string>());
+    } else if (option.kind == model || option.kind == written_model || option.kind == method ||
+               option.kind == models) {
+      for (const Literal& name : one_or_many(*value))
+        names.insert(model_of(name.as<std::string>()));
+    }
+  }
+  return names;
+}
+
+std::vector<const GraphFlow*> flows_run_by(const Graph& graph, const GraphNode& node) {
+  std::vector<const GraphFlow*> flows;
+  for (const std::string& name : options_of_kind(node, OptionKind::flow)) {
+    if (const GraphFlow* flow = graph.find_flow(name)) flows.push_back(flow);
+  }
+  return flows;
+}
+
+const GraphNode* evaluation_of(const Graph& graph, const GraphFlow& flow) {
+  for (const GraphFlow& training : graph.flows) {
+    for (const GraphNode& node : training.nodes) {
+      if (training.trains && holds(options_of_kind(node, OptionKind::flow), flow.name))
+        return &node;
+    }
+  }
+  return nullptr;
+}
+
+std::set<std::string> models_changed_in(const Graph& graph, const GraphFlow& flow) {
+  std::set<std::string> changed;
+  for (const GraphNode& node : flow.nodes) {
+    if (node.pruned) continue;
+    for (std::string& name : models_changed_by(node, graph)) changed.insert(std::move(name));
+    for (const GraphFlow* other : flows_run_by(graph, node))
+      changed.merge(models_changed_in(graph, *other));
+  }
+  return changed;
+}
 
 std::set<std::string> models_used_by(const Graph& graph, const GraphFlow& flow) {
   Needs needs{graph};

@@ -7,6 +7,15 @@
 
 namespace flowrun {
 
+std::set<std::string> models_named_by(const GraphNode& node);
+std::vector<const GraphFlow*> flows_run_by(const Graph& graph, const GraphNode& node);
+
+/// The first node of a training that evaluates the flow, even if it is switched off; or null.
+const GraphNode* evaluation_of(const Graph& graph, const GraphFlow& flow);
+
+/// The models that the flow, or one that it evaluates, trains or overwrites.
+std::set<std::string> models_changed_in(const Graph& graph, const GraphFlow& flow);
+
 /// The models that the flow's nodes name, and those of the flows that it evaluates.
 std::set<std::string> models_used_by(const Graph& graph, const GraphFlow& flow);
 

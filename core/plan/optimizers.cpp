@@ -49,15 +49,17 @@ void link_optimizers(GraphFlow& flow, const Graph& graph, Report& report) {
     flow.trains = flow.trains || (node.spec->steps_optimizer && !node.pruned);
   }
   if (report.tally.mistakes > 0) return;
-  std::set<int> stepped_below;
-  for (auto node = flow.nodes.rbegin(); node != flow.nodes.rend(); ++node) {
-    if (node->spec->steps_optimizer) stepped_below.insert(node->optimizer);
-    if (node->pruned || node->optimizer < 0 || !differentiates(*node) ||
-        stepped_below.contains(node->optimizer))
+  std::set<int> stepped;
+  for (const GraphNode& node : flow.nodes) {
+    if (node.spec->steps_optimizer) stepped.insert(node.optimizer);
+  }
+  for (const GraphNode& node : flow.nodes) {
+    if (node.pruned || node.optimizer < 0 || !differentiates(node) ||
+        stepped.contains(node.optimizer))
       continue;
-    about(*node, flow, report)
-        .warning(node->where, "no update below uses these gradients",
-                 fmt::format(R"(add a node with type = "update" and in = "{}")", node->name));
+    about(node, flow, report)
+        .error(node.where, "no update uses these gradients, so the weights would never change",
+               fmt::format(R"(add a node with type = "update" and in = "{}")", node.name));
   }
 }
 

@@ -113,6 +113,12 @@ class Overrider {
   void apply_argument(const Argument& argument) {
     const std::vector<std::string>& path = argument.path;
     if (!check_key(path[0], path.size() > 1, argument.key_where)) return;
+    // Most likely a shell variable that is not set, and the run would start from nothing.
+    if (argument.text.empty() && path[0] == "init") {
+      report_.error(argument.value_where, "init is empty",
+                    "name the weights to start from, or leave it out to start afresh");
+      return;
+    }
     if (path.size() == 1) {
       Literal value = param_value(argument);
       take_after_default(declaration(path[0]), value);
@@ -171,28 +177,6 @@ std::string text_under(const Literal& table, const std::string& key, Report& rep
   return {};
 }
 
-/// Whether the param stands in some `${...}` of the value.
-bool mentions_param(const Literal& value, const std::string& param) {
-  bool found = false;
-  for (const Literal::Entry& entry : entries_of(&value))
-    found = found || mentions_param(entry.value, param);
-  if (value.is<Literal::List>()) {
-    for (const Literal& part : value.as<Literal::List>())
-      found = found || mentions_param(part, param);
-  }
-  if (!value.is<std::string>()) return found;
-  try {
-    for (const TemplatePiece& piece : split_template(value.as<std::string>())) {
-      if (!piece.is_expression) continue;
-      const Expr expr = parse_expr(piece.text);
-      for_each_part(expr, [&](const Expr& part) { found = found || part.name == param; });
-    }
-  } catch (const InputError&) {
-    return true;
-  }
-  return found;
-}
-
 bool excepts_flow(const Literal& if_unset, const std::string& flow, const Literal& document,
                   Report& report) {
   const Literal* except = if_unset.find("except");
@@ -228,6 +212,7 @@ void apply_fallbacks(Literal& document, const std::string& flow,
     const Literal* nodes = flow == "train" ? nullptr : document.find(flow);
     const bool is_read = nodes == nullptr || mentions_param(*nodes, param.key);
     if (!is_read && holds(given, "init")) continue;
+    if (is_read) graph.fallback_params.push_back(param.key);
     if (is_read && !say.empty()) graph.notices.push_back(say);
     if (!exists || !graph.preset.empty()) continue;
     graph.preset = preset;
@@ -276,7 +261,9 @@ void apply_arguments(const LoadRequest& request, Literal& document, Graph& graph
   }
   std::vector<Argument> arguments;
   std::vector<std::string> given = keys_of(presets.find(graph.preset));
-  for (const std::string& text : request.overrides) {
+  std::vector<std::string> texts = request.overrides;
+  texts.insert(texts.end(), request.implied.begin(), request.implied.end());
+  for (const std::string& text : texts) {
     if (auto argument = split_argument(text, report)) {
       if (argument->path.size() == 1 || !overrider.is_section(argument->path[0]))
         given.push_back(argument->path[0]);
@@ -287,6 +274,10 @@ void apply_arguments(const LoadRequest& request, Literal& document, Graph& graph
   apply_fallbacks(document, request.flow, given, graph, report);
   if (const Literal* preset = presets.find(graph.preset)) overrider.apply_preset(*preset);
   for (const Argument& argument : arguments) overrider.apply_argument(argument);
+  for (const Literal::Entry& param : entries_of(&request.param_defaults)) {
+    if (overrider.is_param(param.key))
+      slot_at(document, {"params", param.key, "default"}) = located(param.value, document.where);
+  }
 }
 
 Literal escaped(Literal value) {

@@ -2,14 +2,17 @@
 #include <tbb/parallel_for.h>
 
 #include <algorithm>
+#include <memory>
 #include <unordered_map>
 
 #include "core/text.h"
 #include "nodes/audio/decode/decoder.h"
 #include "nodes/audio/generated.h"
 #include "nodes/audio/timeline.h"
+#include "nodes/data/collection_source.h"
 #include "nodes/data/files.h"
 #include "nodes/data/names.h"
+#include "nodes/data/recording.h"
 #include "nodes/data/shards.h"
 #include "runtime/registry.h"
 #include "runtime/session.h"
@@ -40,6 +43,7 @@ class Durations {
   }
 
   [[nodiscard]] double of(const std::string& path) const { return by_path_.at(path); }
+  [[nodiscard]] bool admitted_any() const { return !by_path_.empty(); }
   [[nodiscard]] std::int64_t left_out() const { return left_out_; }
   [[nodiscard]] const std::string& example() const { return example_; }
 
@@ -63,7 +67,7 @@ class Durations {
   std::string example_;
 };
 
-class AudioChunksNode : public Source {
+class AudioChunksNode : public CollectionSource {
  public:
   static NodeSpec spec() {
     NodeSpec spec = files_spec();
@@ -80,43 +84,27 @@ class AudioChunksNode : public Source {
                           "A chunk's length; shorter files are left out",
                           {},
                           between(1e-3, 86'400)},
-                         {"max_seconds", OptionKind::number,
-                          "Files of this length or more are left out", 300, above(0)},
+                         {.name = "max_seconds",
+                          .kind = OptionKind::number,
+                          .help = "Files of this length or more are left out",
+                          .range = above(0),
+                          .optional = true},
                          {"shift", OptionKind::flag,
                           "Moves each chunk at random, by up to half its length", true}});
     return spec;
   }
 
   explicit AudioChunksNode(const NodeSetup& setup)
-      : request_(request_of(setup)),
-        files_(request_),
-        timeline_(sort_files(), setup.options.number("seconds")),
-        order_(setup.random.at("order")),
-        options_(&setup.options) {
-    for (const std::string& warning : files_.warnings()) setup.session.warn(warning);
-    if (durations_.left_out() == 0) return;
-    const std::string message = fmt::format(
-        "{} left out for being shorter than a chunk of {:g} s or reaching max_seconds = {:g}; {}",
-        durations_.left_out() == 1 ? "1 file is"
-                                   : fmt::format("{} files are", durations_.left_out()),
-        options_->number("seconds"), options_->number("max_seconds"), durations_.example());
-    if (files_.size() == 0) throw InputError((durations_.left_out() == 1 ? "" : "all ") + message);
-    setup.session.warn(message);
-  }
+      : AudioChunksNode(setup, std::make_shared<Durations>()) {}
 
   [[nodiscard]] std::int64_t size() const override {
     return timeline_.chunks() + std::ssize(unreadable_);
   }
 
-  [[nodiscard]] std::int64_t files() const override { return files_.size(); }
-  [[nodiscard]] double bad_share_limit() const override {
-    return options_->number("max_bad_share");
-  }
-
   void list(const std::function<void(std::string_view, std::string_view)>& visit) const override {
-    for (std::int64_t file = 0; file < files_.size(); ++file)
-      visit(files_.name(file),
-            fmt::format("{} {}", files_.stamp(file), durations_.of(files_.path(file))));
+    for (std::int64_t file = 0; file < collection().size(); ++file)
+      visit(collection().name(file), fmt::format("{} {}", collection().stamp(file),
+                                                 durations_->of(collection().path(file))));
   }
 
   void run(Call& call) override {
@@ -127,24 +115,46 @@ class AudioChunksNode : public Source {
     if (chunk >= timeline_.chunks()) report(unreadable_[chunk - timeline_.chunks()], call);
     const auto [place, start] = timeline_.place_of(chunk, draw_shift(call.random()));
     const std::int64_t file = readable_[place];
-    yield_file(files_, request_, file, call);
+    yield_file(file, call);
     call.out("start", start);
-    call.out("duration", durations_.of(item.source));
-    if (!request_.unique_names) return;
-    const std::string name = files_.unique_name(file);
-    const std::string_view stem = without_extension(name);
-    call.out("unique_name", fmt::format("{}-{:06}{}", stem, chunk, name.substr(stem.size())));
+    call.out("duration", durations_->of(item.source));
+    if (!has_unique_names()) return;
+    call.out("unique_name", name_of_chunk(collection().unique_name(file), chunk));
   }
 
  private:
-  CollectionRequest request_of(const NodeSetup& setup) {
+  AudioChunksNode(const NodeSetup& setup, std::shared_ptr<Durations> durations)
+      : CollectionSource(setup, request_of(setup, durations)),
+        durations_(std::move(durations)),
+        timeline_(sort_files(), setup.options.number("seconds")),
+        order_(setup.random.at("order")),
+        options_(&setup.options) {
+    const std::int64_t left_out = durations_->left_out();
+    if (left_out == 0) return;
+    const std::string message = fmt::format(
+        "{} left out for being shorter than a chunk of {:g} s{}; {}",
+        left_out == 1 ? "1 file is" : fmt::format("{} files are", left_out),
+        options_->number("seconds"),
+        options_->has("max_seconds")
+            ? fmt::format(" or reaching max_seconds = {:g}", options_->number("max_seconds"))
+            : "",
+        durations_->example());
+    if (!durations_->admitted_any()) throw InputError((left_out == 1 ? "" : "all ") + message);
+    setup.session.warn(message);
+  }
+
+  static CollectionRequest request_of(const NodeSetup& setup,
+                                      const std::shared_ptr<Durations>& durations) {
     CollectionRequest request = files_request(setup.node);
     if (std::ranges::any_of(request.parts,
                             [](const auto& part) { return part.weight.has_value(); }))
       throw InputError(
           "it takes no weights, since each file counts by its length; list a part twice instead");
-    request.admit = [this, options = &setup.options](const std::vector<std::string>& paths) {
-      return durations_.admit(paths, options->number("seconds"), options->number("max_seconds"));
+    const Options& options = setup.options;
+    request.admit = [durations, least = options.number("seconds"),
+                     below = options.has("max_seconds") ? options.number("max_seconds") : INFINITY](
+                        const std::vector<std::string>& paths) {
+      return durations->admit(paths, least, below);
     };
     return request;
   }
@@ -152,8 +162,8 @@ class AudioChunksNode : public Source {
   /// Returns the readable files' durations.
   std::vector<double> sort_files() {
     std::vector<double> seconds;
-    for (std::int64_t file = 0; file < files_.size(); ++file) {
-      const double duration = durations_.of(files_.path(file));
+    for (std::int64_t file = 0; file < collection().size(); ++file) {
+      const double duration = durations_->of(collection().path(file));
       (duration == Durations::unreadable ? unreadable_ : readable_).push_back(file);
       if (duration != Durations::unreadable) seconds.push_back(duration);
     }
@@ -168,17 +178,15 @@ class AudioChunksNode : public Source {
   }
 
   [[noreturn]] void report(std::int64_t file, const Call& call) const {
-    call.item().source = files_.path(file);
-    files_.check_exists(file);
+    call.item().source = collection().path(file);
+    collection().check_exists(file);
     open_audio(call.item().source);
     throw BadItem("it could not be read when the run started");
   }
 
-  Durations durations_;
+  std::shared_ptr<Durations> durations_;
   std::vector<std::int64_t> readable_;
   std::vector<std::int64_t> unreadable_;
-  CollectionRequest request_;
-  Collection files_;
   Timeline timeline_;
   Random order_;
   const Options* options_;

@@ -138,8 +138,8 @@ class WriteAudioNode : public Node {
         encoding_{setup.options.text("format"), setup.options.integer("bits")},
         samples_(std::make_shared<SampleWriter>(setup, encoding_)) {
     if (setup.options.has("folder")) {
-      output_ = std::make_shared<OutputFolder>(setup.options.text("folder"), encoding_.format,
-                                               setup.flow);
+      output_ =
+          std::make_shared<OutputFolder>(setup.options.text("folder"), encoding_.format, setup);
       session_->suggest_folder(output_->path());
     } else if (setup.node.lane == Lane::data) {
       throw InputError("above the batch it needs a `folder`; set one, or move it below the batch");

@@ -4,11 +4,13 @@
 #include <map>
 #include <set>
 
+#include "core/read/table.h"
 #include "core/report.h"
 #include "core/text.h"
 #include "nodes/data/field_rules.h"
 #include "nodes/data/files.h"
 #include "runtime/registry.h"
+#include "runtime/session.h"
 
 namespace flowrun {
 namespace {
@@ -20,7 +22,12 @@ void check_classes(const Options& options, const std::vector<std::string>& /*wir
              R"(list them, as in classes = ["music", "speech"])");
     return;
   }
-  if (!options.has("classes")) return;
+  if (options.has("path")) {
+    if (read_data_parts(options.literal("path")).empty())
+      complain("path", options.literal("path").brief() + " does not name data",
+               "give a path, or a list");
+    return;
+  }
   const Literal& classes = options.literal("classes");
   const std::vector<std::string> names = field_texts(classes);
   if (!classes.is<Literal::List>() || names.empty()) {
@@ -39,7 +46,7 @@ std::vector<std::string> classes_found(const NodeSetup& setup) {
   if (!lists_files(setup.flow.nodes[0]))
     throw InputError("`path` needs a flow that starts from files");
   CollectionRequest request = files_request(setup.flow.nodes[0]);
-  const Collection files({.parts = {{setup.options.text("path")}},
+  const Collection files({.parts = read_data_parts(setup.options.literal("path")),
                           .extensions = request.extensions,
                           .fields = {setup.options.text("field")},
                           .pattern = request.pattern,
@@ -56,13 +63,31 @@ std::vector<std::string> classes_found(const NodeSetup& setup) {
   }
   if (labels.size() < 2) {
     throw InputError(
-        fmt::format("the files of '{}' have {} values of the field {}, too few for classes",
-                    printable(setup.options.text("path")), labels.size(),
+        fmt::format("the files of {} have {} values of the field {}, too few for classes",
+                    printable(setup.options.literal("path").brief()), labels.size(),
                     in_quotes(setup.options.text("field"))));
   }
   std::vector<std::string> names;
   for (const auto& label : labels) names.push_back(label.second);
   return names;
+}
+
+/// Trained weights keep the numbers of their classes. A run that goes on with more adds them last.
+std::vector<std::string> classes_of_run(const NodeSetup& setup) {
+  Lineage& lineage = setup.session.lineage();
+  const std::string field = printable(setup.options.text("field"));
+  std::vector<std::string> classes;
+  for (const nlohmann::json& name : lineage.recalled[classes_fact][field]) {
+    if (name.is_string()) classes.push_back(name);
+  }
+  if (classes.empty() || !setup.session.optimizers().empty()) {
+    const std::set<std::string> known(classes.begin(), classes.end());
+    for (const std::string& name : classes_found(setup)) {
+      if (!known.contains(printable(name))) classes.push_back(printable(name));
+    }
+  }
+  if (setup.flow.trains) lineage.facts[classes_fact][field] = classes;
+  return classes;
 }
 
 class ClassIndexNode : public Node {
@@ -77,8 +102,8 @@ class ClassIndexNode : public Node {
                      .help = "The labels, in the order of the logits",
                      .optional = true},
                     {.name = "path",
-                     .kind = OptionKind::path,
-                     .help = "In place of `classes`: data whose labels, sorted, are the classes",
+                     .help = "In place of `classes`: data whose labels, sorted, are the classes of "
+                             "a new run. They then go with its weights",
                      .optional = true,
                      .harmless = true},
                     {"field", OptionKind::text, "With `path`: the field that holds the label",
@@ -88,14 +113,15 @@ class ClassIndexNode : public Node {
   }
 
   explicit ClassIndexNode(const NodeSetup& setup)
-      : classes_(setup.options.has("path") ? classes_found(setup)
+      : classes_(setup.options.has("path") ? classes_of_run(setup)
                                            : field_texts(setup.options.literal("classes"))) {
-    for (const std::string& name : classes_) indices_.emplace(name, std::ssize(indices_));
+    for (const std::string& name : classes_)
+      indices_.emplace(printable(name), std::ssize(indices_));
   }
 
   void run(Call& call) override {
     const std::string label = field_text(call.in("label").literal());
-    const auto found = indices_.find(label);
+    const auto found = indices_.find(printable(label));
     if (found == indices_.end()) {
       throw BadItem(fmt::format("its label {} is not among the classes; {}", in_quotes(label),
                                 suggestion(label, classes_)));

@@ -97,6 +97,17 @@ StoredArray find_npy_array(FileCursor& file, std::int64_t start) {
   }
 }
 
+std::string find_npy_note(FileCursor& file, std::int64_t start) {
+  if (start >= file.size()) return {};
+  try {
+    const StoredArray array = find_npy_array(file, start);
+    if (array.type != at::kByte || array.elements() > longest_array_header) return {};
+    return file.bytes_at(array.offset, array.elements());
+  } catch (const BadItem&) {
+    return {};
+  }
+}
+
 SafetensorsContents find_safetensors_arrays(FileCursor& file) {
   const std::string text = read_array_header(file, 0, safetensors_size_bytes);
   SafetensorsContents contents;

@@ -26,6 +26,9 @@ struct StoredArray {
 /// The array whose header starts there.
 StoredArray find_npy_array(FileCursor& file, std::int64_t start);
 
+/// What `encode_npy_note` put there; empty if anything else, or nothing, follows.
+std::string find_npy_note(FileCursor& file, std::int64_t start);
+
 struct SafetensorsContents {
   std::vector<StoredArray> arrays;
   std::map<std::string, std::string> notes;

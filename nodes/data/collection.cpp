@@ -2,20 +2,25 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <sys/stat.h>
+#include <tbb/parallel_for.h>
 #include <xxhash.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <cmath>
 #include <filesystem>
 #include <numeric>
 #include <set>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "core/text.h"
+#include "nodes/audio/generated.h"
+#include "nodes/data/input_file.h"
 #include "nodes/data/names.h"
 #include "nodes/data/shards.h"
+#include "nodes/data/sidecar.h"
 #include "runtime/node.h"
 
 namespace flowrun {
@@ -23,25 +28,13 @@ namespace {
 
 std::uint64_t hash_text(std::string_view text) { return XXH3_64bits(text.data(), text.size()); }
 
-/// The held-out files are those whose names hash lowest, so adding files changes few of them. This
-/// gives the highest such hash, or nothing if there are not two names.
-std::optional<std::uint64_t> held_out_bound(const FileTable& files,
-                                            const std::vector<std::uint32_t>& rows, double share) {
-  std::vector<std::uint64_t> hashes;
-  hashes.reserve(rows.size());
+/// Keeps the rows that have this flag.
+void keep_rows(std::vector<std::uint32_t>& rows, const std::vector<bool>& flags, bool flag) {
+  std::size_t kept = 0;
   for (std::size_t i = 0; i < rows.size(); ++i) {
-    if (i == 0 || files.name(rows[i]) != files.name(rows[i - 1])) {
-      hashes.push_back(hash_text(files.name(rows[i])));
-    }
+    if (flags[i] == flag) rows[kept++] = rows[i];
   }
-  const std::int64_t names = std::ssize(hashes);
-  if (names < 2) return std::nullopt;
-  const auto count =
-      std::clamp<std::int64_t>(std::llround(share * static_cast<double>(names)), names >= 8 ? 2 : 1,
-                               std::min(names - 1, Collection::max_held_out));
-  const auto last = hashes.begin() + count - 1;
-  std::ranges::nth_element(hashes, last);
-  return *last;
+  rows.resize(kept);
 }
 
 /// Of names that differ only in extension, the lowest keeps its own.
@@ -67,10 +60,18 @@ Collection::Collection(const CollectionRequest& request)
   warnings_ = fields_.survey(places);
   if (!request.rules.empty()) apply_rules(request);
   if (request.admit) admit(request);
-  split_and_limit(request);
+  const std::vector<ListedFiles> other_side = split(request);
+  if (request.keeps_apart && request.split == CollectionRequest::Split::train) {
+    const std::int64_t before = count_rows();
+    if (const std::int64_t twins = drop_twins(other_side); twins > 0 && twins < before)
+      notes_.push_back(fmt::format("Training leaves out {} copies of held-out files.", twins));
+  }
+  for (const auto& evaluated : request.evaluated) keep_apart_from(*evaluated);
+  apply_limit(request);
   if (size_ > 0) share_slots(request);
   if (request.unique_names) number_clashing_names();
-  was_seen_ = std::vector<std::atomic<bool>>(size_);
+  // From here on, a file that goes away is an outage, and no bad file.
+  for (const Part& part : parts_) std::ignore = part.listing->statuses();
 }
 
 void Collection::apply_rules(const CollectionRequest& request) {
@@ -96,38 +97,92 @@ void Collection::apply_rules(const CollectionRequest& request) {
   if (!any_judged) {
     throw InputError("no file has all the fields that the flow needs; for one, " + why_not_judged);
   }
-  std::ranges::copy(filter.unmet_values(), std::back_inserter(warnings_));
-  if (any_passed) return;
-  throw InputError(fmt::format("`keep` and `drop` leave no file{}{}", warnings_.empty() ? "" : "\n",
-                               fmt::join(warnings_, "\n")));
+  // A mistyped value would let the files in that it was meant to keep out, or the other way round.
+  std::vector<std::string> mistakes = filter.unmet_values();
+  if (!any_passed) mistakes.insert(mistakes.begin(), "`keep` and `drop` leave no file");
+  if (!mistakes.empty()) throw InputError(fmt::format("{}", fmt::join(mistakes, "\n")));
 }
 
 void Collection::admit(const CollectionRequest& request) {
   for (Part& part : parts_) {
     std::vector<std::string> paths;
-    for (const std::uint32_t row : part.rows)
-      paths.push_back(part.listing->root + std::string(part.listing->files.name(row)));
-    const std::vector<bool> admitted = request.admit(paths);
-    std::vector<std::uint32_t> rows;
-    for (std::size_t i = 0; i < paths.size(); ++i) {
-      if (admitted[i]) rows.push_back(part.rows[i]);
-    }
-    part.rows = std::move(rows);
+    for (const std::uint32_t row : part.rows) paths.push_back(part.listing->path(row));
+    keep_rows(part.rows, request.admit(paths), true);
   }
 }
 
-void Collection::split_and_limit(const CollectionRequest& request) {
-  using Split = CollectionRequest::Split;
+std::vector<ListedFiles> Collection::split(const CollectionRequest& request) {
+  std::vector<ListedFiles> other_side;
+  if (request.split == CollectionRequest::Split::all) return other_side;
+  const bool is_valid = request.split == CollectionRequest::Split::valid;
+  std::unordered_set<std::string> of_earlier_parts;
+  for (Part& part : parts_) {
+    SplitRows sides = split_rows(part.listing->files, part.rows, request.split_rule);
+    held_keys_.insert(sides.held_keys.begin(), sides.held_keys.end());
+    part.rows = std::move(is_valid ? sides.valid : sides.train);
+    other_side.push_back({part.listing.get(), std::move(is_valid ? sides.train : sides.valid)});
+    if (!is_valid || !request.keeps_apart) continue;
+    // Where parts overlap, a score should still count a file once.
+    std::erase_if(part.rows, [&](std::uint32_t row) {
+      return of_earlier_parts.contains(part.listing->path(row));
+    });
+    for (const std::uint32_t row : part.rows) of_earlier_parts.insert(part.listing->path(row));
+  }
+  return other_side;
+}
+
+void Collection::keep_apart_from(const EvaluatedData& evaluated) {
+  std::optional<Collection> held;
+  try {
+    held.emplace(evaluated.request);
+  } catch (const InputError&) {
+    return;  // If its flow is run, that reports it in its own name.
+  }
+  held_keys_.insert(held->held_keys_.begin(), held->held_keys_.end());
+  std::vector<ListedFiles> others;
+  for (const Part& part : held->parts_) {
+    others.push_back({part.listing.get(), part.rows});
+    evaluated_listings_.push_back(part.listing);
+  }
+
+  const std::int64_t before = count_rows();
+  const std::int64_t twins = drop_twins(others);
+  if (twins == 0 || (twins == before && !evaluated.is_run)) return;
+  if (twins < before) {
+    notes_.push_back(
+        fmt::format("Training leaves out {} files that {} has too.", twins, evaluated.node));
+  } else if (held->size() <= before) {
+    notes_.push_back(fmt::format("{} names the training files, so its scores are no held-out ones.",
+                                 evaluated.node));
+  } else {
+    throw InputError(fmt::format(
+        "every training file is also among the held-out ones of {0}; name data that is apart, or "
+        "score them all the same with {0}.keep_apart=false",
+        evaluated.node));
+  }
+}
+
+std::int64_t Collection::drop_twins(const std::vector<ListedFiles>& others) {
+  std::vector<std::vector<bool>> is_twin;
+  std::int64_t twins = 0;
+  for (const Part& part : parts_) {
+    is_twin.push_back(find_twins({part.listing.get(), part.rows}, others));
+    twins += std::count(is_twin.back().begin(), is_twin.back().end(), true);
+  }
+  if (twins == count_rows()) return twins;
+  for (std::size_t i = 0; i < parts_.size(); ++i) keep_rows(parts_[i].rows, is_twin[i], false);
+  return twins;
+}
+
+std::int64_t Collection::count_rows() const {
+  std::int64_t rows = 0;
+  for (const Part& part : parts_) rows += std::ssize(part.rows);
+  return rows;
+}
+
+void Collection::apply_limit(const CollectionRequest& request) {
   const std::int64_t limit = request.limit.value_or(std::numeric_limits<std::int64_t>::max());
   for (Part& part : parts_) {
-    const FileTable& files = part.listing->files;
-    if (request.split != Split::all) {
-      const auto bound = held_out_bound(files, part.rows, request.valid_share);
-      part.cannot_split = !bound;
-      std::erase_if(part.rows, [&](std::uint32_t row) {
-        return bound && (hash_text(files.name(row)) <= *bound) != (request.split == Split::valid);
-      });
-    }
     const std::int64_t taken = std::min(std::ssize(part.rows), limit - size_);
     for (std::int64_t i = 0; request.spread && i < taken; ++i)
       part.rows[i] = part.rows[i * std::ssize(part.rows) / taken];
@@ -225,7 +280,7 @@ std::int64_t Collection::shuffled(const Random& order, std::int64_t epoch,
 
 std::string Collection::path(std::int64_t file) const {
   const auto [part, row] = locate(file);
-  return part->listing->root + std::string(part->listing->files.name(row));
+  return part->listing->path(row);
 }
 
 std::string Collection::name(std::int64_t file) const {
@@ -251,17 +306,55 @@ std::vector<Literal> Collection::fields(std::int64_t file) const {
   return fields_.read(part->place(), row);
 }
 
+std::uint64_t Collection::digest_of_file(std::int64_t file, const ContentSample& sample) const {
+  std::string parts;
+  try {
+    if (!path(file).starts_with(builtin_prefix)) {
+      FileCursor bytes(InputFile::open(path(file)));
+      parts = sample.digest(bytes.size(), [&](std::int64_t offset, std::int64_t count) {
+        return bytes.bytes_at(offset, count);
+      });
+    }
+    parts += Literal(fields(file)).str();
+  } catch (const BadItem&) {
+    parts += "bad";
+  }
+  return hash_text(parts);
+}
+
+std::vector<Source::Content> Collection::contents() const {
+  const ContentSample sample(size_);
+  std::vector<Source::Content> contents(size_);
+  std::atomic<bool> has_sidecars = false;
+  tbb::parallel_for(std::int64_t{0}, size_, [&](std::int64_t file) {
+    const auto [part, row] = locate(file);
+    const FileStatus& status = part->listing->statuses()[row];
+    contents[file] = {.size = status.size, .time = status.time};
+    if (!sample.takes(file) || status.size == FileStatus::missing) return;
+    contents[file].digest = digest_of_file(file, sample);
+    if (sample.reads_whole(status.size)) contents[file].time = 0;
+    if (!fields_.columns().empty() && sidecar_time(path(file)) != 0) has_sidecars = true;
+  });
+  if (!has_sidecars) return contents;
+  tbb::parallel_for(std::int64_t{0}, size_, [&](std::int64_t file) {
+    // Any number will do that changes with either time.
+    if (!sample.takes(file)) contents[file].time ^= sidecar_time(path(file)) / 2;
+  });
+  return contents;
+}
+
+std::string Collection::name_of_path(const std::string& path) const {
+  for (const Part& part : parts_) {
+    if (path.starts_with(part.listing->root))
+      return part.folder + path.substr(part.listing->root.size());
+  }
+  return path;
+}
+
 void Collection::check_exists(std::int64_t file) const {
   const auto [part, row] = locate(file);
-  if (part->listing->files.bytes(row) != FileTable::unseen || was_seen_[file] ||
-      is_shard_member(path(file)))
-    return;
-  struct stat status = {};
-  if (::stat(path(file).c_str(), &status) == 0) {
-    was_seen_[file] = true;
-  } else if (errno == ENOENT || errno == ENOTDIR) {
+  if (part->listing->statuses()[row].size == FileStatus::missing)
     throw BadItem("missing: a manifest or a link names it, but there is no such file");
-  }
 }
 
 }  // namespace flowrun

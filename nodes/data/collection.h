@@ -1,19 +1,25 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "nodes/data/field_reader.h"
 #include "nodes/data/field_rules.h"
+#include "nodes/data/split.h"
+#include "nodes/data/twins.h"
+#include "runtime/digest.h"
+#include "runtime/node.h"
 #include "runtime/random.h"
 
 namespace flowrun {
+
+struct EvaluatedData;
 
 struct CollectionRequest {
   enum class Split { all, train, valid };
@@ -26,7 +32,7 @@ struct CollectionRequest {
   std::vector<std::string> extensions = {};  ///< All files if empty.
   std::vector<std::string> fields = {};
   Split split = Split::all;
-  double valid_share = 0;
+  SplitRule split_rule = {};
   std::optional<std::int64_t> limit = {};
   bool unique_names = false;  ///< Whether `Collection::unique_name` is needed.
   std::optional<NamePattern> pattern = {};
@@ -35,23 +41,31 @@ struct CollectionRequest {
   FieldSources field_sources = {};
   /// Tells, after the rules, which of these paths to take.
   std::function<std::vector<bool>(const std::vector<std::string>&)> admit = {};
+  /// Training leaves out the twins of what is held out, and of what these requests take.
+  bool keeps_apart = true;
+  std::vector<std::shared_ptr<const EvaluatedData>> evaluated = {};
+};
+
+/// The data of a flow that a training evaluates.
+struct EvaluatedData {
+  std::string node;    ///< Its source, as "flow.node".
+  bool is_run = true;  ///< The evaluation is not switched off.
+  CollectionRequest request;
 };
 
 /// The files of one or more listings that a flow uses, numbered in a fixed order.
 class Collection {
  public:
-  static constexpr std::int64_t max_held_out = 500;
-
   /// Throws InputError.
   explicit Collection(const CollectionRequest& request);
 
   [[nodiscard]] std::int64_t size() const { return size_; }
   /// Likely mistakes in the request, which the user should hear of.
   [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
-  /// True for the only file of a part that was to be split.
-  [[nodiscard]] bool is_in_both_splits(std::int64_t file) const {
-    return locate(file).first->cannot_split;
-  }
+  /// What was left out of training, and why.
+  [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
+  /// Of the recordings that its own split, or an evaluation's, holds out.
+  [[nodiscard]] const std::set<std::uint64_t>& held_keys() const { return held_keys_; }
 
   /// The file at a slot of a shuffled epoch. Parts with weights get that share of the slots, and
   /// each goes through all its files before it repeats one.
@@ -65,10 +79,15 @@ class Collection {
   [[nodiscard]] std::string unique_name(std::int64_t file) const;
   /// Changes when the file's size or its row in the manifest does.
   [[nodiscard]] std::string stamp(std::int64_t file) const;
+  /// What lies behind the files, as far as a sample tells. Throws IoError.
+  [[nodiscard]] std::vector<Source::Content> contents() const;
+  /// A file's path without the place of its listing.
+  [[nodiscard]] std::string name_of_path(const std::string& path) const;
+
   /// The requested fields, from the name, the manifest or else the sidecar. Throws BadItem if one
   /// is missing, or the name does not fit the pattern.
   [[nodiscard]] std::vector<Literal> fields(std::int64_t file) const;
-  /// Throws BadItem for a file that was only ever named, and is not there.
+  /// Throws BadItem for a file that was named, and was not there when the run started.
   void check_exists(std::int64_t file) const;
 
  private:
@@ -77,7 +96,6 @@ class Collection {
     std::vector<std::uint32_t> rows;
     std::string folder;
     std::int64_t slots = 0;  ///< In an epoch.
-    bool cannot_split = false;
 
     [[nodiscard]] FieldReader::Place place() const { return {listing.get(), folder}; }
   };
@@ -86,7 +104,14 @@ class Collection {
   void name_folders(const CollectionRequest& request);
   void apply_rules(const CollectionRequest& request);
   void admit(const CollectionRequest& request);
-  void split_and_limit(const CollectionRequest& request);
+  /// Returns the files of the other side.
+  std::vector<ListedFiles> split(const CollectionRequest& request);
+  void keep_apart_from(const EvaluatedData& evaluated);
+  /// Returns how many there are, but leaves them all if none would be left.
+  std::int64_t drop_twins(const std::vector<ListedFiles>& others);
+  void apply_limit(const CollectionRequest& request);
+  [[nodiscard]] std::int64_t count_rows() const;
+  [[nodiscard]] std::uint64_t digest_of_file(std::int64_t file, const ContentSample& sample) const;
   void share_slots(const CollectionRequest& request);
   void number_clashing_names();
 
@@ -95,7 +120,10 @@ class Collection {
   std::vector<std::string> warnings_;
   std::int64_t size_ = 0;
   std::map<std::int64_t, std::string> numbered_names_;
-  mutable std::vector<std::atomic<bool>> was_seen_;
+  std::vector<std::string> notes_;
+  std::set<std::uint64_t> held_keys_;
+  /// Alive until the evaluations are built, which then share them.
+  std::vector<std::shared_ptr<const Listing>> evaluated_listings_;
 };
 
 }  // namespace flowrun

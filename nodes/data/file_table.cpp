@@ -29,6 +29,7 @@ Literal read_cell(FileTable::Column column, const std::string& cell) {
   if (column == FileTable::Column::absent || cell.empty()) return {};
   if (column == FileTable::Column::json) return json_field(parse_shallow_json(cell));
   std::string number = cell;
+  if (column == FileTable::Column::json_number) std::erase(number, '"');
   std::ranges::replace(number, ',', '.');
   return parse_cell_number(number);
 }

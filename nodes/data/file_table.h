@@ -16,7 +16,7 @@ namespace flowrun {
 class FileTable {
  public:
   /// How a column's cells are read. An empty cell has no value, except as text.
-  enum class Column { absent, text, number, json };
+  enum class Column { absent, text, number, json, json_number };
   /// The size of a file that was named, but not seen.
   static constexpr std::int64_t unseen = -1;
 

@@ -30,18 +30,6 @@ std::optional<CollectionRequest::Part> read_data_part(const Literal& value) {
   return CollectionRequest::Part{path->as<std::string>(), weight->number()};
 }
 
-/// Empty if the option is malformed.
-std::vector<CollectionRequest::Part> read_data_parts(const Literal& option) {
-  std::vector<CollectionRequest::Part> parts;
-  for (const Literal& value :
-       option.is<Literal::List>() ? option.as<Literal::List>() : Literal::List{option}) {
-    const auto part = read_data_part(value);
-    if (!part || part->path.empty()) return {};
-    parts.push_back(*part);
-  }
-  return parts;
-}
-
 /// Nothing if the option is malformed.
 std::optional<std::vector<std::string>> read_extensions(const Literal& option) {
   std::vector<std::string> extensions;
@@ -178,14 +166,22 @@ NodeSpec files_spec() {
             .optional = true},
            {.name = "split",
             .kind = OptionKind::text,
-            .help = "All files, or one side of a split by name that no seed changes",
+            .help = "All files, or one side of a split that no seed changes",
             .fallback = "all",
             .choices = {"all", "train", "valid"}},
            {.name = "valid_share",
             .kind = OptionKind::number,
-            .help = "The share of files that the split holds out, up to 500 files",
+            .help = "The share of recordings that the split holds out, up to 500",
             .fallback = 0.05,
             .range = {.min = 0, .max = 1, .above_min = true}},
+           {.name = "split_by",
+            .kind = OptionKind::text,
+            .help =
+                "A recording's side is the same in any format, folder and chunk; a name's is not",
+            .fallback = "recording",
+            .choices = {"recording", "name"}},
+           {"keep_apart", OptionKind::flag,
+            "Training leaves out what is held out or evaluated, under whatever name", true},
            {.name = "limit",
             .kind = OptionKind::integer,
             .help = "Takes only the first so many files, by name",
@@ -224,6 +220,17 @@ bool lists_files(const GraphNode& node) {
          node.options.has("extensions");
 }
 
+std::vector<CollectionRequest::Part> read_data_parts(const Literal& option) {
+  std::vector<CollectionRequest::Part> parts;
+  for (const Literal& value :
+       option.is<Literal::List>() ? option.as<Literal::List>() : Literal::List{option}) {
+    const auto part = read_data_part(value);
+    if (!part || part->path.empty()) return {};
+    parts.push_back(*part);
+  }
+  return parts;
+}
+
 CollectionRequest files_request(const GraphNode& node) {
   const Options& options = node.options;
   CollectionRequest request{
@@ -233,7 +240,8 @@ CollectionRequest files_request(const GraphNode& node) {
   if (options.has("limit")) request.limit = options.integer("limit");
   if (!options.has("split")) return request;
   request.spread = options.flag("spread");
-  request.valid_share = options.number("valid_share");
+  request.split_rule = {options.number("valid_share"), options.text("split_by") == "name"};
+  request.keeps_apart = options.flag("keep_apart");
   if (options.text("split") == "train") request.split = CollectionRequest::Split::train;
   if (options.text("split") == "valid") request.split = CollectionRequest::Split::valid;
   for (const std::string& output : node.outputs) {
@@ -258,22 +266,6 @@ CollectionRequest files_request(const GraphNode& node) {
     if (when != "never") request.field_sources.from_name[field.key] = when == "always";
   }
   return request;
-}
-
-void yield_file(const Collection& files, const CollectionRequest& request, std::int64_t file,
-                Call& call) {
-  call.item().source = files.path(file);
-  if (request.split == CollectionRequest::Split::valid && files.is_in_both_splits(file))
-    call.warn("it is the only file, so it serves for both training and validation");
-  files.check_exists(file);
-  call.out("path", call.item().source);
-  call.out("name", files.name(file));
-  if (request.unique_names) call.out("unique_name", files.unique_name(file));
-  const std::vector<Literal> fields = files.fields(file);
-  for (std::size_t i = 0; i < fields.size(); ++i) {
-    if (holds(call.output_names(), request.fields[i]))
-      call.out(request.fields[i], Value(fields[i]));
-  }
 }
 
 }  // namespace flowrun

@@ -5,8 +5,6 @@
 
 namespace flowrun {
 
-class Call;
-
 NodeSpec files_spec();
 
 /// The start of a declaration for another source that lists files as `files` does, by name.
@@ -15,11 +13,10 @@ NodeSpec file_source_spec();
 /// Whether the node is `files`, or such another source.
 bool lists_files(const GraphNode& node);
 
+/// What an option `path` names; empty if it is malformed.
+std::vector<CollectionRequest::Part> read_data_parts(const Literal& option);
+
 /// What such a node asks for.
 CollectionRequest files_request(const GraphNode& node);
-
-/// Makes a file the call's item, and yields its path, names and fields.
-void yield_file(const Collection& files, const CollectionRequest& request, std::int64_t file,
-                Call& call);
 
 }  // namespace flowrun

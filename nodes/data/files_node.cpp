@@ -1,35 +1,28 @@
 #include <algorithm>
 
 #include "core/read/table.h"
+#include "nodes/data/collection_source.h"
 #include "nodes/data/files.h"
 #include "runtime/registry.h"
-#include "runtime/session.h"
 
 namespace flowrun {
 namespace {
 
-class FilesNode : public Source {
+class FilesNode : public CollectionSource {
  public:
   static NodeSpec spec() { return files_spec(); }
 
   explicit FilesNode(const NodeSetup& setup)
-      : request_(files_request(setup.node)),
-        files_(request_),
+      : CollectionSource(setup, files_request(setup.node)),
         order_(setup.random.at("order")),
         each_(setup.options.has("each") ? setup.options.numbers("each") : std::vector<double>{}),
-        shuffle_(setup.options.flag("shuffle")),
-        max_bad_share_(setup.options.number("max_bad_share")) {
-    for (const std::string& warning : files_.warnings()) setup.session.warn(warning);
-  }
+        shuffle_(setup.options.flag("shuffle")) {}
 
-  [[nodiscard]] std::int64_t size() const override { return files_.size() * rounds(); }
-  [[nodiscard]] std::int64_t files() const override { return files_.size(); }
-  [[nodiscard]] double bad_share_limit() const override { return max_bad_share_; }
+  [[nodiscard]] std::int64_t size() const override { return files() * rounds(); }
 
   void list(const std::function<void(std::string_view, std::string_view)>& visit) const override {
-    for (std::int64_t file = 0; file < files_.size(); ++file) {
-      visit(files_.name(file), files_.stamp(file));
-    }
+    for (std::int64_t file = 0; file < files(); ++file)
+      visit(collection().name(file), collection().stamp(file));
   }
 
   void run(Call& call) override {
@@ -39,19 +32,15 @@ class FilesNode : public Source {
     const std::int64_t slot = place / rounds();
     if (!each_.empty() && holds(call.output_names(), "each"))
       call.out("each", each_[place % rounds()]);
-    const std::int64_t file = shuffle_ ? files_.shuffled(order_, item.epoch, slot) : slot;
-    yield_file(files_, request_, file, call);
+    yield_file(shuffle_ ? collection().shuffled(order_, item.epoch, slot) : slot, call);
   }
 
  private:
   [[nodiscard]] std::int64_t rounds() const { return std::max<std::int64_t>(1, std::ssize(each_)); }
 
-  CollectionRequest request_;
-  Collection files_;
   Random order_;
   std::vector<double> each_;
   bool shuffle_;
-  double max_bad_share_;
 };
 
 const Register<FilesNode> files_type;

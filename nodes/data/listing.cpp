@@ -7,6 +7,7 @@
 #include <map>
 #include <mutex>
 #include <tuple>
+#include <unordered_set>
 
 #include "core/diagnostic.h"
 #include "core/text.h"
@@ -66,6 +67,31 @@ Listing list_range(const std::vector<std::string>& paths, const ListingRequest& 
   return list_shards(root, shards, request);
 }
 
+/// An archive beside loose files is fine if they came from it. Otherwise either could be the data.
+void check_shards_are_unpacked(const Listing& loose, const std::vector<std::string>& shards,
+                               const ListingRequest& request) {
+  const auto stem_of = [](std::string_view name) {
+    return without_extension(name.substr(name.rfind('/') + 1));
+  };
+  std::unordered_set<std::string_view> stems;
+  for (std::int64_t row = 0; row < loose.files.size(); ++row)
+    stems.insert(stem_of(loose.files.name(row)));
+  for (const std::string& shard : shards) {
+    std::string packed;
+    list_shard(loose.root + shard, request.extensions, [&](const std::string& name, std::int64_t) {
+      if (has_extension(name, request.extensions) && !stems.contains(stem_of(name))) packed = name;
+    });
+    if (packed.empty()) continue;
+    const std::string_view file = loose.files.name(0);
+    throw InputError(
+        fmt::format("'{0}' has loose files, such as {1}, and shards with others, such as {2}. Name "
+                    "one kind, as "
+                    "in '{3}**/*.tar' or '{3}**/*.{4}', or both in a list",
+                    printable(request.path), in_quotes(file), in_quotes(shard + "/" + packed),
+                    printable(loose.root), printable(extension_of(file))));
+  }
+}
+
 Listing list_matches(const std::string& root, const std::vector<std::string>& pattern,
                      const ListingRequest& request) {
   // A pattern such as *.xyz says itself what it wants.
@@ -83,7 +109,8 @@ Listing list_matches(const std::string& root, const std::vector<std::string>& pa
                  other = root + name;
                }
              });
-  // An archive beside loose files is most likely where they came from.
+  if (listing.files.size() > 0 && !shards.empty())
+    check_shards_are_unpacked(listing, shards, request);
   if (listing.files.size() > 0) return listing;
   if (!shards.empty()) return list_shards(root, shards, request);
   if (other.empty()) {
@@ -161,6 +188,11 @@ Listing list_unsorted(const ListingRequest& request) {
 }
 
 }  // namespace
+
+const std::vector<FileStatus>& Listing::statuses() const {
+  std::call_once(cache->looked_up, [this] { cache->by_row = statuses_of(root, files); });
+  return cache->by_row;
+}
 
 std::shared_ptr<const Listing> list_files(const ListingRequest& request) {
   using Key = std::tuple<std::string, std::vector<std::string>, std::vector<std::string>>;

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
+#include "nodes/data/file_status.h"
 #include "nodes/data/file_table.h"
 
 namespace flowrun {
@@ -17,6 +19,18 @@ struct ListingRequest {
 struct Listing {
   std::string root;  ///< A file's path is this, followed by its name.
   FileTable files;   ///< Sorted, and never empty. Has no columns unless it is from a manifest.
+
+  [[nodiscard]] std::string path(std::int64_t row) const {
+    return root + std::string(files.name(row));
+  }
+  /// By row, as they were at the first call.
+  [[nodiscard]] const std::vector<FileStatus>& statuses() const;
+
+  struct Statuses {
+    std::once_flag looked_up;
+    std::vector<FileStatus> by_row;
+  };
+  std::unique_ptr<Statuses> cache = std::make_unique<Statuses>();
 };
 
 /// Throws InputError when it finds no file. An equal request shares the result while that lives.

@@ -8,8 +8,11 @@
 #include "core/text.h"
 #include "nodes/data/item_file.h"
 #include "nodes/data/read_array.h"
+#include "runtime/frame.h"
 #include "runtime/non_finite.h"
 #include "runtime/registry.h"
+#include "runtime/safetensors.h"
+#include "runtime/session.h"
 
 namespace flowrun {
 namespace {
@@ -47,7 +50,8 @@ class LoadTensorNode : public Node {
 
   void run(Call& call) override {
     FileCursor file(InputFile::open(file_of_(call.in("path").text())));
-    const StoredArray array = find_array(file);
+    const auto [array, note] = find_array(file);
+    call.frame().session().provenance().check_file(note);
     check_shape(array.shape);
     const Tensor tensor = read_stored_array(file, array);
     if (!all_finite(tensor)) throw BadItem("it holds NaN or infinite numbers");
@@ -55,12 +59,17 @@ class LoadTensorNode : public Node {
   }
 
  private:
-  [[nodiscard]] StoredArray find_array(FileCursor& file) const {
-    if (file.bytes_at(0, 6) == "\x93NUMPY") return find_npy_array(file, 0);
+  /// With the file's note of what it was made with.
+  [[nodiscard]] std::pair<StoredArray, std::string> find_array(FileCursor& file) const {
+    if (file.bytes_at(0, 6) == "\x93NUMPY") {
+      const StoredArray array = find_npy_array(file, 0);
+      return {array, find_npy_note(file, array.end())};
+    }
     if (file.bytes_at(8, 1) != "{") throw BadItem("it is no .npy or .safetensors file");
-    const std::vector<StoredArray> arrays = find_safetensors_arrays(file).arrays;
+    auto [arrays, notes] = find_safetensors_arrays(file);
     const int index = options_->has("name") ? index_of(arrays, options_->text("name")) : 0;
-    if (index >= 0 && (options_->has("name") || arrays.size() == 1)) return arrays[index];
+    if (index >= 0 && (options_->has("name") || arrays.size() == 1))
+      return {arrays[index], notes[safetensors_note_key]};
     throw BadItem(fmt::format("its tensors are [{}]; choose one with {}.name",
                               printable(listed(names_of(arrays))), key_));
   }

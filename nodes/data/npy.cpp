@@ -61,4 +61,9 @@ std::string encode_npy(const Tensor& tensor) {
   return bytes;
 }
 
+std::string encode_npy_note(std::string_view note) {
+  if (note.empty()) return {};
+  return npy_header(at::kByte, {std::ssize(note)}, /*fortran_order=*/false).append(note);
+}
+
 }  // namespace flowrun

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "runtime/value.h"
 
@@ -14,5 +15,8 @@ std::string npy_header(at::ScalarType type, at::IntArrayRef shape, bool fortran_
 
 /// The bytes of a whole file, in C order. bfloat16 becomes float32.
 std::string encode_npy(const Tensor& tensor);
+
+/// A note as one more array, of bytes, to put after a file's own. NumPy reads only the first.
+std::string encode_npy_note(std::string_view note);
 
 }  // namespace flowrun

@@ -2,20 +2,26 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <set>
+#include <unordered_set>
 
 #include "core/text.h"
 #include "nodes/data/files.h"
 #include "nodes/data/names.h"
+#include "nodes/data/recording.h"
 #include "nodes/data/walk.h"
 #include "runtime/files.h"
 #include "runtime/node.h"
+#include "runtime/session.h"
 
 namespace flowrun {
 
 OutputFolder::OutputFolder(std::filesystem::path folder, std::string extension,
-                           const GraphFlow& flow)
-    : folder_(std::move(folder)), extension_(std::move(extension)) {
+                           const NodeSetup& setup)
+    : results_(&setup.session.results()),
+      folder_(std::move(folder)),
+      extension_(std::move(extension)) {
   // Through a folder that is yet to be made, ".." can lead to one that exists.
   folder_ = weakly_canonical(folder_);
   if (!exists(folder_)) return;
@@ -23,24 +29,56 @@ OutputFolder::OutputFolder(std::filesystem::path folder, std::string extension,
     throw InputError(
         fmt::format("the output '{}' is a file; name a folder", printable(folder_.string())));
   }
-  if (flow.batch > 0 && lists_files(flow.nodes[0])) refuse_inputs(flow.nodes[0]);
+
+  std::vector<std::string> existing;
+  std::set<std::pair<dev_t, ino_t>> inodes;
+  walk_files(folder_, {"**"}, [&](const std::string& name, const struct stat* status) {
+    if (status == nullptr || !has_extension(name, {extension_})) return;
+    existing.push_back(name);
+    inodes.emplace(status->st_dev, status->st_ino);
+  });
+  if (existing.empty()) return;
+  std::ranges::sort(existing);
+  const GraphFlow& flow = setup.flow;
+  if (flow.batch > 0 && lists_files(flow.nodes[0])) refuse_inputs(flow.nodes[0], inodes);
+  if (setup.session.ranks().leads()) refuse_foreign(setup, existing);
 }
 
-void OutputFolder::refuse_inputs(const GraphNode& source) const {
-  // Comparing inodes sees through links on either side.
-  std::set<std::pair<dev_t, ino_t>> at_risk;
-  walk_files(folder_, {"**"}, [&](const std::string& name, const struct stat* status) {
-    if (status != nullptr && has_extension(name, {extension_})) {
-      at_risk.emplace(status->st_dev, status->st_ino);
+void OutputFolder::refuse_foreign(const NodeSetup& setup,
+                                  const std::vector<std::string>& existing) const {
+  // Items have their files' names or else numbers. Any other name is checked as it is written.
+  const bool is_named = std::ranges::count(setup.node.wires, "name", &Wire::port) > 0;
+  std::unordered_set<std::string> stems;
+  if (const GraphFlow& flow = setup.flow;
+      is_named && flow.batch > 0 && lists_files(flow.nodes[0])) {
+    CollectionRequest request = files_request(flow.nodes[0]);
+    request.unique_names = true;
+    const Collection inputs(request);
+    for (std::int64_t file = 0; file < inputs.size(); ++file)
+      stems.emplace(without_extension(inputs.unique_name(file)));
+  }
+  for (const std::string& name : existing) {
+    std::string stem(without_extension(name));
+    for (const Wire& wire : setup.node.wires) {
+      if (!stems.contains(stem) && stem.ends_with("-" + wire.port))
+        stem.resize(stem.size() - wire.port.size() - 1);
     }
-  });
-  if (at_risk.empty()) return;
+    const bool is_numbered =
+        stem.starts_with("000") && stem.find_first_not_of("0123456789") == std::string::npos;
+    if (is_named ? stems.contains(stem) || stems.contains(std::string(recording_of(name)))
+                 : is_numbered)
+      results_->check(folder_ / name);
+  }
+}
 
+void OutputFolder::refuse_inputs(const GraphNode& source,
+                                 const std::set<std::pair<dev_t, ino_t>>& at_risk) const {
+  // Comparing inodes sees through links on either side.
   const CollectionRequest request = files_request(source);
   for (const CollectionRequest::Part& part : request.parts) {
     const auto listing = list_files({part.path, request.extensions, request.fields});
     for (std::int64_t row = 0; row < listing->files.size(); ++row) {
-      const std::string input = listing->root + std::string(listing->files.name(row));
+      const std::string input = listing->path(row);
       struct stat status = {};
       if (::stat(input.c_str(), &status) == 0 && at_risk.contains({status.st_dev, status.st_ino})) {
         throw InputError(fmt::format(
@@ -79,7 +117,7 @@ void OutputFolder::write(const std::string& name, std::string_view suffix, std::
   const std::filesystem::path file = file_for(name, suffix);
   try {
     create_directories(file.parent_path());
-    replace_file(file, bytes);
+    results_->write(file, bytes);
   } catch (const std::system_error& error) {
     if (error.code() != std::errc::filename_too_long) throw;
     throw BadItem("its name is too long for the output folder");

@@ -3,20 +3,24 @@
 #include <cstddef>
 #include <filesystem>
 #include <mutex>
+#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <vector>
 
 #include "core/graph.h"
+#include "runtime/node.h"
+#include "runtime/result_writer.h"
 
 namespace flowrun {
 
-/// A folder of files with one extension that are named after a flow's items. It never overwrites
-/// an input of that flow, nor lets two names share a file. Any thread may write.
+/// A folder of files with one extension that are named after a flow's items. It writes through
+/// the session's ResultWriter, and never lets two names share a file. Any thread may write.
 class OutputFolder {
  public:
-  /// Throws InputError if some input of the flow could be overwritten.
-  OutputFolder(std::filesystem::path folder, std::string extension, const GraphFlow& flow);
+  /// Throws InputError if the node could overwrite an input, or a file that is not its own.
+  OutputFolder(std::filesystem::path folder, std::string extension, const NodeSetup& setup);
 
   [[nodiscard]] const std::filesystem::path& path() const { return folder_; }
 
@@ -27,8 +31,11 @@ class OutputFolder {
   void write(const std::string& name, std::string_view suffix, std::string_view bytes);
 
  private:
-  void refuse_inputs(const GraphNode& source) const;
+  void refuse_inputs(const GraphNode& source,
+                     const std::set<std::pair<dev_t, ino_t>>& at_risk) const;
+  void refuse_foreign(const NodeSetup& setup, const std::vector<std::string>& existing) const;
 
+  const ResultWriter* results_;
   std::filesystem::path folder_;
   std::string extension_;
   std::mutex mutex_;

@@ -29,7 +29,9 @@ std::vector<OptionSpec> OutputTarget::options(const std::vector<std::string>& fo
 }
 
 OutputTarget::OutputTarget(const NodeSetup& setup)
-    : path_(setup.options.text("path")), format_(setup.options.text("format")) {
+    : results_(&setup.session.results()),
+      path_(setup.options.text("path")),
+      format_(setup.options.text("format")) {
   const bool has_files = setup.flow.batch >= 0;
   if (has_files && !lists_files(setup.flow.nodes[0]))
     throw InputError("it needs a flow that starts from files, or one without data");
@@ -46,7 +48,7 @@ OutputTarget::OutputTarget(const NodeSetup& setup)
       throw InputError(fmt::format("cannot write {}; end its name in .{}, or name a folder", output,
                                    fmt::join(formats, " or .")));
     }
-    folder_ = std::make_shared<OutputFolder>(path_, format_, setup.flow);
+    folder_ = std::make_shared<OutputFolder>(path_, format_, setup);
     setup.session.suggest_folder(folder_->path());
     return;
   }
@@ -60,6 +62,11 @@ OutputTarget::OutputTarget(const NodeSetup& setup)
   if (std::error_code no_such_file; inputs && equivalent(path_, inputs->path(0), no_such_file))
     throw InputError(
         fmt::format("writing {} would overwrite the input; choose another name", output));
+  results_->check(path_);
+}
+
+void OutputTarget::write(const std::string& name, std::string_view bytes) const {
+  results_->write(file_for(name), bytes);
 }
 
 std::filesystem::path OutputTarget::file_for(const std::string& name) const {

@@ -11,7 +11,7 @@
 namespace flowrun {
 
 /// Where a node writes one file for each of its flow's files, or steps if it has none: into a
-/// folder or, if there is only one, to the file that the user names. It never overwrites an input.
+/// folder or, if there is only one, to the file that the user names. All go through a ResultWriter.
 class OutputTarget {
  public:
   /// The options `path` and `format`. The first format is the default.
@@ -27,7 +27,11 @@ class OutputTarget {
   /// Also makes the file's folder.
   [[nodiscard]] std::filesystem::path file_for(const std::string& name) const;
 
+  void write(const std::string& name, std::string_view bytes) const;
+  void commit(PartialFile& file) const { results_->commit(file); }
+
  private:
+  const ResultWriter* results_;
   std::filesystem::path path_;
   std::string format_;
   std::shared_ptr<OutputFolder> folder_;  ///< Null if `path_` is the file itself.

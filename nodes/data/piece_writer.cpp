@@ -30,7 +30,7 @@ struct PieceWriter::Work {
     content->add(piece);
     if (!is_last) return;
     content->finish();
-    file->commit();
+    target.commit(*file);
     abandon();
   }
 };

@@ -131,6 +131,8 @@ bool is_shard_name(std::string_view name) { return has_extension(name, {"tar"});
 
 bool is_shard_member(const std::string& path) { return shard_part(path) != std::string::npos; }
 
+std::string shard_of(const std::string& member) { return member.substr(0, shard_part(member)); }
+
 void list_shard(const std::string& shard, const std::vector<std::string>& extensions,
                 const std::function<void(const std::string&, std::int64_t)>& visit) {
   std::optional<TarMember> best;

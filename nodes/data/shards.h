@@ -13,6 +13,8 @@ namespace flowrun {
 
 bool is_shard_name(std::string_view name);
 bool is_shard_member(const std::string& path);
+/// The shard of such a member.
+std::string shard_of(const std::string& member);
 
 /// Visits one member of each sample: the one that fits the `extensions` best, if any does. A shard
 /// that is damaged adds a name that can only be opened as a bad file.

@@ -9,6 +9,7 @@
 
 #include "core/text.h"
 #include "nodes/audio/generated.h"
+#include "nodes/data/file_status.h"
 #include "nodes/data/manifest/lines.h"
 #include "nodes/data/names.h"
 #include "nodes/data/shards.h"
@@ -98,6 +99,13 @@ void fill_from_sidecar(const std::string& path, const std::vector<std::string>& 
   fill_what_sidecar_has(path, fields, values);
   const auto unset = std::ranges::find_if(values, is_unset);
   if (unset != values.end()) throw_field_missing({fields[unset - values.begin()]});
+}
+
+std::int64_t sidecar_time(const std::string& path) {
+  for (const std::string& name : sidecar_places(path)) {
+    if (const std::int64_t time = status_of_file(name).time; time != 0) return time;
+  }
+  return 0;
 }
 
 void throw_field_missing(const std::vector<std::string>& names) {

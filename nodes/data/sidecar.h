@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,9 @@ void fill_from_sidecar(const std::string& path, const std::vector<std::string>& 
 /// The same, but it leaves unset what the sidecar lacks.
 void fill_what_sidecar_has(const std::string& path, const std::vector<std::string>& fields,
                            std::vector<Literal>& values);
+
+/// When the JSON file beside `path` was last changed; 0 if there is none.
+std::int64_t sidecar_time(const std::string& path);
 
 /// Throws BadItem for a field that has none of these names, its own first.
 [[noreturn]] void throw_field_missing(const std::vector<std::string>& names);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fnmatch.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 #include <map>
@@ -11,9 +12,17 @@
 
 #include "core/diagnostic.h"
 #include "core/text.h"
+#include "runtime/store/run_lock.h"
 
 namespace flowrun {
 namespace {
+
+/// A run's folder, or the clips that a flow without one wrote. They hold copies of held-out items.
+bool holds_records(const std::filesystem::path& folder) {
+  constexpr const char* step_folder = "step-[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]";
+  return is_run_folder(folder) || (folder.parent_path().filename() == "audio" &&
+                                   ::fnmatch(step_folder, folder.filename().c_str(), 0) == 0);
+}
 
 class Walk {
  public:
@@ -76,7 +85,12 @@ class Walk {
         fail(entry->path(), {errno, std::generic_category()});
       }
       if (exists && S_ISDIR(status.st_mode)) {
-        if (next.empty()) continue;
+        const auto goes_to_any_depth = [this](std::size_t place) {
+          return (*pattern_)[place] == "**";
+        };
+        if (next.empty() ||
+            (std::ranges::any_of(places, goes_to_any_depth) && holds_records(entry->path())))
+          continue;
         waiting_.emplace(std::pair(entry->is_symlink(), folder + name + "/"), std::move(next));
       } else if (matches) {
         (*visit_)(folder + name, exists ? &status : nullptr);

@@ -13,8 +13,8 @@ using VisitFile = std::function<void(const std::string& name, const struct stat*
 
 /// Visits, in no fixed order, all but the folders below `root` that match a pattern. The pattern
 /// has one shell wildcard for each level, and "**" for any number of levels. Hidden names do not
-/// match wildcards. Links are followed, but no folder is entered twice. Throws InputError for a
-/// folder that cannot be read.
+/// match wildcards, nor run folders "**". Links are followed, but no folder is entered twice.
+/// Throws InputError for a folder that cannot be read.
 void walk_files(const std::string& root, const std::vector<std::string>& pattern,
                 const VisitFile& visit);
 

@@ -5,6 +5,7 @@
 #include "nodes/audio/items.h"
 #include "nodes/data/npy.h"
 #include "nodes/data/output_folder.h"
+#include "runtime/frame.h"
 #include "runtime/registry.h"
 #include "runtime/safetensors.h"
 #include "runtime/session.h"
@@ -25,42 +26,50 @@ std::vector<Tensor> split_into_items(const Value& value, bool batched) {
   return whole.dim() > 0 ? whole.unbind(0) : std::vector<Tensor>();
 }
 
-void write_item_tensors(OutputFolder& output, const TensorsToWrite& item, bool as_npy) {
+void write_item_tensors(OutputFolder& output, const TensorsToWrite& item, bool as_npy,
+                        const std::string& note) {
   if (!as_npy) {
-    output.write(item.name, "", encode_safetensors(item.by_wire));
+    output.write(item.name, "", encode_safetensors(item.by_wire, note));
     return;
   }
   for (const auto& [wire, tensor] : item.by_wire) {
-    output.write(item.name, item.by_wire.size() > 1 ? "-" + wire : "", encode_npy(tensor));
+    output.write(item.name, item.by_wire.size() > 1 ? "-" + wire : "",
+                 encode_npy(tensor) + encode_npy_note(note));
   }
 }
 
 class WriteTensorsNode : public Node {
  public:
   static NodeSpec spec() {
-    return {.type = "write_tensors",
-            .help = "Writes each item's tensors into a folder, as .npy or .safetensors files.",
-            .inputs = {{.name = "name",
-                        .help = "Each item's relative file name; the extension is replaced"}},
-            .any_inputs = PortSpec{.name = "tensor",
-                                   .help = "One item, or below `batch` the items along axis 0",
-                                   .gradient = Gradient::stops},
-            .options = {{"folder", OptionKind::path, "Where the files go"},
-                        {.name = "format",
-                         .kind = OptionKind::text,
-                         .help = "npy gives a file for each wire, and safetensors one for all",
-                         .fallback = "npy",
-                         .choices = {"npy", "safetensors"}}},
-            .writes = true,
-            .observes = true,
-            .check = check};
+    return {
+        .type = "write_tensors",
+        .help = "Writes each item's tensors into a folder, as .npy or .safetensors files.",
+        .inputs = {{.name = "name",
+                    .help = "Each item's relative file name; the extension is replaced"}},
+        .any_inputs = PortSpec{.name = "tensor",
+                               .help = "One item, or below `batch` the items along axis 0",
+                               .gradient = Gradient::stops},
+        .options = {{"folder", OptionKind::path, "Where the files go"},
+                    {.name = "format",
+                     .kind = OptionKind::text,
+                     .help = "npy gives a file for each wire, and safetensors one for all",
+                     .fallback = "npy",
+                     .choices = {"npy", "safetensors"}},
+                    {"remember", OptionKind::any,
+                     "Params that go into the files, which `load_tensor` then refuses in a graph "
+                     "where they differ",
+                     Literal::Table{}}},
+        .writes = true,
+        .observes = true,
+        .check = check};
   }
 
   explicit WriteTensorsNode(const NodeSetup& setup)
       : session_(&setup.session),
+        remember_(&setup.options.literal("remember")),
         as_npy_(setup.options.text("format") == "npy"),
         output_(std::make_shared<OutputFolder>(setup.options.text("folder"),
-                                               setup.options.text("format"), setup.flow)) {
+                                               setup.options.text("format"), setup)) {
     session_->suggest_folder(output_->path());
   }
 
@@ -82,8 +91,9 @@ class WriteTensorsNode : public Node {
       }
     }
     session_->note_output(output_->path());
-    call.write([output = output_, as_npy = as_npy_, items = std::move(items)] {
-      for (const TensorsToWrite& item : items) write_item_tensors(*output, item, as_npy);
+    call.write([output = output_, as_npy = as_npy_, items = std::move(items),
+                note = session_->provenance().note_for(*call.frame().pass().flow, *remember_)] {
+      for (const TensorsToWrite& item : items) write_item_tensors(*output, item, as_npy, note);
     });
   }
 
@@ -93,12 +103,16 @@ class WriteTensorsNode : public Node {
     if (std::ranges::count(wires, "name") == std::ssize(wires)) {
       complain("", "it has no tensor to write", R"(add in.<name> = "<node>")");
     }
+    if (!options.literal("remember").is<Literal::Table>())
+      complain("remember", "remember must be a table",
+               R"(write remember = { floor = "${floor}" })");
     if (options.text("folder").empty()) {
       complain("folder", "the folder is empty text", "name a folder");
     }
   }
 
   Session* session_;
+  const Literal* remember_;
   bool as_npy_;
   std::shared_ptr<OutputFolder> output_;
 };

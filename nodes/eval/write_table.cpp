@@ -5,10 +5,8 @@
 #include "core/read/table.h"
 #include "core/report.h"
 #include "core/text.h"
-#include "nodes/data/files.h"
 #include "nodes/data/names.h"
 #include "nodes/eval/score_table.h"
-#include "runtime/files.h"
 #include "runtime/frame.h"
 #include "runtime/registry.h"
 #include "runtime/session.h"
@@ -60,10 +58,14 @@ class WriteTableNode : public Node {
     }
     if (path_.empty()) return;
     if (!names_a_file()) session_->suggest_folder(path_);
-    if (lists_files(setup.flow.nodes[0])) refuse_inputs(setup.flow.nodes[0]);
+    check_files();
   }
 
-  void start(Call& /*call*/) override { table_.reset(); }
+  void start(Call& /*call*/) override {
+    table_.reset();
+    // The flow's own folder is known only now.
+    if (session_->writes()) check_files();
+  }
 
   void run(Call& call) override {
     if (!table_) table_.emplace(columns_, by_, digits_);
@@ -79,10 +81,11 @@ class WriteTableNode : public Node {
     for (std::string line; std::getline(lines, line);) session_->console().say(line);
     const auto [rows_file, summary_file] = files();
     session_->note_output(names_a_file() ? rows_file : rows_file.parent_path());
-    call.write([rows_file = rows_file, summary_file = summary_file, rows = table_->csv(), summary] {
+    call.write([results = &session_->results(), rows_file = rows_file, summary_file = summary_file,
+                rows = table_->csv(), summary] {
       create_directories(rows_file.parent_path());
-      replace_file(rows_file, rows);
-      replace_file(summary_file, as_csv(summary));
+      results->write(rows_file, rows);
+      results->write(summary_file, as_csv(summary));
     });
   }
 
@@ -108,15 +111,9 @@ class WriteTableNode : public Node {
     return {folder / "scores.csv", folder / "summary.csv"};
   }
 
-  /// The input may be a manifest, which is a CSV file too.
-  void refuse_inputs(const GraphNode& source) const {
-    for (const CollectionRequest::Part& part : files_request(source).parts) {
-      std::error_code no_such_file;
-      if (equivalent(files().first, part.path, no_such_file) ||
-          equivalent(files().second, part.path, no_such_file))
-        throw InputError(
-            fmt::format("the table would overwrite the input '{}'", printable(part.path)));
-    }
+  void check_files() const {
+    session_->results().check(files().first);
+    session_->results().check(files().second);
   }
 
   Session* session_;

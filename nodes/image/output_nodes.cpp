@@ -129,7 +129,7 @@ class WriteImageNode : public Node {
     session_->note_output(target_.path());
     call.write([target = target_, images, names] {
       for (std::int64_t item = 0; item < images.size(0); ++item)
-        replace_file(target.file_for(names[item].text()), encode_png(images[item]));
+        target.write(names[item].text(), encode_png(images[item]));
     });
   }
 

@@ -29,6 +29,7 @@ class CheckpointNode : public Node {
         .writes = true,
         .paces_itself = true,
         .observes = true,
+        .chooses_best = true,
         .check = [](const Options& /*options*/, const auto& wires, const Complain& complain) {
           if (wires.size() > 1) {
             complain("", "a checkpoint node follows one score", "keep `lowest` or `highest`");

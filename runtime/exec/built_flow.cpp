@@ -20,30 +20,19 @@ void BuiltFlow::divide_data() {
   if (source_ == nullptr || batcher == nullptr) {
     throw std::logic_error("a data lane must start with a Source and end with a Batcher");
   }
-  batch_size_ = batcher->size();
   padding_ = batcher->padding();
-  slots_ = source_->size();
-  const std::int64_t left_over = slots_ % batch_size_;
-  if (batcher->remainder() == Batcher::Remainder::drop) slots_ -= left_over;
-  if (batcher->remainder() == Batcher::Remainder::fill && left_over > 0) {
-    slots_ += batch_size_ - left_over;
-  }
-  if (slots_ == 0) {
+  epochs_ = Epochs(source_->size(), batcher->size(), batcher->remainder());
+  if (lacks_data() && (source_->size() > 0 || declared_->trains)) {
     throw InputError(fmt::format(
         "{}: flow '{}' has {} items, too few for one batch of {}; use a smaller batch or more data",
         declared_->nodes[declared_->batch].where.str(), declared_->name, source_->size(),
-        batch_size_));
+        batch_size()));
   }
 }
 
-std::vector<Item> BuiltFlow::items_of(std::int64_t step) const {
-  const std::int64_t epoch = step / epoch_steps();
-  const std::int64_t first = step % epoch_steps() * batch_size_;
-  std::vector<Item> items;
-  for (std::int64_t slot = first; slot < std::min(first + batch_size_, slots_); ++slot) {
-    items.push_back({.index = (epoch * slots_) + slot, .epoch = epoch, .slot = slot});
-  }
-  return items;
+void BuiltFlow::resume(const DataPosition& position, std::vector<std::string> bad_items) {
+  epochs_.go_on_from(position);
+  bad_items_ = std::move(bad_items);
 }
 
 }  // namespace flowrun

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "runtime/exec/built_node.h"
+#include "runtime/exec/epochs.h"
 
 namespace flowrun {
 
@@ -16,13 +18,18 @@ class BuiltFlow {
   [[nodiscard]] const std::vector<BuiltNode>& nodes() const { return nodes_; }
   /// Null for a flow without data.
   [[nodiscard]] const Source* source() const { return source_; }
-  [[nodiscard]] std::int64_t batch_size() const { return batch_size_; }
+  [[nodiscard]] std::int64_t batch_size() const { return epochs_.batch_size(); }
   [[nodiscard]] double padding() const { return padding_; }
-  [[nodiscard]] std::int64_t epoch_steps() const {
-    return (slots_ + batch_size_ - 1) / batch_size_;
+  [[nodiscard]] const Epochs& epochs() const { return epochs_; }
+  [[nodiscard]] std::vector<Item> items_of(std::int64_t step) const {
+    return epochs_.items_of(step);
   }
-  /// The items of a step's batch. They follow from the step alone, which is all a checkpoint needs.
-  [[nodiscard]] std::vector<Item> items_of(std::int64_t step) const;
+  /// Its source has nothing, as when a single recording leaves none to hold out.
+  [[nodiscard]] bool lacks_data() const { return epochs_.steps() == 0; }
+
+  /// Makes the run's own pass go on where a stored one was.
+  void resume(const DataPosition& position, std::vector<std::string> bad_items);
+  [[nodiscard]] const std::vector<std::string>& earlier_bad_items() const { return bad_items_; }
 
  private:
   void divide_data();
@@ -30,9 +37,9 @@ class BuiltFlow {
   const GraphFlow* declared_;
   std::vector<BuiltNode> nodes_;
   const Source* source_ = nullptr;
-  std::int64_t batch_size_ = 1;
   double padding_ = 0;
-  std::int64_t slots_ = 1;  // Items drawn in an epoch.
+  Epochs epochs_;
+  std::vector<std::string> bad_items_;
 };
 
 }  // namespace flowrun

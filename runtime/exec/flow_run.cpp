@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/text.h"
+#include "runtime/digest.h"
 #include "runtime/exec/batch_parts.h"
 #include "runtime/expr/evaluate.h"
 #include "runtime/non_finite.h"
@@ -38,15 +39,19 @@ FlowRun::FlowRun(Session& session, const BuiltFlow& flow, ModelAliases aliases)
 FlowRun::FlowRun(Session& session, const BuiltFlow& flow, std::int64_t first_step, bool evaluation,
                  ModelAliases aliases)
     : flow_(&flow),
-      pass_{.session = &session,
-            .flow = &flow.declared(),
-            .epoch_steps = flow.epoch_steps(),
-            .training = flow.declared().trains && !evaluation,
-            .evaluation = evaluation,
-            .aliases = std::move(aliases)},
+      pass_{
+          .session = &session,
+          .flow = &flow.declared(),
+          .epoch_steps = flow.epochs().steps(),
+          .epoch_of = [&flow](std::int64_t step) { return flow.epochs().position_of(step).epoch; },
+          .training = flow.declared().trains && !evaluation,
+          .evaluation = evaluation,
+          .aliases = std::move(aliases)},
       serial_(session.settings().serial),
       steps_done_(first_step),
+      bad_items_(flow.earlier_bad_items()),
       step_lane_(step_nodes(), serial_) {
+  pass_.bad_items.insert(bad_items_.begin(), bad_items_.end());
   pass_.steps = planned_steps(pass_);
 }
 
@@ -110,7 +115,9 @@ void FlowRun::check_enough_is_usable() const {
 void FlowRun::record_bad_items() {
   Session& session = *pass_.session;
   for (const BadItemRecord& bad : batch_.bad_items) {
-    if (!pass_.bad_items.insert(bad.source).second) continue;
+    const std::string digest = digest_of(flow_->source()->name_of(bad.source));
+    if (!pass_.bad_items.insert(digest).second) continue;
+    bad_items_.push_back(digest);
     if (first_bad_items_.size() < bad_items_to_name) first_bad_items_.push_back(bad);
     if (!session.writes() || !session.skipped().add(bad.source, bad.reason)) continue;
     if (pass_.bad_items.size() <= bad_items_to_name) {
@@ -170,6 +177,13 @@ std::vector<NamedValue> FlowRun::finish() {
 }
 
 std::vector<NamedValue> FlowRun::run_through() {
+  if (flow_->lacks_data()) {
+    pass_.session->warn(fmt::format(
+        "flow '{}' is not run: its data is a single recording, which is trained on. Name other "
+        "data for it to get a score",
+        pass_.flow->name));
+    return {};
+  }
   if (steps_done_ == 0) start();
   while (!ended() && !(any_step_ran_ && pass_.session->rehearsing())) {
     fetch();

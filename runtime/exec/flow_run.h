@@ -21,6 +21,9 @@ class FlowRun {
   [[nodiscard]] std::int64_t steps_done() const { return steps_done_; }
   [[nodiscard]] bool ended() const { return flow_ends(pass_, steps_done_); }
 
+  /// Digests of the bad items, in the order in which the batches brought them.
+  [[nodiscard]] const std::vector<std::string>& bad_items() const { return bad_items_; }
+
   /// Only before step 0.
   void start();
   /// Waits for the next batch, and returns for how many seconds. If this fails, all state is still
@@ -54,6 +57,7 @@ class FlowRun {
   bool any_step_ran_ = false;
   bool any_item_done_ = false;
   std::int64_t next_piece_ = 0;
+  std::vector<std::string> bad_items_;
   std::vector<BadItemRecord> first_bad_items_;
   Batch batch_;
   std::optional<Frame> frame_;

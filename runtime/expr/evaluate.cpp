@@ -47,7 +47,7 @@ class Evaluator {
   [[nodiscard]] Value clock(Clock which) const {
     const Pass& pass = frame_.pass();
     if (which == Clock::step) return frame_.step();
-    if (which == Clock::epoch) return frame_.step() / pass.epoch_steps;
+    if (which == Clock::epoch) return pass.epoch_of(frame_.step());
     if (which == Clock::epoch_steps) return pass.epoch_steps;
     if (!pass.steps) throw InputError("it reads `steps`, but the flow declares none");
     return *pass.steps;

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "core/plan/needed.h"
+#include "core/plan/weights.h"
 #include "core/read/arguments.h"
 #include "core/text.h"
 #include "runtime/extend/open_graph.h"
@@ -14,18 +15,15 @@
 #include "runtime/profile.h"
 #include "runtime/run/run.h"
 #include "runtime/run/signals.h"
+#include "runtime/store/changes.h"
+#include "runtime/store/checkpoint_folder.h"
+#include "runtime/store/key_changes.h"
 #include "runtime/store/run_lock.h"
 
 namespace flowrun {
 namespace {
 
 constexpr std::string_view finished_marker = "finished";
-
-bool init_gives(const GraphInit& init, const std::string& model) {
-  const auto is_it = [&](const auto& pair) { return pair.first == model; };
-  return !init.from.empty() && !init.partial &&
-         (init.models.empty() || std::ranges::any_of(init.models, is_it));
-}
 
 Graph open_prerequisite(const GraphModel& model, const Prerequisite& run) {
   const std::string about =
@@ -46,6 +44,35 @@ Graph open_prerequisite(const GraphModel& model, const Prerequisite& run) {
   return std::move(loaded.graph);
 }
 
+/// How the run that is asked for differs from the finished one in the folder, a line for each.
+std::string changes_of_prerequisite(const GraphModel& model, const Prerequisite& run,
+                                    const std::filesystem::path& folder) {
+  const std::optional<Checkpoint> stored = CheckpointFolder(folder).newest_manifest();
+  if (!stored) return {};
+  Graph graph = open_prerequisite(model, run);
+  keep_stored_options(graph, stored->settings);
+  const std::string length = "flow." + stored->flow;
+  std::string lines;
+  for (const Change& change : setting_changes(stored->settings, graph, stored->flow)) {
+    if (!change.harmless || change.key == length + ".steps" || change.key == length + ".until")
+      lines += "\n  " + change.what;
+  }
+  return lines;
+}
+
+/// Whether there is anything to train. A run that has begun with the model keeps it unless told.
+bool is_due(const GraphModel& model, const Prerequisite& run, const std::filesystem::path& outer,
+            const std::filesystem::path& folder, const RunSettings& settings) {
+  if (!exists(folder / finished_marker)) return true;
+  const std::string changes = changes_of_prerequisite(model, run, folder);
+  if (changes.empty() || settings.accept_changes || CheckpointFolder(outer).steps().empty())
+    return !changes.empty();
+  throw InputError(fmt::format(
+      "{} holds a run whose model '{}' had another trained_by:{}\nUndo the changes, add "
+      "--accept-changes to resume with them, or start a new run with another --out",
+      printable(outer.string()), model.name, changes));
+}
+
 int train_prerequisite(const GraphModel& model, const Prerequisite& run,
                        const std::filesystem::path& folder, const RunSettings& outer) {
   const Graph graph = open_prerequisite(model, run);
@@ -58,6 +85,7 @@ int train_prerequisite(const GraphModel& model, const Prerequisite& run,
                                        .data_threads = outer.data_threads,
                                        .serial = outer.serial,
                                        .accept_changes = outer.accept_changes,
+                                       .overwrite = outer.overwrite,
                                        .deterministic = outer.deterministic,
                                        .tf32 = outer.tf32});
   if (status == 0) write_file(folder / finished_marker, "");
@@ -89,13 +117,15 @@ Prerequisites train_prerequisites(const Graph& graph, const RunSettings& setting
   Prerequisites done;
   for (const GraphModel& model : graph.models) {
     if (!model.trained_by || !model.weights.empty() || !used.contains(model.name) ||
-        init_gives(graph.init, model.name))
+        (!graph.init.partial &&
+         origin_of_weights(model, graph, {}).kind == WeightOrigin::Kind::init))
       continue;
     const std::filesystem::path folder = run / "models" / model.name;
     if (!lead) {
       done.status = wait_for_lead(model, folder, settings.rank_timeout);
-    } else if (!exists(folder / finished_marker)) {
+    } else if (is_due(model, *model.trained_by, run, folder, settings)) {
       const RunLock lock(run);
+      remove(folder / finished_marker);
       done.status = train_prerequisite(model, *model.trained_by, folder, settings);
     }
     if (done.status != 0) break;

@@ -8,8 +8,10 @@
 #include "core/text.h"
 #include "runtime/device.h"
 #include "runtime/exec/flow_run.h"
+#include "runtime/exec/node_error.h"
 #include "runtime/ranks/replicas.h"
 #include "runtime/run/benchmark.h"
+#include "runtime/run/context.h"
 #include "runtime/run/signals.h"
 #include "runtime/run/step_loop.h"
 #include "runtime/session.h"
@@ -18,7 +20,7 @@
 #include "runtime/store/run_store.h"
 #include "runtime/store/snapshot.h"
 #include "runtime/watch/dashboard.h"
-#include "runtime/weights/initial_weights.h"
+#include "runtime/weights/weight_plan.h"
 
 namespace flowrun {
 namespace {
@@ -76,31 +78,61 @@ void rehearse(Session& session, const BuiltFlow& flow, std::int64_t step) {
   restore_snapshot(session, flow, before);
 }
 
-/// Returns the step that it resumes from.
-std::optional<std::int64_t> resume_or_start(Session& session, RunStore& store) {
+void check_made_with(Session& session, const WeightPlan& plan) {
+  for (const std::string& model : session.frozen_models())
+    session.provenance().check_weights(model, plan.note(model).facts[made_with_fact]);
+}
+
+/// Returns how far the run had come, if it resumes.
+std::optional<DataProgress> resume_or_start(Session& session, RunStore& store) {
   session.ranks().whereabouts().enter("reading the checkpoint or the weights");
-  const std::optional<std::int64_t> resumed = store.resume();
+  std::optional<DataProgress> resumed = store.resume_or_start();
   const std::string folder = printable(session.folder().string());
-  if (resumed) {
-    session.console().say(fmt::format("Resuming {} from step {}", folder, *resumed));
-  } else {
-    load_initial_weights(session, WeightUse::train);
-    session.console().say("Starting a new run in " + folder);
-  }
+  session.console().say(
+      resumed ? fmt::format("Resuming {} from step {}", folder, resumed->position.step)
+              : "Starting a new run in " + folder);
   return resumed;
 }
 
-int train(Session& session, const BuiltFlow& flow) {
+/// `plan` is null on all ranks but the first.
+int train(Session& session, BuiltFlow& flow, const WeightPlan* plan) {
   std::optional<RunStore> store;
-  if (session.ranks().leads()) store.emplace(session, flow);
-  const std::optional<std::int64_t> resumed =
-      take_state_of_lead(session, flow, store ? resume_or_start(session, *store) : std::nullopt);
+  std::optional<DataProgress> progress;
+  if (plan != nullptr) {
+    progress = resume_or_start(session, store.emplace(session, flow, *plan));
+    check_made_with(session, *plan);
+  }
+  const std::optional<std::int64_t> resumed = take_state_of_lead(
+      session, flow, progress ? std::optional(progress->position.step) : std::nullopt);
+  if (resumed) {
+    const std::string own = packed(progress.value_or(DataProgress{}));
+    auto of_lead = unpacked(session.ranks().bytes_of_lead(own)).get<DataProgress>();
+    flow.resume(of_lead.position, std::move(of_lead.bad_items));
+  }
+
   rehearse(session, flow, resumed.value_or(0));
   if (store) {
     store->open();
     session.dashboard().open(flow.declared().name, resumed);
   }
   return StepLoop(session, flow, store ? &*store : nullptr, resumed).run();
+}
+
+int train_in_folder(Session& session, BuiltFlow& flow, const WeightPlan& plan,
+                    const RunLock& lock) {
+  if (!lock.held()) {
+    session.warn(
+        "this file system has no locks, so a second process in the run folder would go unnoticed");
+  }
+  session.set_folder(lock.path());
+  session.console().set_filter([&lock](std::string_view text) { return lock.shown(text); });
+  try {
+    return train(session, flow, &plan);
+  } catch (const std::exception& error) {
+    const std::string message = plain_message(error);
+    if (lock.shown(message) == message) throw;
+    throw NodeError(lock.shown(message), exit_status_of(error) == 2);
+  }
 }
 
 /// Where a flow that does not train keeps its records. It never makes a run folder, and never
@@ -120,31 +152,17 @@ bool has_conditions(const GraphFlow& flow) {
   });
 }
 
-/// The flow applies models that the graph trains, and nothing else says where their weights are.
-bool applies_the_run(const Graph& graph, const GraphFlow& flow) {
-  if (flow.trains || graph.optimizers.empty() || !graph.init.from.empty()) return false;
-  return !std::ranges::includes(frozen_models(graph), models_used_by(graph, flow));
-}
-
-/// `whole` is the graph with all its models and optimizers.
-void load_weights_to_apply(Session& session, const std::filesystem::path& run, const Graph& whole,
-                           const GraphFlow& flow) {
-  const bool has_trained_models = applies_the_run(whole, flow);
-  if (has_trained_models && load_trained_weights(session, run, frozen_models(whole))) return;
-  load_initial_weights(session, WeightUse::apply);
-  if (!has_trained_models) return;
-  session.warn(fmt::format(
-      "the models are untrained, since {} has no checkpoint; name a run with --out or init=",
-      printable(run.string())));
-}
-
 int apply(Session& session, const BuiltFlow& flow, const std::filesystem::path& run,
-          const Graph& whole) {
+          const WeightPlan* plan) {
   session.set_folder(side_folder(session, run, flow.declared().name));
-  if (session.ranks().leads()) load_weights_to_apply(session, run, whole, flow.declared());
+  if (plan != nullptr) {
+    check_fallback_data(session, flow, *plan);
+    plan->load(session);
+    check_made_with(session, *plan);
+  }
   take_state_of_lead(session, flow, std::nullopt);
   if (has_conditions(flow.declared())) rehearse(session, flow, 0);
-  if (session.writes()) session.skipped().open(session.folder(), /*keep_rows=*/false);
+  if (session.writes()) session.skipped().open(session.folder(), /*rows_to_keep=*/0);
   return StepLoop(session, flow, nullptr, std::nullopt).run();
 }
 
@@ -166,47 +184,49 @@ std::filesystem::path run_folder_of(const Graph& graph, const RunSettings& setti
          (graph.name + (graph.preset.empty() ? "" : "-" + graph.preset));
 }
 
-bool takes_shapes_from_its_run(const Graph& graph, const RunSettings& settings) {
-  const GraphFlow& flow = choose_flow(graph, settings);
-  const bool began_with_init = flow.trains && !graph.init.from.empty() && !graph.init.partial;
-  return (began_with_init || applies_the_run(graph, flow)) &&
-         is_run_folder(run_folder_of(graph, settings)) &&
-         !CheckpointFolder(run_folder_of(graph, settings)).steps().empty();
-}
-
 int run_graph(const Graph& graph, const RunSettings& settings, Ranks& ranks) {
   const GraphFlow& declared = choose_flow(graph, settings);
-  const Graph needed = with_only_needed(graph, declared);
+  Graph needed = with_only_needed(graph, declared);
   const Device device = select_device(settings.device, ranks.place());
   choose_kernels(settings, device.torch, declared.trains);
   const std::string transport = ranks.connect(device.torch);
   const std::filesystem::path run = run_folder_of(graph, settings);
+  const bool benchmark = settings.benchmark != BenchmarkPart::none;
 
-  if (!settings.trace.empty() && ranks.leads()) check_trace_path(settings.trace, run);
+  const auto plan =
+      ranks.leads() ? std::make_unique<WeightPlan>(graph, needed, declared, run) : nullptr;
+  const bool resumes = declared.trains && !CheckpointFolder(run).steps().empty();
+  if (plan && !benchmark && !resumes) plan->expect_trained();
+  RunContext context = find_context(graph, needed, declared, run, plan.get(), ranks);
 
   // Outlives the session, whose background lane may still be writing when a failure unwinds.
   std::optional<RunLock> lock;
-  Session session(needed, settings, device.torch, ranks);
-  const BuiltFlow& flow = session.flow(declared.name);
-  const bool benchmark = settings.benchmark != BenchmarkPart::none;
+  Session session(needed, settings, device.torch, ranks, std::move(context));
+  if (ranks.leads()) protect_inputs(session);
+  if (!settings.trace.empty() && ranks.leads()) {
+    check_trace_path(settings.trace, run);
+    session.results().check(settings.trace);
+  }
+  BuiltFlow& flow = session.flow(declared.name);
+  if (flow.lacks_data()) {
+    throw InputError(fmt::format(
+        "flow '{}' has no data: a single recording leaves none to hold out", declared.name));
+  }
   if (declared.trains && !benchmark && ranks.leads()) lock.emplace(run);
+
   introduce(session, flow, device);
   introduce_ranks(session, flow, transport);
   check_ranks_agree(session, flow);
   if (benchmark) {
-    if (ranks.leads())
-      load_initial_weights(session, declared.trains ? WeightUse::train : WeightUse::apply);
+    if (plan) plan->load(session);
     take_state_of_lead(session, flow, std::nullopt);
     run_benchmark(session, flow);
     return stop_signal() == 0 ? 0 : 128 + stop_signal();
   }
-  if (!declared.trains) return apply(session, flow, run, graph);
-
-  if (lock && !lock->held())
-    session.warn(
-        "this file system has no locks, so a second process in the run folder would go unnoticed");
+  if (!declared.trains) return apply(session, flow, run, plan.get());
+  if (lock) return train_in_folder(session, flow, *plan, *lock);
   session.set_folder(run);
-  return train(session, flow);
+  return train(session, flow, nullptr);
 }
 
 }  // namespace flowrun

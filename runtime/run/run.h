@@ -15,8 +15,4 @@ int run_graph(const Graph& graph, const RunSettings& settings, Ranks& ranks = Ra
 
 std::filesystem::path run_folder_of(const Graph& graph, const RunSettings& settings);
 
-/// Whether the weights will come from the run folder although the graph need not have their shape:
-/// a flow applies them, or a run resumes that took its shape from `init`.
-bool takes_shapes_from_its_run(const Graph& graph, const RunSettings& settings);
-
 }  // namespace flowrun

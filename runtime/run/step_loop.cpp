@@ -3,14 +3,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "core/text.h"
+#include "runtime/expr/evaluate.h"
 #include "runtime/files.h"
 #include "runtime/ranks/replicas.h"
 #include "runtime/run/signals.h"
 #include "runtime/session.h"
+#include "runtime/store/snapshot.h"
 #include "runtime/watch/dashboard.h"
 
 namespace flowrun {
@@ -47,7 +50,10 @@ StepLoop::StepLoop(Session& session, const BuiltFlow& flow, RunStore* store,
       resumed_(resumed.has_value()),
       first_step_(resumed.value_or(0)),
       flow_(session, flow, resumed.value_or(0)),
-      progress_(session, flow_.steps_done(), flow_.pass().steps) {}
+      progress_(session, flow_.steps_done(), flow_.pass().steps),
+      closed_step_(first_step_),
+      closed_bad_items_(flow_.bad_items().size()),
+      closed_skipped_rows_(session.skipped().rows()) {}
 
 int StepLoop::run() {
   session_->profile().begin(/*trace=*/!session_->settings().trace.empty());
@@ -68,20 +74,49 @@ int StepLoop::run() {
 
 void StepLoop::take_step() {
   const Instant began = now();
+  std::optional<TensorFiles> snapshot;
+  bool has_begun = false;
   try {
     wait_seconds_ += flow_.fetch();
+    // An evaluation reads its data in the middle of a step, when the state is that of no step.
+    if (store_ != nullptr && may_evaluate()) snapshot = take_snapshot(*session_, *built_);
+    has_begun = true;
+    session_->set_run_step(flow_.steps_done() + 1);
+    flow_.step();
   } catch (...) {
-    // The data failed between two steps, so the work so far can be kept.
-    if (store_ != nullptr && flow_.steps_done() > 0) {
-      store_->save(flow_.steps_done());
+    const auto is_troubled = [](const auto& optimizer) { return optimizer->refusals() > 0; };
+    if (store_ != nullptr && closed_step_ > 0 &&
+        (!has_begun || (snapshot && std::ranges::none_of(session_->optimizers(), is_troubled)))) {
+      session_->checkpoint_wish().best = false;
+      save_closed_steps(std::move(snapshot));
       session_->background().wait_for_all();
     }
     throw;
   }
-  session_->set_run_step(flow_.steps_done() + 1);
-  flow_.step();
   step_seconds_ += seconds_between(began, now());
   ++timed_steps_;
+}
+
+bool StepLoop::may_evaluate() const {
+  const Frame frame(flow_.pass(), flow_.steps_done());
+  return std::ranges::any_of(built_->declared().nodes, [&](const GraphNode& node) {
+    if (node.pruned || node.spec->outputs_from != Outputs::of_flow) return false;
+    if (!node.every) return !node.when || evaluate(*node.when, frame, Random(0)).truth();
+    const double interval = std::ceil(evaluate(node.every->interval, frame, Random(0)).number());
+    const int optimizer = node.every->optimizer;
+    const std::int64_t done =
+        optimizer < 0 ? frame.step() : session_->optimizer(optimizer).updates();
+    return std::fmod(static_cast<double>(done + 1), interval) == 0 ||
+           flow_.pass().steps == frame.step() + 1;
+  });
+}
+
+void StepLoop::save_closed_steps(std::optional<TensorFiles> snapshot) {
+  std::vector<std::string> bad_items = flow_.bad_items();
+  bad_items.resize(closed_bad_items_);
+  store_->save({built_->epochs().position_of(closed_step_), std::move(bad_items),
+                static_cast<std::int64_t>(closed_skipped_rows_)},
+               std::move(snapshot));
 }
 
 bool StepLoop::must_stop() {
@@ -94,6 +129,9 @@ bool StepLoop::must_stop() {
 bool StepLoop::close_step() {
   if (Ranks& ranks = session_->ranks(); ranks.grouped())
     ranks.whereabouts().enter(fmt::format("logging and saving after step {}", flow_.steps_done()));
+  closed_step_ = flow_.steps_done();
+  closed_bad_items_ = flow_.bad_items().size();
+  closed_skipped_rows_ = session_->skipped().rows();
   const bool last = must_stop();
   if (last) outputs_ = flow_.finish();
   write_metrics();
@@ -114,7 +152,7 @@ void StepLoop::save_if_due(bool last) {
   if (due || (step > 0 && step % steps_between_replica_checks == 0))
     check_replicas(*session_, *built_, step);
   if (!due) return;
-  if (store_ != nullptr) store_->save(step);
+  if (store_ != nullptr) save_closed_steps();
   wish.due = wish.best = false;
 }
 
@@ -164,7 +202,7 @@ void StepLoop::report_time(const TimedRun& run) {
   const Profile& profile = session_->profile();
   const RunSettings& settings = session_->settings();
   if (!settings.trace.empty() && session_->writes()) {
-    replace_file(settings.trace, trace_json(profile));
+    session_->results().write(settings.trace, trace_json(profile));
     session_->note_output(settings.trace);
     if (profile.dropped_events())
       session_->warn("the trace holds only the run's first million events");

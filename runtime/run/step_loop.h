@@ -24,6 +24,9 @@ class StepLoop {
 
  private:
   void take_step();
+  [[nodiscard]] bool may_evaluate() const;
+  /// Saves the steps that were closed, from the snapshot if the state has moved on since.
+  void save_closed_steps(std::optional<TensorFiles> snapshot = {});
   /// Ends step 0 or a real one, and returns whether it was the last.
   bool close_step();
   void save_if_due(bool last);
@@ -42,6 +45,10 @@ class StepLoop {
   std::int64_t first_step_;
   FlowRun flow_;
   Progress progress_;
+  // When the last step was closed.
+  std::int64_t closed_step_;
+  std::size_t closed_bad_items_;
+  std::size_t closed_skipped_rows_;
   int signal_ = 0;
   std::vector<NamedValue> outputs_;
 

@@ -11,10 +11,12 @@ namespace flowrun {
 struct Change {
   std::string what;
   bool harmless = false;
+  bool scores = false;  ///< Earlier scores cannot be compared with later ones.
+  std::string key = {};
 };
 
-/// Key by key.
-std::vector<Change> setting_changes(const std::vector<Setting>& before,
-                                    const std::vector<Setting>& now);
+/// Key by key, between a stored run of the flow and the graph.
+std::vector<Change> setting_changes(const std::vector<Setting>& before, const Graph& graph,
+                                    const std::string& flow);
 
 }  // namespace flowrun

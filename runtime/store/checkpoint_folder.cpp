@@ -37,11 +37,20 @@ fs::path CheckpointFolder::path_of(std::int64_t step) const {
   return folder_ / fmt::format("step-{:08}", step);
 }
 
+std::optional<Checkpoint> CheckpointFolder::newest_manifest() const {
+  for (std::vector<std::int64_t> all = steps(); !all.empty(); all.pop_back()) {
+    std::optional<Checkpoint> checkpoint = try_read_manifest(path_of(all.back()));
+    if (checkpoint && checkpoint->step == all.back()) return checkpoint;
+  }
+  return std::nullopt;
+}
+
 std::optional<Checkpoint> CheckpointFolder::read_newest(
     const std::function<void(const std::string&)>& warn) const {
   std::vector<std::int64_t> candidates = steps();
   // The link outlives checkpoints that were removed by hand.
-  if (candidates.empty() && !fs::is_symlink(folder_ / "latest")) return std::nullopt;
+  if (candidates.empty() && !fs::exists(fs::symlink_status(folder_ / "latest")))
+    return std::nullopt;
   for (; !candidates.empty(); candidates.pop_back()) {
     const fs::path path = path_of(candidates.back());
     try {
@@ -74,7 +83,8 @@ void CheckpointFolder::add(const Checkpoint& checkpoint, std::int64_t keep) cons
   try {
     fs::remove_all(scratch);
     fs::create_directories(scratch);
-    write_checkpoint(scratch, checkpoint);
+    const std::vector<std::int64_t> earlier = steps();
+    write_checkpoint(scratch, checkpoint, earlier.empty() ? "" : path_of(earlier.back()));
     fs::rename(scratch, path_of(checkpoint.step));
   } catch (const std::system_error& error) {
     std::error_code ignored;
@@ -89,7 +99,8 @@ void CheckpointFolder::add(const Checkpoint& checkpoint, std::int64_t keep) cons
 
   const std::vector<std::int64_t> all = steps();
   for (std::int64_t i = 0; i + keep < std::ssize(all); ++i) {
-    if (all[i] == checkpoint.best_step || std::ranges::count(checkpoint.runners_up, all[i]) > 0)
+    if (all[i] == checkpoint.best_step || std::ranges::count(checkpoint.runners_up, all[i]) > 0 ||
+        std::ranges::count(checkpoint.former_bests, all[i]) > 0)
       continue;
     fs::rename(path_of(all[i]), scratch);
     fs::remove_all(scratch);
@@ -114,8 +125,17 @@ void CheckpointFolder::point_link(const std::string& name, std::optional<std::in
   }
   const fs::path next = folder_ / ("." + name + ".partial");
   fs::remove(next);
-  fs::create_directory_symlink(path_of(*step).filename(), next);
+  std::error_code no_links;
+  fs::create_directory_symlink(path_of(*step).filename(), next, no_links);
+  if (no_links) write_file(next, path_of(*step).filename().string());
   fs::rename(next, link);
+}
+
+fs::path follow_checkpoint_link(const fs::path& path) {
+  constexpr std::uintmax_t longest_name = 32;
+  const bool is_link_file = (path.filename() == "best" || path.filename() == "latest") &&
+                            fs::is_regular_file(path) && fs::file_size(path) <= longest_name;
+  return is_link_file ? path.parent_path() / fs::path(read_file(path)).filename() : path;
 }
 
 }  // namespace flowrun

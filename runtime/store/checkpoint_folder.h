@@ -20,6 +20,9 @@ class CheckpointFolder {
   [[nodiscard]] std::vector<std::int64_t> steps() const;
   [[nodiscard]] std::filesystem::path path_of(std::int64_t step) const;
 
+  /// The newest checkpoint whose manifest is sound, without its tensors.
+  [[nodiscard]] std::optional<Checkpoint> newest_manifest() const;
+
   /// The newest sound checkpoint, after a `warn` for each damaged one above it. Nothing if there
   /// never was one; an InputError if there were some and none can be read.
   [[nodiscard]] std::optional<Checkpoint> read_newest(
@@ -38,5 +41,9 @@ class CheckpointFolder {
 
   std::filesystem::path folder_;
 };
+
+/// Where the file system has no links, `latest` and `best` are files that name their checkpoint.
+/// This gives that checkpoint for such a file, and any other path as it is.
+std::filesystem::path follow_checkpoint_link(const std::filesystem::path& path);
 
 }  // namespace flowrun

@@ -28,7 +28,7 @@ std::string csv_cell(std::string_view text) {
   return cell + '"';
 }
 
-void SkippedFile::open(const std::filesystem::path& folder, bool keep_rows) {
+void SkippedFile::open(const std::filesystem::path& folder, std::size_t rows_to_keep) {
   file_ = folder / "skipped.csv";
   path_cells_.clear();
   if (!std::filesystem::exists(file_)) return;
@@ -41,7 +41,7 @@ void SkippedFile::open(const std::filesystem::path& folder, bool keep_rows) {
   std::string_view rest = std::string_view(stored).substr(std::min(stored.size(), kept.size()));
   // A row without its line end was cut short, and will be written again.
   for (std::size_t end = 0;
-       keep_rows && (end = find_unquoted(rest, '\n')) != std::string_view::npos;) {
+       rows() < rows_to_keep && (end = find_unquoted(rest, '\n')) != std::string_view::npos;) {
     const std::string_view row = rest.substr(0, end + 1);
     path_cells_.emplace(row.substr(0, find_unquoted(row, ',')));
     kept += row;

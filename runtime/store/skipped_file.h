@@ -13,8 +13,8 @@ std::string csv_cell(std::string_view text);
 /// skipped.csv, which names each bad file once, with its reason.
 class SkippedFile {
  public:
-  /// A resumed run keeps the rows that it has. The file is made when the first row is added.
-  void open(const std::filesystem::path& folder, bool keep_rows);
+  /// A resumed run keeps the first so many rows. The file is made when the first row is added.
+  void open(const std::filesystem::path& folder, std::size_t rows_to_keep);
   /// Makes the file now if there is none.
   void create() const;
   /// Returns false if the path has a row already.

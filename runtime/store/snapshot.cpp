@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include <algorithm>
+#include <set>
 #include <string_view>
 
 #include "runtime/exec/built_flow.h"
@@ -55,10 +56,25 @@ TensorFiles live_tensors(Session& session, const BuiltFlow& flow) {
 
 TensorFiles take_snapshot(Session& session, const BuiltFlow& flow) {
   TensorFiles files = live_tensors(session, flow);
+  std::set<const c10::TensorImpl*> constant;
+  for (const std::string& model : session.frozen_models()) {
+    for (const Tensor& parameter : session.model(model).parameters())
+      constant.insert(parameter.unsafeGetTensorImpl());
+  }
   for (auto& [file, tensors] : files) {
-    for (auto& [name, tensor] : tensors) tensor = compact_copy(tensor.detach());
+    for (auto& [name, tensor] : tensors) {
+      if (!constant.contains(tensor.unsafeGetTensorImpl())) tensor = compact_copy(tensor.detach());
+    }
   }
   return files;
+}
+
+void forget_best_score(TensorFiles& snapshot, const GraphFlow& flow) {
+  for (const GraphNode& node : flow.nodes) {
+    if (!node.spec->chooses_best) continue;
+    std::erase_if(snapshot[observers_file],
+                  [&](const auto& tensor) { return tensor.first.starts_with(node.name + "."); });
+  }
 }
 
 std::map<std::string, Mismatch> restore_snapshot(Session& session, const BuiltFlow& flow,

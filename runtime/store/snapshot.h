@@ -14,8 +14,10 @@ class Session;
 /// All that outlives a step of the flow: the tensors themselves, by file.
 TensorFiles live_tensors(Session& session, const BuiltFlow& flow);
 
-/// A copy of them in main memory.
+/// A copy of them in main memory, but for the parameters of frozen models, which need none.
 TensorFiles take_snapshot(Session& session, const BuiltFlow& flow);
+
+void forget_best_score(TensorFiles& snapshot, const GraphFlow& flow);
 
 /// Puts it back, and returns what did not fit, by file. The state of nodes that only observe the
 /// run may come and go.

@@ -7,7 +7,9 @@
 #include "core/text.h"
 #include "runtime/safetensors.h"
 #include "runtime/store/checkpoint_folder.h"
+#include "runtime/store/command_file.h"
 #include "runtime/store/run_lock.h"
+#include "runtime/store/settings.h"
 #include "runtime/weights/hub.h"
 
 namespace flowrun {
@@ -31,7 +33,7 @@ std::filesystem::path find_weights(const std::filesystem::path& given) {
                    ": flowrun reads no pickles, since they can run code. Convert it first; see "
                    "\"Other people's weights\" in docs/codec.md");
   }
-  if (!is_run_folder(given)) return given;
+  if (!is_run_folder(given)) return follow_checkpoint_link(given);
   const CheckpointFolder checkpoints(given);
   const std::vector<std::int64_t> steps = checkpoints.steps();
   if (steps.empty()) refuse_weights(given, ": it has no checkpoint");
@@ -55,23 +57,6 @@ Checkpoint read_part(const std::filesystem::path& folder, const std::string& fil
   }
 }
 
-/// A model's keys among a checkpoint's settings; for a copy, its original's.
-Literal model_settings(const std::vector<Setting>& settings, const std::string& model) {
-  const std::string prefix = "model." + model + ".";
-  Report unheard = Report::muted();
-  Literal table = Literal::Table{};
-  for (const Setting& setting : settings) {
-    if (!setting.key.starts_with(prefix)) continue;
-    slot(table, setting.key.substr(prefix.size())) =
-        parse_toml_value(setting.value, {}, unheard).value_or(Literal());
-  }
-  const Literal* original = table.find("copy_of");
-  if (original == nullptr || !original->is<std::string>()) return table;
-  std::vector<Setting> others = settings;
-  std::erase_if(others, [&](const Setting& setting) { return setting.key.starts_with(prefix); });
-  return model_settings(others, original->as<std::string>());
-}
-
 }  // namespace
 
 StoredWeights::StoredWeights(const std::string& given)
@@ -79,30 +64,68 @@ StoredWeights::StoredWeights(const std::string& given)
       format_(has_checkpoint_manifest(path_) ? nullptr : foreign_format_of(path_)) {}
 
 bool StoredWeights::at_hand(const std::string& given) {
-  if (!given.starts_with(hub_prefix)) return std::filesystem::exists(given);
-  return !hub_snapshot(given.substr(hub_prefix.size()), /*may_download=*/false).empty();
+  if (given.starts_with(hub_prefix))
+    return !hub_snapshot(given.substr(hub_prefix.size()), /*may_download=*/false).empty();
+  return is_run_folder(given) ? !CheckpointFolder(given).steps().empty()
+                              : std::filesystem::exists(given);
 }
 
-bool StoredWeights::holds_one_model() const { return format_ != nullptr || is_regular_file(path_); }
+std::optional<LoneModel> StoredWeights::lone_model() const {
+  if (format_ != nullptr) return LoneModel{path_.stem(), format_->model_type};
+  if (is_regular_file(path_)) return LoneModel{path_.stem(), note_of("").type()};
+  return std::nullopt;
+}
 
-TensorMap StoredWeights::tensors(const std::string& model) const {
+std::filesystem::path StoredWeights::file_of(const std::string& model) const {
+  return is_regular_file(path_) ? path_ : path_ / (model + ".safetensors");
+}
+
+TensorMap StoredWeights::tensors(const std::vector<std::string>& models) const {
   if (format_ != nullptr) return format_->tensors(path_);
-  if (is_regular_file(path_)) return read_weights(path_);
-  if (has_checkpoint_manifest(path_)) return read_part(path_, model).files[model];
-  const std::filesystem::path file = path_ / (model + ".safetensors");
-  return is_regular_file(file) ? read_weights(file) : TensorMap();
+  for (const std::string& model : models) {
+    TensorMap tensors;
+    if (has_checkpoint_manifest(path_)) {
+      tensors = read_part(path_, model).files[model];
+    } else if (is_regular_file(file_of(model))) {
+      tensors = read_weights(file_of(model));
+    }
+    if (!tensors.empty()) return tensors;
+  }
+  return {};
+}
+
+ModelNote StoredWeights::note(const std::vector<std::string>& models) const {
+  for (const std::string& model : models) {
+    if (ModelNote found = note_of(model); !found.settings.empty()) return found;
+  }
+  return {};
+}
+
+ModelNote StoredWeights::note_of(const std::string& model) const {
+  if (format_ != nullptr) return {};
+  const std::filesystem::path file = file_of(model);
+  if (has_checkpoint_manifest(file.parent_path())) {
+    std::optional<Checkpoint> checkpoint =
+        file == path_ ? try_read_manifest(file.parent_path()) : read_part(path_, "");
+    if (checkpoint && checkpoint->files.contains(file.stem())) {
+      const StoredCommand command = read_command_file(run_around(path_)).value_or(StoredCommand{});
+      for (Setting& setting : checkpoint->settings) {
+        if (command.places.contains(setting.key)) setting.value = command.places.at(setting.key);
+      }
+      return ModelNote::of(*checkpoint, file.stem());
+    }
+  }
+  return is_regular_file(file) ? ModelNote::parse(safetensors_note(file)) : ModelNote();
 }
 
 Literal StoredWeights::options(const std::string& model, const ModelSpec& spec) const {
   if (format_ != nullptr)
     return format_->model_type == spec.type ? format_->options(path_) : Literal();
-  const bool is_file = is_regular_file(path_);
-  const std::filesystem::path folder = is_file ? path_.parent_path() : path_;
-  if (!has_checkpoint_manifest(folder)) return {};
-  const Literal stored =
-      model_settings(read_part(folder, "").settings, is_file ? path_.stem().string() : model);
-  const Literal* type = stored.find("type");
-  return type != nullptr && type->str() == Literal(spec.type).str() ? stored : Literal();
+  const ModelNote stored = note_of(model);
+  if (stored.type() != spec.type) return {};
+  Literal table = Literal::Table{};
+  for (const Setting& setting : stored.settings) slot(table, setting.key) = value_of(setting);
+  return table;
 }
 
 }  // namespace flowrun

@@ -1,9 +1,13 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
+#include <vector>
 
+#include "core/plan/weights.h"
 #include "core/spec.h"
+#include "runtime/store/model_note.h"
 #include "runtime/weights/formats.h"
 
 namespace flowrun {
@@ -19,17 +23,20 @@ class StoredWeights {
 
   /// For a run folder, its newest checkpoint.
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-  /// Null for our own.
-  [[nodiscard]] const WeightFormat* foreign_format() const { return format_; }
-  /// Then any name reads that one model.
-  [[nodiscard]] bool holds_one_model() const;
+  /// Set if it holds a single model, which any name then reads.
+  [[nodiscard]] std::optional<LoneModel> lone_model() const;
 
-  /// Empty if there is no such model.
-  [[nodiscard]] TensorMap tensors(const std::string& model) const;
+  /// Of the first of these models that it has; empty if it has none.
+  [[nodiscard]] TensorMap tensors(const std::vector<std::string>& models) const;
+  [[nodiscard]] ModelNote note(const std::vector<std::string>& models) const;
+
   /// The options that the model was made with; none if it has another type, or they are unknown.
   [[nodiscard]] Literal options(const std::string& model, const ModelSpec& spec) const;
 
  private:
+  [[nodiscard]] std::filesystem::path file_of(const std::string& model) const;
+  [[nodiscard]] ModelNote note_of(const std::string& model) const;
+
   std::filesystem::path path_;
   const WeightFormat* format_ = nullptr;
 };

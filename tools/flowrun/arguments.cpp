@@ -20,6 +20,7 @@ void declare_run_options(CLI::App& app, Arguments& arguments) {
   app.add_option("--preset", arguments.load.preset, "A named set of params")->type_name("NAME");
   app.add_option("--flow", run.flow, "The flow to run [train]")->type_name("NAME");
   app.add_option("--out", run.out, "The run folder [runs/<graph>, or runs/<graph>-<preset>]")
+      ->check([](const std::string& name) { return name.empty() ? "it is empty" : ""; })
       ->type_name("DIR");
   app.add_option("--device", run.device, "cpu, cuda or cuda:N [cuda if there is one]")
       ->type_name("NAME");
@@ -47,7 +48,9 @@ void declare_run_options(CLI::App& app, Arguments& arguments) {
       ->check(CLI::NonNegativeNumber.description(""))
       ->type_name("STEP");
   app.add_flag("--accept-changes", run.accept_changes,
-               "Resume although the graph or the data changed in a way that alters the run");
+               "Go on although the graph, the data or the weights are not what the run had");
+  app.add_flag("--overwrite", run.overwrite,
+               "Let results replace files that this command did not write");
   app.add_option("--trace", run.trace, "Write a trace for Perfetto or chrome://tracing")
       ->type_name("FILE");
   const std::map<std::string, BenchmarkPart> parts{{"data", BenchmarkPart::data},
@@ -68,6 +71,9 @@ void declare_actions(CLI::App& app, Arguments& arguments) {
         ->group(group);
   };
   add("--check", Action::check, "Report every mistake in the graph");
+  app.add_flag("--load-plugins", arguments.load.loads_plugins,
+               "Run the code of the graph's plugins, to know their types")
+      ->group(group);
   add("--list", Action::list, "List the types of nodes, models and optimizers, and the recipes");
   app.add_option_function<std::string>(
          "--describe",
@@ -89,12 +95,12 @@ void declare_actions(CLI::App& app, Arguments& arguments) {
 std::optional<Arguments> parse_arguments(int argc, char** argv) {
   CLI::App app("Runs a flow of a graph file.", "flowrun");
   Arguments arguments;
+  arguments.load.loads_plugins = false;
   app.set_help_flag();
   declare_run_options(app, arguments);
   declare_actions(app, arguments);
   app.footer(
-      "The same command again resumes the run. After a graph, --list, --describe, --reference and\n"
-      "--schema take in its plugins.\n"
+      "The same command again resumes the run.\n"
       "Exit status: 0 done, 1 failed while running, 2 bad graph, arguments or data, 128+n stopped "
       "by signal n.");
   arguments.usage = app.help();
@@ -109,6 +115,8 @@ std::optional<Arguments> parse_arguments(int argc, char** argv) {
   }
   arguments.load.flow = arguments.run.flow;
   arguments.load.only_to_inspect = arguments.action != Arguments::Action::run;
+  arguments.load.loads_plugins = arguments.load.loads_plugins || !arguments.load.only_to_inspect;
+  arguments.load.accept_changes = arguments.run.accept_changes;
   arguments.load.implies_preset = arguments.action != Arguments::Action::help;
   return arguments;
 }

@@ -17,7 +17,7 @@
 #include "runtime/ranks/group/group.h"
 #include "runtime/ranks/group/launcher.h"
 #include "runtime/registry.h"
-#include "runtime/run/base_run.h"
+#include "runtime/run/open_run.h"
 #include "runtime/run/prerequisites.h"
 #include "runtime/run/run.h"
 #include "runtime/run/signals.h"
@@ -34,6 +34,10 @@ std::string counted(std::ptrdiff_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+void expect_output_written() {
+  if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
+}
+
 int report_check(const LoadResult& loaded, const std::filesystem::path& file) {
   const auto errors =
       std::ranges::count(loaded.diagnostics, Diagnostic::Severity::error, &Diagnostic::severity);
@@ -41,6 +45,10 @@ int report_check(const LoadResult& loaded, const std::filesystem::path& file) {
   const std::string name = printable(file.string());
   if (errors > 0) {
     std::cerr << fmt::format("{} has {} and {}.\n", name, counted(errors, "error"), warnings);
+    return bad_input;
+  }
+  if (loaded.graph.lacks_plugins) {
+    std::cerr << name << " cannot be checked in full without --load-plugins.\n";
     return bad_input;
   }
   std::cout << (loaded.diagnostics.empty()
@@ -69,48 +77,25 @@ std::string answer(const Arguments& arguments, const Graph& graph) {
   }
 }
 
-/// Points the arguments at the run that their flow builds on, if it does.
-void follow_base_run(Arguments& arguments, LoadResult& loaded) {
-  const std::optional<BaseRun> base = find_base_run(loaded.graph, arguments.run);
-  if (!base) return;
-  arguments.run.out = base->out;
-  const GraphFlow& flow = choose_flow(loaded.graph, arguments.run);
-  if (!flow.trains || !loaded.graph.init.from.empty()) return;
-  if (base->init.empty()) {
-    loaded.graph.notices.push_back(
-        fmt::format("No run of the flow '{}' was found, so this one starts from untrained weights; "
-                    "name one with init=.",
-                    flow.builds_on));
-    return;
-  }
-  arguments.load.overrides.push_back("init.from=" + escaped(base->init.string()).str());
-  loaded = open_graph(arguments.load);
-}
-
-LoadResult open_for(Arguments& arguments) {
+/// `settings` get the run folder that the command turns out to mean.
+LoadResult open_for(const Arguments& arguments, RunSettings& settings) {
   if (arguments.load.file.empty()) return {};
-  LoadResult loaded = open_graph(arguments.load);
-  if (arguments.action != Action::run || !loaded.ok()) return loaded;
-  follow_base_run(arguments, loaded);
-  if (!loaded.ok() || !takes_shapes_from_its_run(loaded.graph, arguments.run)) return loaded;
-  LoadRequest request = arguments.load;
-  request.shapes_from = run_folder_of(loaded.graph, arguments.run);
-  LoadResult fitted = open_graph(request);
-  // If the newest checkpoint is damaged, the run says so and goes back to an older one.
-  return fitted.ok() ? fitted : loaded;
+  return arguments.action == Action::run ? open_run(arguments.load, settings)
+                                         : open_graph(arguments.load);
 }
 
-int run(const Arguments& arguments, const Graph& graph, const std::optional<Job>& job) {
-  const RunSettings& settings = arguments.run;
+int run(const Arguments& arguments, const Graph& graph, const RunSettings& settings,
+        const std::optional<Job>& job) {
   keep_freed_memory();
   const Prerequisites first = train_prerequisites(graph, settings, !job || job->place.rank == 0);
   if (first.status != 0) return first.status;
   if (settings.ranks > 0 && !job) return launch_ranks(settings.ranks, arguments.words);
   if (!first.overrides.empty()) {
     Arguments with_weights = arguments;
-    std::ranges::copy(first.overrides, std::back_inserter(with_weights.load.overrides));
-    const LoadResult loaded = open_for(with_weights);
-    if (loaded.ok()) return run(with_weights, loaded.graph, job);
+    std::ranges::copy(first.overrides, std::back_inserter(with_weights.load.implied));
+    RunSettings found = arguments.run;
+    const LoadResult loaded = open_for(with_weights, found);
+    if (loaded.ok()) return run(with_weights, loaded.graph, found, job);
     for (const Diagnostic& diagnostic : loaded.diagnostics) std::cerr << diagnostic.str() << '\n';
     return bad_input;
   }
@@ -121,11 +106,12 @@ int run(const Arguments& arguments, const Graph& graph, const std::optional<Job>
                        [&](Ranks& ranks) { return run_graph(graph, settings, ranks); });
 }
 
-int act(Arguments arguments) {
+int act(const Arguments& arguments) {
   const bool needs_graph = arguments.action == Action::run || arguments.action == Action::check;
   if (needs_graph && arguments.load.file.empty())
     throw InputError("a graph is required: a file, or a recipe as in 'flowrun encodec'");
-  const LoadResult loaded = open_for(arguments);
+  RunSettings settings = arguments.run;
+  const LoadResult loaded = open_for(arguments, settings);
   const std::optional<Job> job = arguments.action == Action::run ? job_from() : std::nullopt;
   const bool said_elsewhere = job && (job->launched_by_flowrun || job->place.rank > 0);
   for (const Diagnostic& diagnostic : loaded.diagnostics) {
@@ -135,7 +121,7 @@ int act(Arguments arguments) {
   if (arguments.action != Action::run) {
     // A graph with mistakes is when help is most wanted.
     if (loaded.ok() || !loaded.graph.params.empty()) std::cout << answer(arguments, loaded.graph);
-    if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
+    expect_output_written();
     return loaded.ok() ? 0 : bad_input;
   }
   if (!loaded.ok()) return bad_input;
@@ -143,7 +129,11 @@ int act(Arguments arguments) {
     if (!said_elsewhere) std::cout << printable(notice) << '\n' << std::flush;
   }
   catch_stop_signals(/*quietly=*/said_elsewhere);
-  return run(arguments, loaded.graph, job);
+  const int status = run(arguments, loaded.graph, settings, job);
+  // A training keeps its results in its folder. Other flows may have only printed theirs.
+  if (!choose_flow(loaded.graph, settings).trains || settings.benchmark != BenchmarkPart::none)
+    expect_output_written();
+  return status;
 }
 
 }  // namespace

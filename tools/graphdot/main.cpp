@@ -31,7 +31,7 @@ Exit status: 0 drawn; 2 a mistake in the graph or the arguments; 1 any other fai
 struct Command {
   std::string graph;
   std::string run;
-  LoadRequest request{.only_to_inspect = true};
+  LoadRequest request{.only_to_inspect = true, .loads_plugins = false};
   DrawOptions options;
   DrawingOutput output;
   bool all_flows = false;
@@ -58,6 +58,10 @@ void declare_arguments(CLI::App& app, Command& command) {
   app.add_flag("--unfold-all", command.options.unfold_all, "Show the nodes inside all subgraphs");
   app.add_option("-o,--output", command.output.file, "Write a .dot, .mmd, .svg or .png file")
       ->option_text("FILE");
+  app.add_flag("--overwrite", command.output.overwrite,
+               "Replace that file even if it is no drawing of this graph");
+  app.add_flag("--load-plugins", command.request.loads_plugins,
+               "Run the code of the graph's plugins, to know their types");
   app.add_option("--format", command.output.format,
                  "dot, mermaid, svg or png; by default what -o ends in, or else dot")
       ->option_text("FORMAT")

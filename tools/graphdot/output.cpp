@@ -12,6 +12,7 @@
 #include "core/draw/dot.h"
 #include "core/draw/graphviz.h"
 #include "core/draw/mermaid.h"
+#include "runtime/result_writer.h"
 
 namespace flowrun {
 namespace {
@@ -42,6 +43,10 @@ void write_drawing(const Graph& graph, const DrawOptions& options, const Drawing
   if (output.file.empty()) {
     if (!(std::cout << bytes << std::flush))
       throw std::runtime_error("cannot write to standard output");
+  } else if (!std::filesystem::is_other(output.file)) {
+    ResultWriter results("graphdot " + weakly_canonical(graph.file).string(), output.overwrite);
+    results.protect(graph.file);
+    results.write(output.file, bytes);
   } else if (!(std::ofstream(output.file, std::ios::binary) << bytes << std::flush)) {
     throw std::system_error(errno, std::generic_category(),
                             fmt::format("cannot write '{}'", output.file));

@@ -11,6 +11,7 @@ namespace flowrun {
 struct DrawingOutput {
   std::string file;    ///< Empty for standard output.
   std::string format;  ///< "dot", "mermaid", "svg" or "png"
+  bool overwrite = false;
 };
 
 /// The format that the file's name asks for. Throws InputError if it is unknown.

@@ -119,6 +119,19 @@ JsonRow read_json_row(const std::string& line, const std::vector<std::string>& k
   return row;
 }
 
+/// Tells a column of numbers, as in a table, although some or all of them stand in quotes.
+struct ColumnKind {
+  void add(std::string_view cell) {
+    if (cell.size() >= 2 && cell.starts_with('"')) cell = cell.substr(1, cell.size() - 2);
+    const bool is_number = !has_other && parse_cell_number(cell).is_number();
+    has_number = has_number || is_number;
+    has_other = has_other || (!is_number && !marks_missing_number(cell));
+  }
+
+  bool has_number = false;
+  bool has_other = false;
+};
+
 }  // namespace
 
 FileTable parse_json_lines(ManifestLines& lines, const ManifestRequest& request) {
@@ -126,10 +139,16 @@ FileTable parse_json_lines(ManifestLines& lines, const ManifestRequest& request)
   std::ranges::transform(request.fields, keys.begin(), column_key);
   FileTable table;
   table.columns.assign(keys.size(), FileTable::Column::json);
+  std::vector<ColumnKind> kinds(keys.size());
   for (std::string line; lines.take(line);) {
     if (trim_spaces(line).empty()) continue;
     const JsonRow row = read_json_row(without_non_finite(to_utf8(line)), keys, lines);
     table.add(row.path, FileTable::unseen, row.cells);
+    for (std::size_t i = 0; i < kinds.size(); ++i) kinds[i].add(row.cells[i]);
+  }
+  for (std::size_t i = 0; i < kinds.size(); ++i) {
+    if (kinds[i].has_number && !kinds[i].has_other)
+      table.columns[i] = FileTable::Column::json_number;
   }
   return table;
 }

@@ -41,6 +41,9 @@ class ManifestLines {
 /// A header cell or a key in the form that fields are matched in: "File Name" gives "file_name".
 std::string column_key(std::string_view title);
 
+/// How spreadsheets and data frames write that a number is missing.
+bool marks_missing_number(std::string_view cell);
+
 /// 2 for the key "path", 1 for other usual names of that column, and 0 for the rest.
 int path_key_rank(std::string_view key);
 

@@ -79,6 +79,12 @@ std::string column_key(std::string_view title) {
   return key;
 }
 
+bool marks_missing_number(std::string_view cell) {
+  constexpr std::array<std::string_view, 7> marks = {"", "-", "na", "n/a", "#n/a", "nan", "null"};
+  return std::ranges::find(marks, lower_case(cell)) != marks.end() ||
+         (cell.starts_with('#') && cell.ends_with('!'));
+}
+
 int path_key_rank(std::string_view key) {
   constexpr std::array<std::string_view, 13> usual = {
       "file",  "filename",   "file_name",   "filepath",       "file_path",

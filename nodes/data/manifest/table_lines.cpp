@@ -11,13 +11,6 @@
 namespace flowrun {
 namespace {
 
-/// How spreadsheets and data frames write that a number is missing.
-bool marks_missing_number(std::string_view cell) {
-  constexpr std::array<std::string_view, 7> marks = {"", "-", "na", "n/a", "#n/a", "nan", "null"};
-  return std::ranges::find(marks, lower_case(cell)) != marks.end() ||
-         (cell.starts_with('#') && cell.ends_with('!'));
-}
-
 /// Such as "1,234.5" or "1 234".
 bool has_thousands_mark(std::string_view cell) {
   constexpr std::string_view digits = "0123456789";

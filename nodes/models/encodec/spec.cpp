@@ -236,7 +236,9 @@ ModelSpec encodec_spec() {
           .methods = encodec_methods(),
           .check = check_encodec,
           .audio_needs = encodec_audio_needs,
-          .collective = true};
+          .collective = true,
+          // A decoder that was tuned alone reads the same codes.
+          .identified_by = "quantizer.vq.layers.0._codebook.embed"};
 }
 
 }  // namespace flowrun

@@ -16,6 +16,7 @@ struct CodeArrays {
   StoredArray codes;
   std::optional<StoredArray> length;
   std::optional<StoredArray> scale;
+  std::string codec = {};
 };
 
 std::string_view bytes_of(const Tensor& dense) {
@@ -60,6 +61,7 @@ class ArrayReader : public CodeReader {
  public:
   ArrayReader(FileCursor file, CodeArrays arrays, const EncodecSettings& model)
       : file_(std::move(file)), arrays_(std::move(arrays)), layout_(find_layout(model)) {
+    layout_.codec = arrays_.codec;
     if (layout_.frames() != arrays_.codes.shape.back()) {
       throw BadItem(fmt::format("made by another model: it has {} frames for {} samples, not {}",
                                 arrays_.codes.shape.back(), layout_.length, layout_.frames()));
@@ -135,25 +137,30 @@ std::unique_ptr<CodeWriter> write_npy_codes(PartialFile& file, const CodeLayout&
     array.offset = end + std::ssize(header);
     end = array.end();
   }
+  file.write_at(end, encode_npy_note(layout.codec));
   return std::make_unique<ArrayWriter>(file, layout, std::move(arrays));
 }
 
 std::unique_ptr<CodeWriter> write_safetensors_codes(PartialFile& file, const CodeLayout& layout) {
   std::vector<StoredArray> arrays = arrays_for(layout);
-  file.write_at(0, place_in_safetensors(arrays, {{"encodec", shape_note(layout.model)}}));
+  file.write_at(0, place_in_safetensors(
+                       arrays, {{"encodec", shape_note(layout.model)}, {"codec", layout.codec}}));
   return std::make_unique<ArrayWriter>(file, layout, std::move(arrays));
 }
 
 std::unique_ptr<CodeReader> open_npy_codes(FileCursor file, const EncodecSettings& model) {
   CodeArrays arrays{.codes = find_npy_array(file, 0)};
   if (arrays.codes.end() < file.size()) arrays.length = find_npy_array(file, arrays.codes.end());
-  if (arrays.length && arrays.length->end() < file.size())
+  if (arrays.length) arrays.codec = find_npy_note(file, arrays.length->end());
+  if (arrays.length && arrays.length->end() < file.size() && arrays.codec.empty()) {
     arrays.scale = find_npy_array(file, arrays.length->end());
+    arrays.codec = find_npy_note(file, arrays.scale->end());
+  }
   return std::make_unique<ArrayReader>(std::move(file), std::move(arrays), model);
 }
 
 std::unique_ptr<CodeReader> open_safetensors_codes(FileCursor file, const EncodecSettings& model) {
-  const SafetensorsContents contents = find_safetensors_arrays(file);
+  SafetensorsContents contents = find_safetensors_arrays(file);
   const auto named = [&](const std::string& name) {
     const auto found = std::ranges::find(contents.arrays, name, &StoredArray::name);
     return found == contents.arrays.end() ? std::nullopt : std::optional(*found);
@@ -165,8 +172,9 @@ std::unique_ptr<CodeReader> open_safetensors_codes(FileCursor file, const Encode
     throw BadItem(fmt::format("made by another model ({}); this one has {}", note->second,
                               shape_note(model)));
   }
-  return std::make_unique<ArrayReader>(std::move(file),
-                                       CodeArrays{*codes, named("length"), named("scale")}, model);
+  return std::make_unique<ArrayReader>(
+      std::move(file), CodeArrays{*codes, named("length"), named("scale"), contents.notes["codec"]},
+      model);
 }
 
 }  // namespace flowrun

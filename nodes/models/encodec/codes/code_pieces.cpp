@@ -4,9 +4,11 @@
 #include <cmath>
 
 #include "core/report.h"
+#include "core/text.h"
 #include "nodes/data/piece_source.h"
 #include "nodes/models/encodec/codes/code_file.h"
 #include "runtime/registry.h"
+#include "runtime/session.h"
 
 namespace flowrun {
 namespace {
@@ -58,6 +60,8 @@ class CodePiecesNode : public PieceSource {
                      seconds = setup.options.integer("seconds")](const std::string& path) {
                       return PieceCut(open_code_file(path, model)->layout(), seconds).pieces();
                     }),
+        session_(&setup.session),
+        name_(setup.options.text("model")),
         model_(codec_of(setup)),
         seconds_(setup.options.integer("seconds")) {}
 
@@ -65,6 +69,7 @@ class CodePiecesNode : public PieceSource {
   void read_piece(Call& call) override {
     const auto file = open_code_file(call.item().source, model_);
     const CodeLayout& layout = file->layout();
+    check_codec(layout.codec);
     const PieceCut cut(layout, seconds_);
     if (cut.pieces() != call.item().piece.count)
       throw BadItem("it changed while it was being read");
@@ -80,6 +85,16 @@ class CodePiecesNode : public PieceSource {
   }
 
  private:
+  void check_codec(const std::string& theirs) const {
+    if (theirs.empty() || session_->settings().accept_changes) return;
+    const std::string ours = session_->provenance().identity(name_);
+    if (theirs == ours) return;
+    throw BadItem(fmt::format(
+        "made by another model: its codec is {}, and this one {}. Decode it with the weights that "
+        "encoded it, or add --accept-changes",
+        in_quotes(theirs), in_quotes(ours)));
+  }
+
   [[nodiscard]] Tensor checked_codes(Tensor codes) const {
     const auto lowest = codes.min().item<std::int64_t>();
     const auto highest = codes.max().item<std::int64_t>();
@@ -99,6 +114,8 @@ class CodePiecesNode : public PieceSource {
     throw BadItem(fmt::format("malformed, or made by another model: it has the scale {}", level));
   }
 
+  Session* session_;
+  std::string name_;
   EncodecSettings model_;
   std::int64_t seconds_;
 };

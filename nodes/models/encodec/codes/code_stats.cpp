@@ -3,6 +3,7 @@
 #include <map>
 
 #include "nodes/models/encodec/codes/ecdc.h"
+#include "runtime/digest.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -35,7 +36,8 @@ class CodeStatsNode : public Node {
 
   void run(Call& call) override {
     const Tensor codes = at::cat(call.in("codes").tensors(), -1);
-    const CodeLayout layout(model_, call.in("length").integer(), codes.size(1));
+    CodeLayout layout(model_, call.in("length").integer(), codes.size(1));
+    layout.codec.resize(digest_length);
     const double seconds =
         static_cast<double>(layout.length) / static_cast<double>(model_.sample_rate);
     call.out("kbps", 8 * static_cast<double>(ecdc_bytes(layout)) / seconds / 1000);

@@ -33,8 +33,8 @@ std::string ecdc_model_name(const EncodecSettings& model) {
 
 std::string ecdc_header(const CodeLayout& layout) {
   const std::string json =
-      fmt::format(R"({{"m": "{}", "al": {}, "nc": {}, "lm": false}})",
-                  ecdc_model_name(layout.model), layout.length, layout.codebooks);
+      fmt::format(R"({{"m": "{}", "al": {}, "nc": {}, "lm": false, "codec": "{}"}})",
+                  ecdc_model_name(layout.model), layout.length, layout.codebooks, layout.codec);
   return std::string("ECDC\0", 5) + big_endian(json.size()) + json;
 }
 
@@ -144,7 +144,9 @@ CodeLayout read_ecdc_header(const std::string& text, const EncodecSettings& mode
     throw BadItem(fmt::format("made by another model: {}, and this one is {}", in_quotes(name),
                               ecdc_model_name(model)));
   }
-  return checked_layout(model, header["al"], header["nc"]);
+  CodeLayout layout = checked_layout(model, header["al"], header["nc"]);
+  if (has("codec", &nlohmann::json::is_string)) layout.codec = header["codec"];
+  return layout;
 }
 
 }  // namespace

@@ -27,6 +27,8 @@ struct CodeLayout {
   EncodecSettings model;
   std::int64_t length;     ///< In samples of one channel.
   std::int64_t codebooks;  ///< In use.
+  /// The identity of the weights that made the codes; empty if a file does not tell.
+  std::string codec;
 };
 
 /// Consecutive frames of one segment.

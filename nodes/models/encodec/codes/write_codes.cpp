@@ -4,6 +4,7 @@
 #include "nodes/data/piece_writer.h"
 #include "nodes/models/encodec/codes/code_file.h"
 #include "runtime/registry.h"
+#include "runtime/session.h"
 
 namespace flowrun {
 namespace {
@@ -22,10 +23,12 @@ class WriteCodesNode : public PieceWriter {
   }
 
   explicit WriteCodesNode(const NodeSetup& setup)
-      : PieceWriter(setup, [model = codec_of(setup)](PartialFile& file, const std::string& format,
-                                                     const Ports& piece) {
-          const CodeLayout layout(model, piece.in("length").integer(),
-                                  piece.in("codes").tensors().at(0).size(1));
+      : PieceWriter(setup, [model = codec_of(setup), provenance = &setup.session.provenance(),
+                            name = setup.options.text("model")](
+                               PartialFile& file, const std::string& format, const Ports& piece) {
+          CodeLayout layout(model, piece.in("length").integer(),
+                            piece.in("codes").tensors().at(0).size(1));
+          layout.codec = provenance->identity(name);
           return std::make_unique<Codes>(write_code_file(file, format, layout), layout);
         }) {}
 

@@ -1,6 +1,7 @@
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
+#include <array>
 #include <bit>
 #include <cmath>
 
@@ -16,6 +17,10 @@
 
 namespace flowrun {
 namespace {
+
+/// In the order in which they take their places: the last makes the folder a model.
+constexpr std::array exported_files = {"model.safetensors", "preprocessor_config.json",
+                                       "config.json"};
 
 /// Holds the new files until they have been checked, and goes away whatever happens.
 struct StagingFolder {
@@ -112,6 +117,7 @@ class ExportEncodecNode : public Node {
           fmt::format("'{}' is a file, or holds another kind of model; name a new folder",
                       printable(folder_.string())));
     }
+    for (const char* file : exported_files) setup.session.results().check(folder_ / file);
   }
 
   void run(Call& call) override {
@@ -132,8 +138,8 @@ class ExportEncodecNode : public Node {
       throw std::runtime_error(fmt::format(
           "the export differs from the model by {:.3g}, so it was not kept", difference));
     }
-    for (const char* file : {"model.safetensors", "preprocessor_config.json", "config.json"})
-      rename(staging.path / file, folder_ / file);
+    for (const char* file : exported_files)
+      session.results().place(staging.path / file, folder_ / file);
     session.console().say("Checked the export against the model: they compute the same.");
     session.note_output(folder_);
     call.out("difference", difference);

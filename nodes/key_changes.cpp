@@ -1,0 +1,24 @@
+#include "runtime/store/key_changes.h"
+
+// A checkpoint records every key of its graph. So a release that removes or renames one, or gives
+// new runs another value, says so here, and stored runs resume as they were. Add at the end.
+namespace flowrun {
+namespace {
+
+std::vector<KeyChange> released_key_changes() {
+  using enum KeyChange::Kind;
+  return {
+      {kept, "files", "split_by", R"("name")"},
+      {kept, "files", "keep_apart", "false"},
+      {kept, "audio_chunks", "split_by", R"("name")"},
+      {kept, "audio_chunks", "keep_apart", "false"},
+      {kept, "audio_chunks", "max_seconds", "300"},
+      {derived, "hifigan", "remember.floor", "train.features/mel/mel.floor"},
+      {derived, "asgan_generator", "remember.floor", "train.item/spectrogram/mel.floor"},
+  };
+}
+
+const RegisterKeyChanges registered_key_changes(released_key_changes);
+
+}  // namespace
+}  // namespace flowrun

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/graph.h"
+
+namespace flowrun {
+
+/// How one key of stored runs reads in this release. nodes/key_changes.cpp has the table.
+struct KeyChange {
+  enum class Kind {
+    retired,  ///< It is gone.
+    renamed,  ///< It is now `other`.
+    derived,  ///< A run that lacks it has its value under the whole key `other`.
+    /// New runs get another value, and a run that has `other`, in TOML, keeps that. A run of format
+    /// 1 that lacks the key counts as having it.
+    kept,
+  };
+
+  Kind kind;
+  /// Of the nodes, models or optimizers that have the key. If empty, `key` and `other` start at the
+  /// top of the graph, as when a recipe renames a node.
+  std::string type;
+  std::string key;  ///< With all the keys below it.
+  std::string other = {};
+};
+
+/// This release's, in the order in which they apply.
+std::vector<KeyChange>& key_changes();
+
+/// One of these at namespace scope adds to them.
+struct RegisterKeyChanges {
+  explicit RegisterKeyChanges(std::vector<KeyChange> (*list)()) noexcept;
+};
+
+/// Rewrites a stored run's settings as this release would have listed them.
+void upgrade_settings(std::vector<Setting>& stored, int format,
+                      const std::vector<KeyChange>& changes = key_changes());
+
+/// Gives the graph's nodes the `kept` values of a stored run, unless they have one of their own.
+void keep_stored_options(Graph& graph, const std::vector<Setting>& stored,
+                         const std::vector<KeyChange>& changes = key_changes());
+
+}  // namespace flowrun
