@@ -1,5 +1,6 @@
 #include "core/subprocess.h"
 
+#include <fmt/format.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -8,6 +9,8 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <csignal>
+#include <thread>
 
 namespace flowrun {
 namespace {
@@ -54,9 +57,22 @@ class MemoryFile {
   int descriptor_;
 };
 
+/// Leaves the child to be waited for, so that its id cannot pass to another process.
+bool ends_within(pid_t child, std::chrono::seconds timeout) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
+  while (std::chrono::steady_clock::now() < deadline) {
+    siginfo_t ended{};
+    if (::waitid(P_PID, child, &ended, WEXITED | WNOHANG | WNOWAIT) < 0) fail_to_reach_program();
+    if (ended.si_pid != 0) return true;
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  return false;
+}
+
 }  // namespace
 
-ProgramResult run_program(std::vector<std::string> words, std::string_view input) {
+ProgramResult run_program(std::vector<std::string> words, std::string_view input,
+                          std::optional<std::chrono::seconds> timeout) {
   const MemoryFile in;
   const MemoryFile out;
   const MemoryFile errors;
@@ -72,10 +88,13 @@ ProgramResult run_program(std::vector<std::string> words, std::string_view input
   const int error = posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) throw CannotStart(error, std::generic_category());
+  const bool late = timeout && !ends_within(child, *timeout);
+  if (late) ::kill(child, SIGKILL);
   int status = 0;
   while (::waitpid(child, &status, 0) < 0) {
     if (errno != EINTR) fail_to_reach_program();
   }
+  if (late) throw TimedOut(fmt::format("{} took more than {} s", words[0], timeout->count()));
   return {status == 0, out.contents(), errors.contents()};
 }
 

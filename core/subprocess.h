@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -19,7 +21,14 @@ class CannotStart : public std::system_error {
   using std::system_error::system_error;
 };
 
+/// The program was killed, since it had not ended in time.
+class TimedOut : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 /// Runs a program of the PATH to its end, without a shell. Any thread may call it.
-ProgramResult run_program(std::vector<std::string> words, std::string_view input);
+ProgramResult run_program(std::vector<std::string> words, std::string_view input,
+                          std::optional<std::chrono::seconds> timeout = {});
 
 }  // namespace flowrun

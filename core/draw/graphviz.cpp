@@ -8,9 +8,10 @@
 
 namespace flowrun {
 
-std::string render_with_graphviz(const std::string& dot, const std::string& format) {
+std::string render_with_graphviz(const std::string& dot, const std::string& format,
+                                 std::optional<std::chrono::seconds> timeout) {
   try {
-    ProgramResult result = run_program({"dot", "-T" + format}, dot);
+    ProgramResult result = run_program({"dot", "-T" + format}, dot, timeout);
     if (result.succeeded) return std::move(result.output);
     const std::string& said = result.errors;
     throw std::runtime_error(fmt::format("Graphviz's dot could not make the {} picture{}{}", format,

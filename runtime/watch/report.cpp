@@ -28,7 +28,8 @@ Instant ReportWriter::write(RunStatus status, const Board& board) {
 
   // The drawing costs far more than the page, so it has a pace of its own.
   const bool last = status.state != RunStatus::State::running;
-  if (const Instant began = now(); !status.timings.empty() && (last || began >= next_drawing_)) {
+  const bool can_draw = !status.timings.empty() && !drawing_.too_slow;
+  if (const Instant began = now(); can_draw && (last || began >= next_drawing_)) {
     drawing_ = draw_timed_graph(*graph_, status.timings);
     next_drawing_ = next_turn(began);
   }

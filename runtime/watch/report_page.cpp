@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/text.h"
+#include "runtime/watch/local_folders.h"
 #include "runtime/watch/skipped_rows.h"
 
 namespace flowrun {
@@ -103,11 +104,12 @@ PageJson exhibits_json(const Board& board, Attachments& attachments) {
   return shown;
 }
 
-PageJson skipped_json(const std::filesystem::path& folder, const RunStatus& status) {
+PageJson skipped_json(const std::filesystem::path& folder, const RunStatus& status,
+                      const LocalFolders& local) {
   constexpr std::size_t most_rows = 200;
   auto rows = first_skipped_rows(folder / "skipped.csv", most_rows);
   for (std::vector<std::string>& row : rows) {
-    for (std::string& cell : row) cell = printable(cell);
+    for (std::string& cell : row) cell = printable(local.removed_from_path(cell));
   }
   return {{"count", std::max(status.skipped_files, rows.size())}, {"rows", rows}};
 }
@@ -129,21 +131,22 @@ std::string report_page(const Graph& graph, const std::filesystem::path& folder,
                         const RunStatus& status, const Board& board, const TimedGraph& drawing) {
   constexpr std::array states{"running", "paused", "finished", "failed"};
   const PageJson timings = PageJson::parse(status.timings, nullptr, /*allow_exceptions=*/false);
+  const LocalFolders local(graph.resolved_toml);
   Attachments attachments;
   PageJson run = {{"name", printable(graph.name)},
                   {"preset", printable(graph.preset)},
-                  {"folder", printable(folder.string())},
+                  {"folder", printable(local.removed_from_path(folder.string()))},
                   {"state", states.at(static_cast<std::size_t>(status.state))},
                   {"step", status.step},
                   {"steps", status.steps ? PageJson(*status.steps) : PageJson()},
                   {"written", std::time(nullptr)},
-                  {"config", graph.resolved_toml},
+                  {"config", local.removed_from(graph.resolved_toml)},
                   {"timings", timings.contains("nodes") ? timings : PageJson()},
                   {"drawing", drawing.svg.empty() ? PageJson() : attachments.add(drawing.svg)},
                   {"whyNoDrawing", drawing.why_not}};
   run["curves"] = curves_json(board);
   run["exhibits"] = exhibits_json(board, attachments);
-  run["skipped"] = skipped_json(folder, status);
+  run["skipped"] = skipped_json(folder, status, local);
 
   std::string page;
   std::string_view rest = report_template();

@@ -7,12 +7,14 @@
 #include "core/draw/dot.h"
 #include "core/draw/draw_options.h"
 #include "core/draw/graphviz.h"
+#include "core/subprocess.h"
 
 namespace flowrun {
 
 TimedGraph draw_timed_graph(const Graph& graph, const std::string& timings) {
   // Graphviz can take minutes over a large graph, and checkpoints wait in the same lane.
   constexpr std::size_t most_nodes = 300;
+  constexpr std::chrono::seconds patience(5);
   try {
     const auto measured = nlohmann::json::parse(timings);
     DrawOptions options;
@@ -29,7 +31,10 @@ TimedGraph draw_timed_graph(const Graph& graph, const std::string& timings) {
           node.at("flow").get<std::string>() + "." + node.at("node").get<std::string>();
       options.seconds[name] += node.at("working_s").get<double>();
     }
-    return {.svg = render_with_graphviz(draw_dot(graph, options), "svg")};
+    return {.svg = render_with_graphviz(draw_dot(graph, options), "svg", patience)};
+  } catch (const TimedOut& error) {
+    return {.why_not = fmt::format("Graphviz's {}; `graphdot --run` draws it", error.what()),
+            .too_slow = true};
   } catch (const std::exception& error) {
     return {.why_not = error.what()};
   }

@@ -10,6 +10,7 @@ namespace flowrun {
 struct TimedGraph {
   std::string svg = {};
   std::string why_not = {};  ///< When there is no drawing.
+  bool too_slow = false;     ///< Another try would only hold up the run again.
 };
 
 /// `timings` is the text of timings.json.

@@ -120,6 +120,21 @@ TEST(Dashboard, ItsFailuresAreWarnedOfOnceAndTrainingGoesOn) {
   EXPECT_THAT(outcome.out, testing::Not(HasSubstr("Report: ")));
 }
 
+TEST(ReportPage, TellsNoLocalFolders) {
+  TempFolder folder;
+  folder.write("skipped.csv",
+               "path,reason\n/home/jane/calls/day/a.wav,it has no /home/jane/masks/a.png\n"
+               "/mnt/jane/other/b.wav,empty\n");
+  Graph graph;
+  graph.resolved_toml = R"(data = ["/home/jane/calls/", "/srv/jane/more/*/*.wav"])";
+  const std::string page = report_page(graph, folder.path(), {}, {}, {});
+  for (const char* shown : {R"([\".../calls/\", \".../more/*/*.wav\"])", "\".../calls/day/a.wav",
+                            "it has no .../masks/a.png", "\".../b.wav"})
+    EXPECT_THAT(page, HasSubstr(shown));
+  EXPECT_THAT(page, testing::Not(HasSubstr("/jane/")));
+  EXPECT_THAT(page, testing::Not(HasSubstr(folder.path().string())));
+}
+
 TEST(Dashboard, AFailedRunSaysSoInItsReport) {
   TempFolder folder;
   const Trial trial{.on_probe = [](Call& call) {
