@@ -40,6 +40,19 @@ std::string model_type_in(const std::filesystem::path& folder) {
   return type.is_string() ? type.get<std::string>() : "";
 }
 
+nlohmann::json preprocessor_in(const std::filesystem::path& folder) {
+  const auto read = [&](const char* name) {
+    nlohmann::json settings = parse_config(read_file(folder / name));
+    if (!settings.is_object()) throw InputError(fmt::format("its {} is no JSON object", name));
+    return settings;
+  };
+  if (exists(folder / processor_name)) {
+    nlohmann::json nested = read(processor_name).value("feature_extractor", nlohmann::json());
+    if (nested.is_object()) return nested;
+  }
+  return exists(folder / preprocessor_name) ? read(preprocessor_name) : nlohmann::json();
+}
+
 void copy_keys(const nlohmann::json& config, const ConfigKeys& keys, Literal& options) {
   for (const auto& [theirs, ours] : keys) {
     if (!config.value(theirs, nlohmann::json()).is_null())

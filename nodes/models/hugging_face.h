@@ -16,6 +16,10 @@ namespace flowrun::transformers {
 inline constexpr const char* config_name = "config.json";
 inline constexpr const char* weights_name = "model.safetensors";
 
+/// Where a folder says how to prepare the model's input: alone, or as a part of a processor.
+inline constexpr const char* preprocessor_name = "preprocessor_config.json";
+inline constexpr const char* processor_name = "processor_config.json";
+
 /// Pairs of a config's key and our option.
 using ConfigKeys = std::vector<std::pair<std::string, std::string>>;
 
@@ -24,6 +28,9 @@ nlohmann::json parse_config(const std::string& text);
 
 /// The `model_type` of a folder's config; empty if there is none.
 std::string model_type_in(const std::filesystem::path& folder);
+
+/// The settings of a folder's feature extractor; null if it has none. Throws InputError.
+nlohmann::json preprocessor_in(const std::filesystem::path& folder);
 
 /// Puts the keys that the config has into a table of our options.
 void copy_keys(const nlohmann::json& config, const ConfigKeys& keys, Literal& options);

@@ -56,6 +56,11 @@ std::string first_word_in(const fs::path& file) {
   return is_regular_file(file) ? first_word(read_file(file)) : "";
 }
 
+std::vector<HubCompanion>& hub_companions() {
+  static std::vector<HubCompanion> companions;
+  return companions;
+}
+
 class HubModel {
  public:
   HubModel(std::string_view name, std::vector<std::string_view> files)
@@ -81,26 +86,45 @@ class HubModel {
   }
 
   void download() const {
-    if (holds({"1", "true", "TRUE", "True", "yes", "YES", "on", "ON"}, setting("HF_HUB_OFFLINE")))
-      refuse("HF_HUB_OFFLINE is set");
+    refuse_if_offline(files_.back());
     std::cerr << fmt::format("Downloading {} into {}\n", repository_, printable(folder_.string()));
     create_directories(hub_cache());
-    const fs::path partial = hub_cache() / fmt::format(".flowrun-{}.incomplete", ::getpid());
     // Files that come later must be of the commit that the others are from.
     const std::string known = first_word_in(folder_ / "refs" / revision_);
     std::string commit = is_hub_word(known) ? known : revision_;
     for (const std::string_view file : files_) {
-      commit = fetch(commit, file, partial);
-      create_directories(folder_ / "snapshots" / commit);
-      sync_path(partial);
-      rename(partial, folder_ / "snapshots" / commit / file);
+      commit = fetch(commit, file, /*may_be_missing=*/false);
     }
     if (commit == revision_) return;
     create_directories(folder_ / "refs");
     replace_file(folder_ / "refs" / revision_, commit);
   }
 
+  /// Whether the snapshot has the companion, or is known to have none.
+  [[nodiscard]] bool settle(const HubCompanion& companion, const fs::path& snapshot,
+                            bool may_download) const {
+    const auto is_there = [&](std::string_view file) { return exists(snapshot / file); };
+    for (const std::string_view file : companion.names) {
+      if (std::ranges::any_of(companion.names, is_there)) break;
+      if (exists(mark_of_absence(snapshot.filename(), file))) continue;
+      if (!may_download) return false;
+      refuse_if_offline(file);
+      fetch(snapshot.filename(), file, /*may_be_missing=*/true);
+    }
+    return true;
+  }
+
  private:
+  /// As the hub's own clients note it.
+  [[nodiscard]] fs::path mark_of_absence(const std::string& commit, std::string_view file) const {
+    return folder_ / ".no_exist" / commit / file;
+  }
+
+  void refuse_if_offline(std::string_view file) const {
+    if (holds({"1", "true", "TRUE", "True", "yes", "YES", "on", "ON"}, setting("HF_HUB_OFFLINE")))
+      refuse(fmt::format("{}: HF_HUB_OFFLINE is set", file));
+  }
+
   [[noreturn]] void refuse(const std::string& reason) const {
     throw InputError(fmt::format(
         "hf:{0} is not in the cache {1}, and cannot be downloaded: {2}. Fetch it with 'hf download "
@@ -109,9 +133,10 @@ class HubModel {
         fmt::join(files_, " and ")));
   }
 
-  /// Returns the commit that the file is from.
-  [[nodiscard]] std::string fetch(const std::string& revision, std::string_view file,
-                                  const fs::path& target) const {
+  /// Puts the file into the cache, and returns the commit that it is from.
+  // NOLINTNEXTLINE(modernize-use-nodiscard): a caller that gives the commit knows it.
+  std::string fetch(const std::string& revision, std::string_view file, bool may_be_missing) const {
+    const fs::path target = hub_cache() / fmt::format(".flowrun-{}.incomplete", ::getpid());
     const std::string address =
         fmt::format("{}/{}/resolve/{}/{}", setting("HF_ENDPOINT", "https://huggingface.co"),
                     repository_, revision, file);
@@ -127,9 +152,19 @@ class HubModel {
       refuse("curl is not installed");
     }
     const std::string commit = commit_in(result.output, revision);
-    if (result.succeeded && is_hub_word(commit)) return commit;
+    if (result.succeeded && is_hub_word(commit)) {
+      create_directories(folder_ / "snapshots" / commit);
+      sync_path(target);
+      rename(target, folder_ / "snapshots" / commit / file);
+      return commit;
+    }
     std::error_code ignored;
     remove(target, ignored);
+    if (may_be_missing && result.errors.find("error: 404") != std::string::npos) {
+      create_directories(mark_of_absence(revision, file).parent_path());
+      replace_file(mark_of_absence(revision, file), "");
+      return revision;
+    }
     refuse(fmt::format("{}: {}", file, result.errors.substr(0, result.errors.find('\n'))));
   }
 
@@ -148,10 +183,19 @@ class HubModel {
 
 }  // namespace
 
+RegisterHubCompanion::RegisterHubCompanion(HubCompanion (*describe)()) noexcept {
+  hub_companions().push_back(describe());
+}
+
 fs::path hub_snapshot(std::string_view name, bool may_download) {
   const HubModel model(name, {"config.json", "model.safetensors"});
   if (may_download && model.cached().empty()) model.download();
-  return model.cached();
+  fs::path snapshot = model.cached();
+  const auto is_settled = [&](const HubCompanion& companion) {
+    return !companion.concerns(snapshot) || model.settle(companion, snapshot, may_download);
+  };
+  if (snapshot.empty() || !std::ranges::all_of(hub_companions(), is_settled)) return {};
+  return snapshot;
 }
 
 fs::path hub_file(std::string_view name, std::string_view file) {

@@ -1,8 +1,11 @@
 """Fixtures for the tests that judge flowrun's output with other people's programs."""
 
+import contextlib
 import functools
+import http.server
 import os
 import subprocess
+import threading
 import time
 from pathlib import Path
 
@@ -74,6 +77,34 @@ def saved_model(tmp_path_factory):
         return model, folder
 
     return save
+
+
+@pytest.fixture
+def serve_as_hub(tmp_path):
+    """Serves a folder as a hub's only model, and returns the environment that leads there."""
+    commit = "ab" * 20
+
+    def serve(folder, model):
+        class Handler(http.server.BaseHTTPRequestHandler):
+            def do_GET(self):
+                place, name = self.path.rsplit("/", 1)
+                found = place in (f"/{model}/resolve/main", f"/{model}/resolve/{commit}")
+                found = found and (folder / name).exists()
+                self.send_response(200 if found else 404)
+                self.send_header("X-Repo-Commit", commit)
+                self.end_headers()
+                if found:
+                    self.wfile.write((folder / name).read_bytes())
+
+        server = servers.enter_context(http.server.HTTPServer(("127.0.0.1", 0), Handler))
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        servers.callback(server.shutdown)
+        env = {"HF_HOME": str(tmp_path / "hf"), "HF_HUB_CACHE": "", "HF_HUB_OFFLINE": "0"}
+        address = f"http://127.0.0.1:{server.server_port}"
+        return env | {"HF_ENDPOINT": address, "HF_TOKEN": "", "no_proxy": "127.0.0.1"}
+
+    with contextlib.ExitStack() as servers:
+        yield serve
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """The speech encoder against transformers, HiFi-GAN's losses against PyTorch, and the recipes'
 flows as their users chain them."""
 
+import shutil
+
 import huggingface_hub
 import numpy as np
 import pytest
@@ -54,15 +56,19 @@ def clips(tmp_path):
     return tmp_path / "clips"
 
 
-def assert_features_agree(flowrun, model, weights, layer, clips):
+def assert_features_agree(flowrun, model, weights, layer, clips, extractor=None, env=None):
     output = clips.with_name(f"features-{layer}")
     flowrun(
         *("asgan", "--flow", "features", f"input={clips}", f"output={output}"),
         *(f"hubert={weights}", f"hubert_layer={layer}", "upstream=true"),
         cwd=clips.parent,
+        env=env,
     )
     for clip in clips.iterdir():
-        audio = functional.pad(torch.tensor(soundfile.read(clip, dtype="float32")[0]), (0, 319))
+        audio = soundfile.read(clip, dtype="float32")[0]
+        if extractor:
+            audio = extractor(audio, sampling_rate=16_000).input_values[0]
+        audio = functional.pad(torch.tensor(audio), (0, 319))
         with torch.no_grad():
             expected = model(audio[None], output_hidden_states=True).hidden_states[layer][0].numpy()
         ours = np.load(output / f"{clip.stem}.npy")
@@ -79,12 +85,31 @@ def test_random_encoders_agree_with_transformers(flowrun, clips, tmp_path, kind)
 def test_released_weights_agree_with_transformers(flowrun, clips):
     name = "facebook/wav2vec2-base-960h"
     try:
-        for file in ["config.json", "model.safetensors"]:
+        for file in ["config.json", "model.safetensors", "preprocessor_config.json"]:
             huggingface_hub.hf_hub_download(name, file)
     except OSError as error:
         pytest.skip(f"{name} cannot be downloaded: {error}")
     model = transformers.Wav2Vec2Model.from_pretrained(name).eval()
-    assert_features_agree(flowrun, model, f"hf:{name}", 6, clips)
+    extractor = transformers.Wav2Vec2FeatureExtractor.from_pretrained(name)
+    assert_features_agree(flowrun, model, f"hf:{name}", 6, clips, extractor)
+
+
+def test_the_preprocessors_settings_count(flowrun, serve_as_hub, clips, tmp_path):
+    model = save_encoder("large", tmp_path / "model")
+    extractor = transformers.Wav2Vec2FeatureExtractor(do_normalize=True)
+    env = serve_as_hub(tmp_path / "model", "me/speech")
+    offline = env | {"HF_HUB_OFFLINE": "1"}
+    # That the repository has no preprocessor is remembered.
+    assert_features_agree(flowrun, model, "hf:me/speech", 0, clips, env=env)
+    assert_features_agree(flowrun, model, "hf:me/speech", 1, clips, env=offline)
+
+    # A cache that only has the weights does not tell.
+    extractor.save_pretrained(tmp_path / "model")
+    shutil.rmtree(tmp_path / "hf/hub/models--me--speech/.no_exist")
+    features = ["asgan", "--flow", "features", "hubert=hf:me/speech", "input=clips", "output=x"]
+    refused = flowrun(*features, "hubert_layer=1", cwd=tmp_path, env=offline, status=2)
+    assert "preprocessor_config.json" in refused.stderr
+    assert_features_agree(flowrun, model, "hf:me/speech", 2, clips, extractor, env)
 
 
 def test_hubert_features_from_recordings_to_new_audio(flowrun, clips, tmp_path):

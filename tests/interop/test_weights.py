@@ -1,12 +1,10 @@
 """Weights on their way in and out: export, the hub's cache, the converter, fine-tuning."""
 
 import argparse
-import http.server
 import json
 import os
 import subprocess
 import sys
-import threading
 
 import huggingface_hub
 import numpy as np
@@ -53,30 +51,10 @@ def test_an_export_refuses_what_would_not_load_or_would_replace(codec, saved_mod
     assert "another kind of model" in refused.stderr
 
 
-@pytest.fixture
-def hub(saved_model):
-    """A stand-in for the hub that has the model me/codec."""
-    folder, commit = saved_model("small")[1], "ab" * 20
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            place, name = self.path.rsplit("/", 1)
-            found = place in ("/me/codec/resolve/main", f"/me/codec/resolve/{commit}")
-            self.send_response(200 if found else 404)
-            self.send_header("X-Repo-Commit", commit)
-            self.end_headers()
-            if found:
-                self.wfile.write((folder / name).read_bytes())
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
-def test_a_hub_model_is_downloaded_once_into_the_standard_cache(codec, saved_model, hub, tmp_path):
-    env = {"HF_HOME": str(tmp_path / "hf"), "HF_HUB_CACHE": "", "HF_ENDPOINT": hub}
-    env |= {"HF_TOKEN": "", "no_proxy": "127.0.0.1", "HF_HUB_OFFLINE": "0"}
+def test_a_hub_model_is_downloaded_once_into_the_standard_cache(
+    codec, saved_model, serve_as_hub, tmp_path
+):
+    env = serve_as_hub(saved_model("small")[1], "me/codec")
     offline = env | {"HF_HUB_OFFLINE": "1"}
     refused = codec("export", init="hf:me/codec", output="a", env=offline, status=2)
     assert "hf download me/codec" in refused.stderr

@@ -1,9 +1,11 @@
 #include <nlohmann/json.hpp>
 
+#include "core/read/table.h"
 #include "core/text.h"
 #include "nodes/models/hugging_face.h"
 #include "runtime/safetensors.h"
 #include "runtime/weights/formats.h"
+#include "runtime/weights/hub.h"
 
 // Reads the folders of transformers' wav2vec 2.0 and HuBERT models, with or without a head.
 namespace flowrun::transformers {
@@ -49,6 +51,12 @@ Literal read_wav2vec2_options(const std::filesystem::path& folder) {
                {"do_stable_layer_norm", "norm_first"},
                {"layer_norm_eps", "eps"}},
               options);
+    if (const nlohmann::json preprocessor = preprocessor_in(folder); preprocessor.is_object()) {
+      // What transformers assumes of a preprocessor that leaves it out.
+      slot(options, "normalize") = true;
+      copy_keys(preprocessor, {{"do_normalize", "normalize"}, {"sampling_rate", "sample_rate"}},
+                options);
+    }
     return options;
   });
 }
@@ -71,7 +79,12 @@ WeightFormat wav2vec2_folder_format() {
   return {"wav2vec2", is_wav2vec2_folder, read_wav2vec2_options, read_wav2vec2_tensors};
 }
 
+HubCompanion wav2vec2_preprocessor() {
+  return {is_wav2vec2_folder, {preprocessor_name, processor_name}};
+}
+
 const RegisterWeightFormat wav2vec2_folder(wav2vec2_folder_format);
+const RegisterHubCompanion wav2vec2_companion(wav2vec2_preprocessor);
 
 }  // namespace
 }  // namespace flowrun::transformers

@@ -40,6 +40,9 @@ std::vector<OptionSpec> encoder_options() {
   using enum OptionKind;
   constexpr Range size = between(1, 16'384);
   std::vector<OptionSpec> options = {
+      model_rate_option(16'000),
+      {"normalize", flag, "Gives each item zero mean and unit variance, as some weights expect",
+       false},
       {"conv_widths", integers, "Of the convolutions", Literal::List(7, 512), size},
       {"conv_kernels", integers, "Their kernels", Literal::List{10, 3, 3, 3, 3, 2, 2},
        between(1, 1024)},
@@ -63,14 +66,11 @@ std::vector<OptionSpec> encoder_options() {
   for (OptionSpec& option : options) option.of_weights = true;
   options.insert(
       options.begin(),
-      {model_rate_option(16'000),
-       {.name = "layer",
+      {{.name = "layer",
         .kind = integer,
         .help = "Yields the result of this many layers; the whole network's when left out",
         .range = at_least(0),
         .optional = true},
-       {"normalize", flag, "Gives each item zero mean and unit variance, as some weights expect",
-        false},
        {.name = "padding",
         .kind = text,
         .help = "Zeros after an item: none, up to a frame for each hop that it begins, or a hop "
