@@ -66,14 +66,16 @@ def test_pieces_change_nothing(codec, saved_model, tmp_path, shape):
     assert_same_audio(read_audio(tmp_path / "decoded.wav"), read_audio(tmp_path / "60.wav"))
 
 
-def test_group_norm_over_a_minute_keeps_the_length_and_most_codes(codec, saved_model, tmp_path):
+def test_group_norm_over_a_minute_gives_the_codes_of_the_whole(codec, saved_model, tmp_path):
     model, folder = saved_model("group")
     audio = write_signal(tmp_path / "in.wav", model, 70.003)
     codec("encode", init=folder, input="in.wav", output="a.npy")
     codec("encode", init=folder, input="in.wav", output="b.npy", piece_seconds=7)
     codec("decode", init=folder, input="a.npy", output="out.wav")
     np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), np.load(tmp_path / "b.npy"))
-    assert np.mean(np.load(tmp_path / "a.npy")[0] == code(model, audio, 3.0)[0][0]) > 0.8
+    codec("reconstruct", init=folder, input="in.wav", output="whole.wav", piece_seconds=100)
+    assert np.mean(np.load(tmp_path / "a.npy") == code(model, audio, 3.0)[0]) > 0.999
+    assert_same_audio(read_audio(tmp_path / "out.wav"), read_audio(tmp_path / "whole.wav"))
     assert read_audio(tmp_path / "out.wav").shape == audio.shape
 
 

@@ -11,15 +11,24 @@
 #include "nodes/models/encodec/seanet_stream.h"
 #include "nodes/models/encodec/settings.h"
 #include "runtime/registry.h"
+#include "runtime/transfer.h"
 
 namespace flowrun {
 namespace {
 
 constexpr double least_level = 1e-8;
 
-/// The RMS of the mean of the channels, [batch, 1]; never zero.
-Tensor audio_level(const Tensor& audio) {
-  const Tensor power = audio.mean(1).square().mean(1, /*keepdim=*/true);
+/// The RMS of the mean of the channels, [batch, 1]; never zero. Padding does not count: `lengths`
+/// are those of the whole items, of which `audio` is the part from `offset` on.
+Tensor audio_level(const Tensor& audio, const std::vector<std::int64_t>& lengths,
+                   std::int64_t offset) {
+  const Tensor squares = audio.mean(1).square();
+  Tensor power = squares.mean(1, /*keepdim=*/true);
+  if (!lengths.empty()) {
+    const Tensor ends = to_device(at::tensor(lengths, at::kLong), audio.device()).unsqueeze(1);
+    const Tensor own = at::arange(audio.size(-1), ends.options()) + offset < ends;
+    power = (squares * own).sum(1, /*keepdim=*/true) / own.sum(1, /*keepdim=*/true).clamp_min(1);
+  }
   // The clamp keeps the root's gradient finite on silence.
   return power.clamp_min(1e-36).sqrt() + least_level;
 }
@@ -141,8 +150,10 @@ class Encodec : public Model {
   }
 
   Encoded run_encoder(const Ports& ports, Random* learning, Stream* stream) {
-    const Tensor audio =
-        audio_input(ports.in("audio"), settings_.seanet.channels, settings_.sample_rate);
+    const Value& input = ports.in("audio");
+    const Tensor audio = audio_input(input, settings_.seanet.channels, settings_.sample_rate);
+    const std::vector<std::int64_t> lengths =
+        input.is_audio() && stream == nullptr ? input.audio().lengths : std::vector<std::int64_t>();
     const std::int64_t stages = stages_for(ports.in("bandwidth"));
     const std::optional<Segments>& segments = settings_.segments;
     const bool in_windows = stream != nullptr && !segments;
@@ -152,7 +163,9 @@ class Encodec : public Model {
     Encoded encoded;
     for (Tensor& piece : pieces) {
       if (!settings_.normalize) continue;
-      encoded.scales.push_back(in_windows ? given_level(ports) : audio_level(piece));
+      const std::int64_t offset = segments ? std::ssize(encoded.scales) * segments->stride : 0;
+      encoded.scales.push_back(in_windows ? given_level(ports)
+                                          : audio_level(piece, lengths, offset));
       piece = piece / encoded.scales.back().unsqueeze(-1);
     }
     encoded.latents = in_windows
@@ -216,7 +229,11 @@ class Encodec : public Model {
     if (ports.in("codes").absent() == ports.in("latent").absent()) {
       throw InputError("'decode' takes either 'codes' or 'latent'; wire exactly one of them");
     }
-    if (ports.in("codes").absent()) return ports.in("latent").tensors();
+    if (const Value& latent = ports.in("latent"); !latent.absent()) {
+      return latent.is_tensor() && settings_.segments
+                 ? settings_.segments->split_frames(latent.tensor(), settings_.hop())
+                 : latent.tensors();
+    }
     std::vector<Tensor> latents;
     for (const Tensor& codes : ports.in("codes").tensors()) {
       check_codes(codes);

@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "nodes/layers/windows.h"
 
@@ -16,6 +17,30 @@ std::vector<Tensor> Segments::split(const Tensor& audio) const {
 Tensor Segments::join(const std::vector<Tensor>& pieces) const {
   Stream whole{.ends = true};
   return join(pieces, whole);
+}
+
+std::vector<Tensor> Segments::split_frames(const Tensor& frames, std::int64_t hop) const {
+  const auto frames_of_pieces = [&](std::int64_t samples) {
+    std::vector<std::int64_t> counts;
+    for (std::int64_t offset = 0; offset < samples; offset += stride)
+      counts.push_back((std::min(length, samples - offset) + hop - 1) / hop);
+    return counts;
+  };
+  // Bisects for the shortest audio that has this many frames.
+  std::int64_t too_few = 0;
+  std::int64_t enough = frames.size(-1) * hop;
+  while (enough - too_few > 1) {
+    const std::int64_t samples = std::midpoint(too_few, enough);
+    const std::vector<std::int64_t> counts = frames_of_pieces(samples);
+    (std::reduce(counts.begin(), counts.end()) < frames.size(-1) ? too_few : enough) = samples;
+  }
+  std::vector<Tensor> pieces;
+  std::int64_t first = 0;
+  for (const std::int64_t count : frames_of_pieces(enough)) {
+    if (first < frames.size(-1)) pieces.push_back(frames.slice(-1, first, first + count));
+    first += count;
+  }
+  return pieces;
 }
 
 std::vector<Tensor> Segments::split(const Tensor& audio, Stream& stream) const {

@@ -17,8 +17,11 @@ struct Segments {
   /// Cross-fades the pieces into one signal, which reaches as far as any of them. No piece may be
   /// longer than the first.
   [[nodiscard]] Tensor join(const std::vector<Tensor>& pieces) const;
+  /// Undoes putting the frames of all pieces in a row, for `hop` samples in a frame.
+  [[nodiscard]] std::vector<Tensor> split_frames(const Tensor& frames, std::int64_t hop) const;
 
-  /// The same for audio that arrives bit by bit: each gives what is complete so far.
+  /// The same as the first two for audio that arrives bit by bit: each gives what is complete so
+  /// far.
   [[nodiscard]] std::vector<Tensor> split(const Tensor& audio, Stream& stream) const;
   [[nodiscard]] Tensor join(const std::vector<Tensor>& pieces, Stream& stream) const;
 };

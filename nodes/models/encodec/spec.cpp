@@ -156,7 +156,7 @@ std::vector<MethodSpec> encodec_methods() {
                     "The sum of the code vectors, with all segments' frames in a row"}},
        .streams = true},
       {.name = "decode",
-       .help = "Codes, or else a latent, to audio",
+       .help = "Codes, or else a latent or an embedding as `latent`, to audio",
        .inputs = {codes, scale, length, latent},
        .outputs = {audio},
        .streams = true}};

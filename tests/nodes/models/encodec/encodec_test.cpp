@@ -240,6 +240,31 @@ TEST(Encodec, KeepsTheRateAndLengthsOfTheAudio) {
   EXPECT_GT(result["perplexity"].number(), 1);
 }
 
+TEST(Encodec, TakesItsLevelFromEachItemsOwnSamples) {
+  for (const Literal::Table& more : {Literal::Table{}, Literal::Table{{"segment", 0.005}}}) {
+    DirectModel codec("encodec", plus(small_mono(), more));
+    const Tensor alone = Random(1).normal({1, 1, 150});
+    const Value padded(at::constant_pad_nd(alone, {0, 450}), {.rate = 24000, .lengths = {150}});
+    const std::vector<Tensor> wanted = codec.call("encode", {{"audio", alone}})["scale"].tensors();
+    const std::vector<Tensor> got = codec.call("encode", {{"audio", padded}})["scale"].tensors();
+    for (std::size_t segment = 0; segment < wanted.size(); ++segment)
+      EXPECT_MATCHES(got.at(segment), wanted[segment], 1e-6);
+  }
+}
+
+TEST(Encodec, DecodesAnEmbeddingAsItsSegments) {
+  for (const double overlap : {0.0, 0.1, 0.6}) {
+    DirectModel codec("encodec", plus(small_stereo(), {{"quantize", false}, {"overlap", overlap}}));
+    for (const std::int64_t samples : {5, 216, 217, 240, 241, 433, 1000}) {
+      PortValues coded = codec.call("encode", {{"audio", Random(1).normal({1, 2, samples})}});
+      const auto decoded = [&](const char* port) {
+        return codec.call("decode", {{"latent", coded[port]}})["audio"].tensor();
+      };
+      EXPECT_MATCHES(decoded("embedding"), decoded("latent"), 1e-5);
+    }
+  }
+}
+
 TEST(Encodec, IsAPlainAutoencoderWithoutTheQuantizer) {
   DirectModel codec("encodec", plus(small_mono(), {{"quantize", false},
                                                    {"lstm_layers", 0},
