@@ -19,7 +19,8 @@ class TokenizeNode : public Node {
         .type = "tokenize",
         .help =
             "Cuts a caption into tokens. Above `batch`, a blank one is a bad file, and a "
-            "list stands for its first element. Below, it makes a batch of one text or a list.",
+            "list stands for its first element. Below, it makes a batch of a list, or of one "
+            "text, which is refused if it is too long.",
         .inputs = {{.name = "text", .help = "The caption", .gradient = Gradient::stops}},
         .outputs = {{"ids", "[length], or below `batch` [texts, length]; padded with 0"},
                     {"mask", "1 for a token and 0 for padding"}},
@@ -46,13 +47,14 @@ class TokenizeNode : public Node {
     const Value& given = call.in("text");
     Value::List texts = given.is_list() ? given.list() : Value::List{given};
     const bool one_item = call.frame().item.has_value();
+    const bool is_prompt = !one_item && !given.is_list();
     if (one_item) texts.resize(1);
     const Tensor ids = at::zeros({std::ssize(texts), length_}, at::kLong);
     const Tensor mask = at::zeros_like(ids);
     for (std::int64_t row = 0; row < std::ssize(texts); ++row) {
       const std::string text = texts[row].absent() ? "" : to_utf8(field_text(texts[row].literal()));
       if (one_item && trim_spaces(text).empty()) throw BadItem("its caption is empty");
-      const std::vector<std::int64_t> tokens = tokens_of(text, call);
+      const std::vector<std::int64_t> tokens = tokens_of(text, is_prompt);
       ids[row].narrow(0, 0, std::ssize(tokens)).copy_(at::tensor(tokens, at::kLong));
       mask[row].narrow(0, 0, std::ssize(tokens)).fill_(1);
     }
@@ -62,16 +64,17 @@ class TokenizeNode : public Node {
   }
 
  private:
-  [[nodiscard]] std::vector<std::int64_t> tokens_of(const std::string& text,
-                                                    const Call& call) const {
+  [[nodiscard]] std::vector<std::int64_t> tokens_of(const std::string& text, bool is_prompt) const {
     std::vector<std::int64_t> tokens = tokenizer_->ids(text);
     const std::int64_t closing = tokenizer_->closing_id();
     const std::int64_t room = length_ - (closing >= 0 ? 1 : 0);
     if (std::ssize(tokens) > room) {
-      // Long captions are common in data, but a cut prompt is a surprise.
-      if (!call.frame().item)
-        call.warn(fmt::format("the text has {} tokens, and only the first {} are used",
-                              tokens.size(), room));
+      // Long captions are common in data, but a cut prompt asks for something else.
+      if (is_prompt) {
+        throw InputError(fmt::format(
+            "the text is too long: it has {} tokens, and the model reads at most {}; shorten it",
+            tokens.size(), room));
+      }
       tokens.resize(room);
     }
     if (closing >= 0) tokens.push_back(closing);

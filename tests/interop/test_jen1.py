@@ -132,6 +132,51 @@ def test_inpaint_and_continue_write_recordings(flowrun, run, tmp_path):
     assert "overwrite the input" in use("continue", "output=in.wav", status=2)
 
 
+def rms(audio):
+    return np.sqrt(np.mean(audio**2))
+
+
+def test_only_the_span_of_a_recording_changes_and_it_fits_in(flowrun, run, tmp_path):
+    rate = 11_025
+    tone = np.sin(np.arange(rate // 2) / 9)[:, None] * [0.03, 0.02]
+    first, end = round(0.2 * rate), round(0.4 * rate)
+    loud = tone.copy()
+    loud[first:end] = 0.9
+    for name, audio in [("tone", tone), ("loud", loud)]:
+        soundfile.write(tmp_path / f"{name}.wav", audio, rate, "PCM_24")
+    before = soundfile.read(tmp_path / "tone.wav")[0]
+
+    def use(flow, name, *arguments):
+        common = [f"init={run}", "prompt=bells", "sample_steps=2", "--flow", flow, *arguments]
+        flowrun("jen1", *common, f"input={name}.wav", f"output={flow}-{name}.wav", cwd=tmp_path)
+        audio, its_rate = soundfile.read(tmp_path / f"{flow}-{name}.wav")
+        assert its_rate == rate
+        return audio
+
+    filled = use("inpaint", "tone", "start=0.2", "end=0.4")
+    assert np.array_equal(filled[:first], before[:first])
+    assert np.array_equal(filled[end:], before[end:])
+    assert np.array_equal(use("inpaint", "loud", "start=0.2", "end=0.4"), filled)
+    longer = use("continue", "tone", "seconds=0.8")
+    assert longer.shape == (8820, 2)
+    assert np.array_equal(longer[: len(before)], before)
+    for new in [filled[first:end], longer[len(before) :]]:
+        assert rms(new) == pytest.approx(rms(before), rel=0.1)
+        assert np.allclose(new[200:-200, 0], new[200:-200, 1]), "the codec has one channel"
+    for audio, seam in [(filled, first), (filled, end), (longer, len(before))]:
+        assert np.abs(audio[seam] - audio[seam - 1]).max() < 1e-4
+
+
+def test_music_is_as_long_as_asked_and_no_prompt_is_cut(flowrun, run, tmp_path):
+    common = ["jen1", "--flow", "generate", f"init={run}", "sample_steps=2", "seconds=0.5003"]
+    segments = ["model.codec.segment=0.1", "model.codec.overlap=0.2"]
+    flowrun(*common, *segments, "prompt=one two three four five", "output=a.wav", cwd=tmp_path)
+    assert soundfile.info(tmp_path / "a.wav").frames == 12_007
+    too_long = ["prompt=one two three four five six", "output=b.wav"]
+    assert "at most 5" in flowrun(*common, *too_long, cwd=tmp_path, status=2).stderr
+    assert not (tmp_path / "b.wav").exists()
+
+
 def test_a_terminal_shows_the_samplers_progress(bin_dir, run, tmp_path):
     command = [bin_dir / "flowrun", "jen1", "--flow", "generate", f"init={run}", "prompt=a"]
     command += ["seconds=0.1", "sample_steps=7", "count=2", "output=clips"]
