@@ -68,6 +68,11 @@ sf_count_t write_frames(SNDFILE* file, const Tensor& frames, std::int64_t bits) 
 
 }  // namespace
 
+AudioEncoding AudioEncoding::holding(std::string format, std::int64_t bits) {
+  const std::int64_t most = format == "flac" ? 24 : 32;
+  return {std::move(format), std::clamp<std::int64_t>((bits + 7) / 8 * 8, 16, most)};
+}
+
 struct AudioEncoder::Output {
   EncodedBytes bytes;
   std::int64_t bits;

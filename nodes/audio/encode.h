@@ -13,6 +13,9 @@ namespace flowrun {
 struct AudioEncoding {
   std::string format = "wav";  ///< Or "flac". Also the extension.
   std::int64_t bits = 16;      ///< 16 or 24, or 32 for floating-point WAV.
+
+  /// The nearest that the format has to a depth of at least `bits`.
+  static AudioEncoding holding(std::string format, std::int64_t bits);
 };
 
 /// Makes an audio file bit by bit. Whole-number samples are clipped at full scale, and NaN becomes

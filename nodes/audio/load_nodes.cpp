@@ -37,7 +37,10 @@ class LoadAudioNode : public Node {
                    {.name = "start",
                     .help = "In seconds: where the crop starts, in place of `crop`",
                     .optional = true}},
-        .outputs = {{.name = "audio", .help = "[channels, samples]; full scale is 1"}},
+        .outputs = {{.name = "audio", .help = "[channels, samples]; full scale is 1"},
+                    {.name = "bits",
+                     .help =
+                         "The file's depth: 16, 24, or 32 for floating point and lossy formats"}},
         .options = {{.name = "seconds",
                      .kind = OptionKind::number,
                      .help = "The length of the crop; without it, the whole file",
@@ -96,9 +99,11 @@ class LoadAudioNode : public Node {
       request.start_seconds = start.number();
       if (!std::isfinite(start.number())) throw BadItem("its start is not a finite number");
     }
-    LoadedAudio loaded = load_audio(*cache_.open(call.in("path").text()), request, call.random());
+    const std::unique_ptr<Decoder> file = cache_.open(call.in("path").text());
+    LoadedAudio loaded = load_audio(*file, request, call.random());
     for (const std::string& warning : loaded.warnings) call.warn(warning);
     call.out("audio", std::move(loaded.audio));
+    call.out("bits", file->format().bits);
   }
 
  private:

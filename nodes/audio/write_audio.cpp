@@ -25,7 +25,7 @@ struct AudioToWrite {
 std::vector<AudioToWrite> gather_audio(const Call& call) {
   std::vector<AudioToWrite> wires;
   for (const auto& [wire, value] : call.inputs()) {
-    if (wire == "name" || value.absent()) continue;
+    if (wire == "name" || wire == "depth" || value.absent()) continue;
     const Value detached = value.with(value.tensor().detach());
     wires.push_back({wire, value.audio().rate, valid_items(detached)});
   }
@@ -97,7 +97,12 @@ class WriteAudioNode : public Node {
         .inputs = {{.name = "name",
                     .help = "With `folder`: each item's relative file name; the extension is "
                             "replaced",
-                    .optional = true}},
+                    .optional = true},
+                   {.name = "depth",
+                    .help = "With `folder`: bits to keep, as `load_audio` tells them, in place of "
+                            "`bits`; FLAC holds 24 at most",
+                    .optional = true,
+                    .gradient = Gradient::stops}},
         .any_inputs =
             PortSpec{.name = "audio", .help = "One item or a batch", .gradient = Gradient::stops},
         .options = {{.name = "folder",
@@ -166,10 +171,11 @@ class WriteAudioNode : public Node {
  private:
   static void check(const Options& options, const std::vector<std::string>& wires,
                     const Complain& complain) {
-    const auto names = std::ranges::count(wires, "name");
+    const auto names = std::ranges::count(wires, "name") + std::ranges::count(wires, "depth");
     if (names == std::ssize(wires)) complain("", "it has no audio", R"(add in.audio = "<node>")");
     if (names > 0 && !options.has("folder")) {
-      complain("", "the input `name` needs a folder to write into", R"(add folder = "<path>")");
+      complain("", "the input `name` or `depth` needs a folder to write into",
+               R"(add folder = "<path>")");
     }
     if (options.has("folder") && options.text("folder").empty()) {
       complain("folder", "the folder is empty text", "name a folder");
@@ -209,7 +215,12 @@ class WriteAudioNode : public Node {
       }
     }
     session_->note_output(output_->path());
-    call.write([output = output_, encoding = encoding_, names, wires = std::move(wires)] {
+    const Value& depth = call.in("depth");
+    const AudioEncoding encoding =
+        depth.absent()
+            ? encoding_
+            : AudioEncoding::holding(encoding_.format, depth.tensor().max().item<std::int64_t>());
+    call.write([output = output_, encoding, names, wires = std::move(wires)] {
       for (const auto& [wire, rate, items] : wires) {
         for (std::size_t i = 0; i < names.size(); ++i) {
           output->write(names[i], wires.size() > 1 ? "-" + wire : "",

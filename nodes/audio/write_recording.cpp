@@ -30,9 +30,7 @@ class WriteRecordingNode : public PieceWriter {
   explicit WriteRecordingNode(const NodeSetup& setup)
       : PieceWriter(setup, [bits = setup.options.integer("bits")](
                                PartialFile& file, const std::string& format, const Ports& piece) {
-          const std::int64_t most_bits = format == "flac" ? 24 : 32;
-          return std::make_unique<Recording>(file, piece,
-                                             AudioEncoding{format, std::min(bits, most_bits)});
+          return std::make_unique<Recording>(file, piece, AudioEncoding::holding(format, bits));
         }) {}
 
  private:

@@ -1,6 +1,7 @@
 #include <ATen/ATen.h>
 #include <gmock/gmock.h>
 
+#include "nodes/audio/decode/decoder.h"
 #include "runtime/files.h"
 #include "tests/support/audio_files.h"
 #include "tests/support/run_graph.h"
@@ -53,6 +54,28 @@ TEST_F(Prepare, KeepsRateChannelsAndSamplesUnlessToldOtherwiseAndRunsAgain) {
     ASSERT_EQ(outcome.status, 0) << outcome.err;
     EXPECT_EQ(written("out/a.wav").audio().rate, 11'025);
     EXPECT_TRUE(written("out/a.wav").tensor().equal(written("in/a.flac").tensor()));
+  }
+}
+
+TEST_F(Prepare, KeepsEachFilesDepthUnlessToldOtherwise) {
+  const std::map<std::string, int> codings = {
+      {"16", SF_FORMAT_PCM_16}, {"24", SF_FORMAT_PCM_24}, {"32", SF_FORMAT_FLOAT}};
+  for (const auto& [bits, coding] : codings) {
+    write_sound(folder / ("in/" + bits + ".wav"), test_tones(1, 900, 8000) * 1e-3, 8000,
+                SF_FORMAT_WAV | coding);
+  }
+  ASSERT_EQ(run("own").status, 0);
+  ASSERT_EQ(run("flac", {"format=flac"}).status, 0);
+  ASSERT_EQ(run("cut", {"bits=16"}).status, 0);
+  const auto depth = [&](const std::string& name) {
+    return open_audio(folder / name)->format().bits;
+  };
+  for (const auto& [bits, coding] : codings) {
+    const std::string name = bits + ".wav";
+    EXPECT_TRUE(written("own/" + name).tensor().equal(written("in/" + name).tensor())) << bits;
+    EXPECT_EQ(depth("own/" + name), std::stoi(bits));
+    EXPECT_EQ(depth("flac/" + bits + ".flac"), std::min(std::stoi(bits), 24));
+    EXPECT_EQ(depth("cut/" + name), 16);
   }
 }
 

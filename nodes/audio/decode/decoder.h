@@ -13,6 +13,8 @@ struct AudioFormat {
   std::int64_t frames = 0;   ///< What can really be read, whatever the header claims.
   std::string flaw = {};     ///< For a warning: what is wrong with a file that is still usable.
   bool exact_crops = false;  ///< A crop has the very bits of a full decode, not just nearly.
+  /// The least of 16, 24 and 32 (floating point) that holds every sample as it is decoded.
+  std::int64_t bits = 32;
 };
 
 /// One open recording, for one thread. Everything here throws BadItem for what is wrong with the

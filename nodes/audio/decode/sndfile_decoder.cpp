@@ -65,6 +65,27 @@ bool log_tells_of_truncation(SNDFILE* handle) {
   return false;
 }
 
+std::int64_t bits_of_coding(int coding) {
+  switch (coding) {
+    case SF_FORMAT_PCM_S8:
+    case SF_FORMAT_PCM_U8:
+    case SF_FORMAT_PCM_16:
+    case SF_FORMAT_ALAC_16:
+    case SF_FORMAT_ULAW:
+    case SF_FORMAT_ALAW:
+    case SF_FORMAT_IMA_ADPCM:
+    case SF_FORMAT_MS_ADPCM:
+    case SF_FORMAT_GSM610:
+      return 16;
+    case SF_FORMAT_PCM_24:
+    case SF_FORMAT_ALAC_20:
+    case SF_FORMAT_ALAC_24:
+      return 24;
+    default:
+      return 32;
+  }
+}
+
 class SndfileDecoder : public Decoder {
  public:
   SndfileDecoder(FileCursor file, std::string flaw)
@@ -85,6 +106,7 @@ class SndfileDecoder : public Decoder {
     format_.frames = info_.frames;
     check_format(format_);
     const int coding = info_.format & SF_FORMAT_SUBMASK;
+    format_.bits = bits_of_coding(coding);
     format_.exact_crops = coding >= SF_FORMAT_PCM_S8 && coding <= SF_FORMAT_DOUBLE;
     if (container() == SF_FORMAT_OGG && find_ogg_ending(file_).other_stream) return false;
 
@@ -98,7 +120,11 @@ class SndfileDecoder : public Decoder {
       seeks_exactly_ = facts->seeks_exactly;
       format_.frames = facts->frames;
       if (facts->truncated) format_.flaw = truncation_flaw(format_);
-      if (facts->understated) format_.flaw = "its header leaves out its end, which is not read";
+      if (facts->understated) {
+        format_.flaw = "its header leaves out its end, which is read all the same";
+        hide_flac_length(file_);
+        fresh_ = false;
+      }
     } else if (wav) {
       judge_sizes(*wav);
     } else if (log_tells_of_truncation(handle_.get())) {
@@ -213,13 +239,14 @@ class SndfileDecoder : public Decoder {
     const std::int64_t claimed = info_.frames;
     const bool claims = claimed > 0 && claimed != SF_COUNT_MAX;
     const bool cut = container() == SF_FORMAT_OGG && !find_ogg_ending(file_).complete;
-    if (claims) {
-      const std::int64_t found = frames_from(claimed - 1);
-      if (found > 0) return {claimed, cut, found > 1};
-    }
+    const std::int64_t found = claims ? frames_from(claimed - 1) : 0;
+    const bool understated = found > 1 && container() == SF_FORMAT_FLAC;
+    if (found > 0 && !understated) return {claimed, cut};
+    if (understated) hide_flac_length(file_);
     if (!reopen()) throw_damaged(format_, 0);
     const std::int64_t counted = discard(SF_COUNT_MAX);
-    return {counted, cut || (claims && counted < claimed) || sf_error(handle_.get()) != 0};
+    return {counted, cut || (claims && counted < claimed) || sf_error(handle_.get()) != 0,
+            understated};
   }
 
   void judge_sizes(const WavData& wav) {

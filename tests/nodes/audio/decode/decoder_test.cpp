@@ -160,9 +160,11 @@ TEST_F(OddFile, FlacOfUnknownLengthOrBehindATag) {
   expect_crops_equal_full_decode(folder / "odd", 0);
 }
 
-TEST_F(OddFile, FlacThatUnderstatesItsLengthWarns) {
+TEST_F(OddFile, FlacThatUnderstatesItsLengthIsReadInFull) {
   const LoadedAudio loaded = load_bytes(bytes_of(flac16).replace(24, 2, "\x20\x00", 2));
   EXPECT_THAT(loaded.warnings, Contains(HasSubstr("leaves out its end")));
+  EXPECT_EQ(max_difference(loaded.audio.tensor(), clean()), 0);
+  expect_crops_equal_full_decode(folder / "odd", 0);
 }
 
 TEST_F(OddFile, DamageInTheMiddleIsNotPassedOver) {
