@@ -8,6 +8,7 @@
 #include "core/read/table.h"
 #include "core/report.h"
 #include "core/text.h"
+#include "nodes/data/distinct.h"
 #include "nodes/data/names.h"
 #include "runtime/node.h"
 
@@ -192,6 +193,8 @@ NodeSpec files_spec() {
             .range = at_least(1),
             .optional = true},
            {"spread", OptionKind::flag, "Makes `limit` take evenly spaced files instead", false},
+           {"distinct", OptionKind::flag, "Takes only the first row of a manifest for each file",
+            false},
            {.name = "each",
             .kind = OptionKind::numbers,
             .help = "Yields every file once for each of these, which is then the output `each`",
@@ -232,6 +235,7 @@ CollectionRequest files_request(const GraphNode& node) {
       .unique_names = !options.has("split")};
   if (options.has("limit")) request.limit = options.integer("limit");
   if (!options.has("split")) return request;
+  if (options.flag("distinct")) request.admit = first_of_each_path;
   request.spread = options.flag("spread");
   request.valid_share = options.number("valid_share");
   if (options.text("split") == "train") request.split = CollectionRequest::Split::train;

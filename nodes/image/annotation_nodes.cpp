@@ -1,64 +1,12 @@
 #include <ATen/ATen.h>
-#include <fmt/format.h>
 
-#include <algorithm>
-#include <cmath>
-
-#include "core/text.h"
-#include "nodes/data/file_table.h"
+#include "nodes/image/holes.h"
 #include "nodes/image/node_parts.h"
 #include "runtime/registry.h"
 
 // Nodes that turn boxes and points into maps of an image's size.
 namespace flowrun {
 namespace {
-
-/// All numbers of a tensor, of nested lists, or of text such as "[4, 8, 20, 24]".
-void collect_numbers(const Value& value, std::vector<double>& numbers) {
-  if (value.is_list()) {
-    for (const Value& element : value.list()) collect_numbers(element, numbers);
-  } else if (value.is_text()) {
-    constexpr std::string_view separators = "[](),; \t\r\n";
-    for (std::string_view text = value.text(); !text.empty();) {
-      const std::string word(text.substr(0, text.find_first_of(separators)));
-      text.remove_prefix(std::min(word.size() + 1, text.size()));
-      if (word.empty()) continue;
-      const Literal number = parse_cell_number(word);
-      if (!number.is_number())
-        throw BadItem(fmt::format("its boxes hold {}, which is no number", in_quotes(word)));
-      numbers.push_back(number.number());
-    }
-  } else {
-    const Tensor flat = value.tensor().to(at::kDouble).contiguous();
-    numbers.insert(numbers.end(), flat.data_ptr<double>(), flat.data_ptr<double>() + flat.numel());
-  }
-}
-
-/// Cut to the image, and rounded outwards.
-std::vector<ImageBox> read_boxes(const Value& value, const ImageSize& size) {
-  std::vector<double> numbers;
-  collect_numbers(value, numbers);
-  if (numbers.size() % 4 != 0 ||
-      !std::ranges::all_of(numbers, [](double one) { return std::isfinite(one); }))
-    throw BadItem("each of its boxes must be four numbers: x0, y0, x1, y1");
-  const auto pixel = [](double place, std::int64_t side) {
-    return std::llround(std::clamp(place, 0.0, static_cast<double>(side)));
-  };
-  std::vector<ImageBox> boxes;
-  for (std::size_t i = 0; i < numbers.size(); i += 4) {
-    const ImageBox box{pixel(std::floor(numbers[i]), size.width),
-                       pixel(std::floor(numbers[i + 1]), size.height),
-                       pixel(std::ceil(numbers[i + 2]), size.width),
-                       pixel(std::ceil(numbers[i + 3]), size.height)};
-    if (box.x1 <= box.x0 || box.y1 <= box.y0) {
-      throw BadItem(fmt::format(
-          "its box x0, y0, x1, y1 = {:g}, {:g}, {:g}, {:g} covers none of its {} x {} pixels",
-          numbers[i], numbers[i + 1], numbers[i + 2], numbers[i + 3], size.width, size.height));
-    }
-    boxes.push_back(box);
-  }
-  return boxes;
-}
 
 class BoxMaskNode : public Node {
  public:
@@ -86,14 +34,8 @@ class BoxMaskNode : public Node {
     const std::vector<ImageBox> boxes = call.in("boxes").absent()
                                             ? std::vector{random_box_(size, call.random())}
                                             : read_boxes(call.in("boxes"), size);
-    const Tensor mask = at::ones({1, size.height, size.width}, at::kByte);
-    const Tensor corners = at::empty({std::ssize(boxes), 4}, at::kLong);
-    for (std::int64_t i = 0; i < std::ssize(boxes); ++i) {
-      boxes[i].within(mask).zero_();
-      corners[i].copy_(boxes[i].tensor());
-    }
-    call.out("mask", mask);
-    call.out("boxes", corners);
+    call.out("mask", mask_of_boxes(boxes, size));
+    call.out("boxes", corners_of(boxes));
   }
 
  private:

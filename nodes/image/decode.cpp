@@ -31,7 +31,7 @@ std::uint64_t exif_orientation(std::string_view exif) {
 }
 
 Tensor upright(const StoredImage& stored) {
-  Tensor image = stored.pixels.permute({2, 0, 1});
+  Tensor image = stored.photo.samples;
   const std::uint64_t orientation = exif_orientation(stored.exif);
   if (orientation < 2 || orientation > 8) return image;
   if (orientation >= 5) image = image.transpose(1, 2);
@@ -54,6 +54,18 @@ Tensor upright(const StoredImage& stored) {
   throw BadItem(bytes.empty() ? "empty file" : "not an image: neither JPEG nor PNG");
 }
 
+Photo read_upright(const std::string& path, Decoding decoding) {
+  constexpr std::int64_t max_bytes = std::int64_t{1} << 30;
+  if (path.starts_with(builtin_prefix))
+    return {generated_image(path.substr(builtin_prefix.size()))};
+  const std::string bytes = read_input_file(path, max_bytes);
+  const bool is_jpeg = bytes.starts_with("\xff\xd8");
+  if (!is_jpeg && !bytes.starts_with("\x89PNG")) refuse_format(bytes);
+  StoredImage stored = is_jpeg ? decode_jpeg(bytes, decoding) : decode_png(bytes, decoding);
+  stored.photo.samples = upright(stored);
+  return stored.photo;
+}
+
 }  // namespace
 
 void check_image_size(std::int64_t height, std::int64_t width) {
@@ -63,12 +75,15 @@ void check_image_size(std::int64_t height, std::int64_t width) {
 }
 
 Tensor load_image(const std::string& path) {
-  constexpr std::int64_t max_bytes = std::int64_t{1} << 30;
-  if (path.starts_with(builtin_prefix)) return generated_image(path.substr(builtin_prefix.size()));
-  const std::string bytes = read_input_file(path, max_bytes);
-  if (bytes.starts_with("\xff\xd8")) return upright(decode_jpeg(bytes));
-  if (bytes.starts_with("\x89PNG")) return upright(decode_png(bytes));
-  refuse_format(bytes);
+  return read_upright(path, Decoding::rgb_bytes).samples;
+}
+
+Photo load_photo(const std::string& path) {
+  Photo photo = read_upright(path, Decoding::as_stored);
+  // An editor's eraser leaves the colours in the file.
+  if (const Tensor alpha = alpha_of(photo.samples); alpha.numel() > 0)
+    colors_of(photo.samples).masked_fill_(alpha == 0, 0);
+  return photo;
 }
 
 }  // namespace flowrun

@@ -16,14 +16,41 @@ constexpr std::int64_t max_image_side = 65'500;
 /// Throws BadItem for what is wrong with the file, and IoError for what is wrong with reading it.
 Tensor load_image(const std::string& path);
 
+/// An image with all that it takes to show it, and nothing else of its file.
+struct Photo {
+  /// [channels, height, width]: grey, or red, green and blue, and then any alpha. Bytes, or int32
+  /// for 16 bits.
+  Tensor samples;
+  /// The PNG chunks that say which colours the samples stand for, as they lie in a file.
+  std::string color_space = {};
+  bool lossy = false;
+};
+
+/// As `load_image`, but in the file's own channels and depth. What is wholly transparent is black.
+Photo load_photo(const std::string& path);
+
+/// 255, or 65,535 for 16 bits.
+inline double white_of(const Tensor& samples) {
+  return samples.scalar_type() == at::kInt ? 65'535 : 255;
+}
+/// These two are views, and also take a batch. The alpha may have no channel.
+inline Tensor colors_of(const Tensor& samples) {
+  return samples.slice(-3, 0, samples.size(-3) < 3 ? 1 : 3);
+}
+inline Tensor alpha_of(const Tensor& samples) {
+  return samples.slice(-3, samples.size(-3) < 3 ? 1 : 3);
+}
+
+enum class Decoding { rgb_bytes, as_stored };
+
 /// What a decoder yields.
 struct StoredImage {
-  Tensor pixels;     ///< [height, width, 3]
+  Photo photo;       ///< Not yet upright.
   std::string exif;  ///< From its TIFF header on; may be empty.
 };
 
-StoredImage decode_jpeg(std::string_view bytes);
-StoredImage decode_png(std::string_view bytes);
+StoredImage decode_jpeg(std::string_view bytes, Decoding decoding);
+StoredImage decode_png(std::string_view bytes, Decoding decoding);
 
 /// Throws BadItem for a size past the limits.
 void check_image_size(std::int64_t height, std::int64_t width);

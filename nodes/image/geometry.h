@@ -28,6 +28,7 @@ struct ImageBox {
     return image.slice(-2, y0, y1).slice(-1, x0, x1);
   }
   [[nodiscard]] Tensor tensor() const;
+  bool operator==(const ImageBox&) const = default;
 };
 
 enum class ResizeFilter { bilinear, bicubic, nearest };

@@ -4,6 +4,8 @@
 #include <array>
 #include <csetjmp>
 #include <cstdio>
+#include <cstdlib>
+#include <memory>
 
 // clang-format off: it needs <cstdio> first.
 #include <jpeglib.h>
@@ -11,6 +13,7 @@
 // clang-format on
 
 #include "nodes/image/decode.h"
+#include "nodes/image/png_writer.h"
 #include "runtime/node.h"
 
 namespace flowrun {
@@ -32,17 +35,24 @@ class JpegReader {
   JpegReader& operator=(const JpegReader&) = delete;
   ~JpegReader() { jpeg_destroy_decompress(&decoder_); }
 
-  StoredImage read(std::string_view bytes) {
+  StoredImage read(std::string_view bytes, Decoding decoding) {
+    const bool as_stored = decoding == Decoding::as_stored;
     attempt([&] {
       jpeg_mem_src(&decoder_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
       jpeg_save_markers(&decoder_, JPEG_APP0 + 1, 0xffff);
+      if (as_stored) jpeg_save_markers(&decoder_, JPEG_APP0 + 2, 0xffff);
       jpeg_read_header(&decoder_, TRUE);
     });
     check_image_size(decoder_.image_height, decoder_.image_width);
     const bool inks = decoder_.num_components == 4;
+    const std::string color_space = profile();
+    if (inks && !color_space.empty())
+      throw BadItem("a PNG file cannot keep its CMYK colour profile; convert it to RGB");
+    const int channels =
+        inks || (as_stored && decoder_.num_components == 1) ? decoder_.num_components : 3;
     decoder_.out_color_space = inks ? JCS_CMYK : JCS_RGB;
-    Tensor pixels =
-        at::empty({decoder_.image_height, decoder_.image_width, inks ? 4 : 3}, at::kByte);
+    if (channels == 1) decoder_.out_color_space = JCS_GRAYSCALE;
+    Tensor pixels = at::empty({decoder_.image_height, decoder_.image_width, channels}, at::kByte);
     auto* const first = pixels.data_ptr<std::uint8_t>();
     attempt([&] {
       jpeg_start_decompress(&decoder_);
@@ -55,7 +65,8 @@ class JpegReader {
     if (inks)
       pixels =
           (pixels.slice(2, 0, 3).to(at::kFloat) * pixels.slice(2, 3) / 255).round().to(at::kByte);
-    return {pixels, exif()};
+    return {{.samples = pixels.permute({2, 0, 1}), .color_space = color_space, .lossy = true},
+            exif()};
   }
 
  private:
@@ -106,6 +117,16 @@ class JpegReader {
     return false;
   }
 
+  /// Empty without an ICC profile, or if its markers were not saved.
+  std::string profile() {
+    JOCTET* data = nullptr;
+    unsigned int size = 0;
+    attempt([&] { jpeg_read_icc_profile(&decoder_, &data, &size); });
+    const std::unique_ptr<JOCTET, void (*)(void*)> owner(data, std::free);
+    if (size == 0) return {};
+    return icc_profile_chunk({reinterpret_cast<const char*>(data), size});
+  }
+
   [[nodiscard]] std::string exif() const {
     constexpr std::string_view mark("Exif\0\0", 6);
     for (const auto* marker = decoder_.marker_list; marker != nullptr; marker = marker->next) {
@@ -125,6 +146,8 @@ class JpegReader {
 
 }  // namespace
 
-StoredImage decode_jpeg(std::string_view bytes) { return JpegReader().read(bytes); }
+StoredImage decode_jpeg(std::string_view bytes, Decoding decoding) {
+  return JpegReader().read(bytes, decoding);
+}
 
 }  // namespace flowrun

@@ -33,7 +33,28 @@ class LoadImageNode : public Node {
   bool gray_;
 };
 
+class LoadPhotoNode : public Node {
+ public:
+  static NodeSpec spec() {
+    return {.type = "load_photo",
+            .help =
+                "Decodes a JPEG or PNG file that is to be written again: upright, and with its "
+                "own channels, depth and colour space.",
+            .inputs = {{"path", "The file"}},
+            .outputs = {{"image", "[1 to 4, height, width]: bytes, or int32 for 16 bits"},
+                        {"color_space", "For `write_image`"}},
+            .placement = Placement::data};
+  }
+
+  void run(Call& call) override {
+    const Photo photo = load_photo(call.in("path").text());
+    call.out("image", photo.samples);
+    call.out("color_space", photo.color_space);
+  }
+};
+
 const Register<LoadImageNode> load_image_type;
+const Register<LoadPhotoNode> load_photo_type;
 
 }  // namespace
 }  // namespace flowrun

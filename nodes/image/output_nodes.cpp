@@ -3,6 +3,7 @@
 
 #include "nodes/data/output_target.h"
 #include "nodes/image/node_parts.h"
+#include "nodes/image/png_writer.h"
 #include "nodes/report/pictures.h"
 #include "runtime/files.h"
 #include "runtime/registry.h"
@@ -109,6 +110,10 @@ class WriteImageNode : public Node {
                      .gradient = Gradient::stops},
                     {.name = "name",
                      .help = "Each item's relative file name; the extension is replaced",
+                     .gradient = Gradient::stops},
+                    {.name = "color_space",
+                     .help = "From `load_photo`; the images are then of the kind that it yields",
+                     .optional = true,
                      .gradient = Gradient::stops}},
          .options = std::move(options),
          .placement = Placement::step,
@@ -121,19 +126,33 @@ class WriteImageNode : public Node {
       : session_(&setup.session), target_(setup), range_(span_from(setup.options, "range")) {}
 
   void run(Call& call) override {
-    const Tensor images = batch_as_bytes({"image", call.in("image")}, range_);
+    const Value& spaces = call.in("color_space");
+    const Tensor images = spaces.absent() ? batch_as_bytes({"image", call.in("image")}, range_)
+                                          : photo_batch(call.in("image"));
     const Value& wired = call.in("name");
     const Value::List names = wired.is_list() ? wired.list() : Value::List{wired};
     if (std::ssize(names) != images.size(0))
       throw InputError(fmt::format("it got {} names for {} images", names.size(), images.size(0)));
     session_->note_output(target_.path());
-    call.write([target = target_, images, names] {
-      for (std::int64_t item = 0; item < images.size(0); ++item)
-        replace_file(target.file_for(names[item].text()), encode_png(images[item]));
+    call.write([target = target_, images, names, spaces] {
+      for (std::int64_t item = 0; item < images.size(0); ++item) {
+        replace_file(target.file_for(names[item].text()),
+                     spaces.absent() ? encode_png(images[item])
+                                     : encode_photo({images[item], spaces.list().at(item).text()}));
+      }
     });
   }
 
  private:
+  static Tensor photo_batch(const Value& value) {
+    Tensor images = value.tensor();
+    if (images.dim() == 4 && images.size(1) <= 4 && images.numel() > 0 &&
+        (images.scalar_type() == at::kByte || images.scalar_type() == at::kInt))
+      return images;
+    throw InputError("with `color_space` it takes a batch of what `load_photo` yields, but got " +
+                     value.describe());
+  }
+
   Session* session_;
   OutputTarget target_;
   Span range_;

@@ -1,9 +1,11 @@
 #include <ATen/ATen.h>
 #include <png.h>
 
+#include <span>
 #include <vector>
 
 #include "nodes/image/decode.h"
+#include "nodes/image/png_writer.h"
 #include "runtime/node.h"
 
 namespace flowrun {
@@ -25,34 +27,64 @@ class PngReader {
   PngReader& operator=(const PngReader&) = delete;
   ~PngReader() { png_destroy_read_struct(&decoder_, &info_, nullptr); }
 
-  StoredImage read() {
-    if (!attempt([&] { png_read_info(decoder_, info_); })) throw BadItem(message_);
+  StoredImage read(Decoding decoding) {
+    const bool as_stored = decoding == Decoding::as_stored;
+    const bool has_header = attempt([&] {
+      if (as_stored) keep_color_space();
+      png_read_info(decoder_, info_);
+    });
+    if (!has_header) throw BadItem(message_);
     const std::int64_t height = png_get_image_height(decoder_, info_);
     const std::int64_t width = png_get_image_width(decoder_, info_);
     check_image_size(height, width);
-    const Tensor pixels = at::empty({height, width, 3}, at::kByte);
-    std::vector<png_bytep> rows;
-    for (std::int64_t row = 0; row < height; ++row)
-      rows.push_back(pixels.data_ptr<std::uint8_t>() + (row * width * 3));
-    const bool whole = attempt([&] {
+    const std::string color_space = kept_chunks();
+    const bool has_layout = attempt([&] {
       png_set_expand(decoder_);
-      png_set_scale_16(decoder_);
-      png_set_strip_alpha(decoder_);
-      png_set_gray_to_rgb(decoder_);
+      if (!as_stored) {
+        png_set_scale_16(decoder_);
+        png_set_strip_alpha(decoder_);
+        png_set_gray_to_rgb(decoder_);
+      }
       png_set_interlace_handling(decoder_);
       png_read_update_info(decoder_, info_);
-      png_read_image(decoder_, rows.data());
     });
-    if (!whole) throw BadItem(message_);
+    if (!has_layout) throw BadItem(message_);
+    const Tensor bytes = at::empty(
+        {height, width, png_get_channels(decoder_, info_), png_get_bit_depth(decoder_, info_) / 8},
+        at::kByte);
+    std::vector<png_bytep> rows;
+    for (std::int64_t row = 0; row < height; ++row)
+      rows.push_back(bytes.data_ptr<std::uint8_t>() + (row * bytes.stride(0)));
+    if (!attempt([&] { png_read_image(decoder_, rows.data()); })) throw BadItem(message_);
+    Tensor pixels = bytes.select(3, 0);
+    if (bytes.size(3) == 2) pixels = (pixels.to(at::kInt) * 256) + bytes.select(3, 1);
     // Metadata may follow the pixels, but nothing is lost if the rest is broken.
     attempt([&] { png_read_end(decoder_, info_); });
     png_uint_32 size = 0;
     png_bytep exif = nullptr;
     png_get_eXIf_1(decoder_, info_, &size, &exif);
-    return {pixels, std::string(exif, exif + size)};
+    return {{pixels.permute({2, 0, 1}), color_space}, std::string(exif, exif + size)};
   }
 
  private:
+  /// Has libpng hand these chunks over as they are.
+  void keep_color_space() {
+    constexpr std::string_view types("iCCP\0sRGB\0gAMA\0cHRM\0cICP\0mDCV\0cLLI\0", 35);
+    png_set_keep_unknown_chunks(decoder_, PNG_HANDLE_CHUNK_ALWAYS,
+                                reinterpret_cast<png_const_bytep>(types.data()), types.size() / 5);
+  }
+
+  [[nodiscard]] std::string kept_chunks() const {
+    png_unknown_chunkp first = nullptr;
+    const int count = png_get_unknown_chunks(decoder_, info_, &first);
+    std::string chunks;
+    for (const png_unknown_chunk& chunk : std::span(first, count)) {
+      chunks += png_chunk({reinterpret_cast<const char*>(chunk.name), 4},
+                          {reinterpret_cast<const char*>(chunk.data), chunk.size});
+    }
+    return chunks;
+  }
+
   /// `work` must own nothing that needs destroying.
   template <class Work>
   bool attempt(const Work& work) {
@@ -83,6 +115,8 @@ class PngReader {
 
 }  // namespace
 
-StoredImage decode_png(std::string_view bytes) { return PngReader(bytes).read(); }
+StoredImage decode_png(std::string_view bytes, Decoding decoding) {
+  return PngReader(bytes).read(decoding);
+}
 
 }  // namespace flowrun

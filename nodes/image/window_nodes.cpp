@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "nodes/image/decode.h"
+#include "nodes/image/holes.h"
 #include "nodes/image/node_parts.h"
 #include "runtime/registry.h"
 
@@ -29,10 +31,24 @@ Tensor holes_of(const Call& call, const Tensor& image) {
   return holes;
 }
 
-/// From the first to past the last line that has a hole.
-std::pair<std::int64_t, std::int64_t> extent_of(const Tensor& lines) {
-  const Tensor places = lines.flatten().nonzero();
-  return {places.min().item<std::int64_t>(), places.max().item<std::int64_t>() + 1};
+/// A photo's colours from 0 to 255, on grey where it is transparent.
+Tensor shown_colors(const Tensor& samples) {
+  const double white = white_of(samples);
+  Tensor colors = colors_of(samples).to(at::kFloat) * (255 / white);
+  if (const Tensor alpha = alpha_of(samples); alpha.numel() > 0)
+    colors = 127.5 + ((colors - 127.5) * (alpha / white));
+  return colors;
+}
+
+/// Colours from 0 to 255 as opaque samples with the channels and the depth of a photo.
+Tensor samples_like(const Tensor& photo, Tensor colors) {
+  if (colors.size(1) == 3 && colors_of(photo).size(1) == 1) {
+    const std::vector<Tensor> rgb = colors.split(1, 1);
+    colors = (0.299 * rgb[0]) + (0.587 * rgb[1]) + (0.114 * rgb[2]);
+  }
+  const double white = white_of(photo);
+  const Tensor samples = (colors * (white / 255)).round().clamp(0, white).to(photo.dtype());
+  return at::cat({samples, at::full_like(alpha_of(photo), white)}, 1);
 }
 
 class HoleWindowNode : public Node {
@@ -42,24 +58,29 @@ class HoleWindowNode : public Node {
         {.type = "hole_window",
          .help = "Cuts out a hole with its surroundings, at a model's size. Skipped if there is no "
                  "hole.",
-         .inputs = {{"image", "Bytes [1, channels, height, width]"},
+         .inputs = {{"image", "A batch of one, from `load_image` or `load_photo`"},
                     {"mask", "[1, 1, height, width]: 0 in the holes"},
                     {.name = "box",
-                     .help = "Only the holes within x0, y0, x1, y1 count",
+                     .help =
+                         "Only the holes within x0, y0, x1, y1 count; the others are only hidden",
                      .optional = true}},
-         .outputs = {{"image", "The window, from 0 to 255"},
-                     {"mask", "0 wherever a hole has touched the window's pixel, and 1 elsewhere"},
+         .outputs = {{"image", "The window, from 0 to 255, and 0 in all holes"},
+                     {"mask",
+                      "0 wherever any hole has touched the window's pixel, and 1 elsewhere"},
                      {"window", "Where it lies: x0, y0, x1, y1"},
                      {"holes", "[1, 1, height, width]: true in the holes that count"}},
          .options = {size_option("Of the window"),
                      {"context", OptionKind::number,
                       "The window's side over the hole's, where the image allows", 2,
-                      between(1, 100)}},
+                      between(1, 100)},
+                     {"rgb", OptionKind::flag, "Gives a grey image three channels too", false}},
          .placement = Placement::step});
   }
 
   explicit HoleWindowNode(const NodeSetup& setup)
-      : size_(size_from(setup.options)), context_(setup.options.number("context")) {}
+      : size_(size_from(setup.options)),
+        context_(setup.options.number("context")),
+        channels_(setup.options.flag("rgb") ? 3 : -1) {}
 
   void run(Call& call) override {
     const Tensor image = call.in("image").tensor();
@@ -70,18 +91,21 @@ class HoleWindowNode : public Node {
     }
     const ImageBox window = window_around(holes);
     const auto at_size = [&](const Tensor& map) {
-      return resized(window.within(map).to(at::kFloat), size_, ResizeFilter::bilinear);
+      return resized(map.to(at::kFloat), size_, ResizeFilter::bilinear);
     };
-    call.out("image", at_size(image));
-    call.out("mask", (at_size(holes) == 0).to(at::kFloat));
+    const Tensor hidden = window.within(call.in("mask").tensor()) == 0;
+    const Tensor colors = at_size(shown_colors(window.within(image)).masked_fill(hidden, 0));
+    call.out("image", colors.expand({-1, channels_, -1, -1}));
+    call.out("mask", (at_size(hidden) == 0).to(at::kFloat));
     call.out("window", window.tensor());
     call.out("holes", holes);
   }
 
  private:
   [[nodiscard]] ImageBox window_around(const Tensor& holes) const {
-    const auto rows = extent_of(holes.any(3));
-    const auto columns = extent_of(holes.any(2));
+    const ImageBox bounds = bounding_box(holes);
+    const std::pair rows(bounds.y0, bounds.y1);
+    const std::pair columns(bounds.x0, bounds.x1);
     const auto share = [](const auto& extent, std::int64_t side) {
       return static_cast<double>(extent.second - extent.first) / static_cast<double>(side);
     };
@@ -101,6 +125,7 @@ class HoleWindowNode : public Node {
 
   ImageSize size_;
   double context_;
+  std::int64_t channels_;  ///< -1 for the image's own.
 };
 
 class PasteWindowNode : public Node {
@@ -110,11 +135,11 @@ class PasteWindowNode : public Node {
         .type = "paste_window",
         .help =
             "Puts a filled window back into the holes of its image, and changes no other pixel.",
-        .inputs = {{"image", "Bytes [1, channels, height, width]"},
+        .inputs = {{"image", "As `hole_window` took it"},
                    {"filled", "The window, from 0 to 255"},
                    {"window", "As `hole_window` yields it"},
                    {"holes", "Likewise"}},
-        .outputs = {{"image", "Bytes"}},
+        .outputs = {{"image", "Of the same kind, and opaque in the holes"}},
         .placement = Placement::step};
   }
 
@@ -125,8 +150,8 @@ class PasteWindowNode : public Node {
     if (!filled.isfinite().all().item<bool>())
       throw std::runtime_error("the filling is not finite; the model is broken");
     const Tensor part = window.within(image);
-    part.copy_(at::where(window.within(call.in("holes").tensor()),
-                         filled.round().clamp(0, 255).to(image.dtype()), part));
+    part.copy_(
+        at::where(window.within(call.in("holes").tensor()), samples_like(part, filled), part));
     call.out("image", image);
   }
 };

@@ -84,7 +84,7 @@ def test_inpaint_changes_the_holes_and_nothing_else(flowrun, runs, tmp_path):
     assert np.array_equal(fill("masks=masks", source="other"), masked)
     assert not np.array_equal(fill("masks=masks", "seed=1"), masked)
     assert np.array_equal(fill("truncation=0"), fill("truncation=0", "seed=1"))
-    assert (fill("box=[0, 0, 4, 3]") != image).any(2).sum() == 12
+    assert (fill("box=[0, 0, 4, 3]") != image).any(2).sum() == 12 + holes.sum()
     assert "covers none of its 90 x 50 pixels" in fill("box=[95, 0, 99, 9]", status=2)
     assert "'boxes'" in fill(source="other", status=2)
 

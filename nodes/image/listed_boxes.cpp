@@ -1,0 +1,55 @@
+#include "nodes/image/listed_boxes.h"
+
+#include <filesystem>
+#include <set>
+
+#include "nodes/data/names.h"
+#include "nodes/data/sidecar.h"
+
+namespace flowrun {
+namespace {
+
+/// Without links. A shard's member, or a file that is missing, keeps its path.
+std::string real_path(const std::string& path) {
+  std::error_code error;
+  const std::filesystem::path real = std::filesystem::canonical(path, error);
+  return error ? path : real.string();
+}
+
+void add_given(const std::vector<Literal>& cells, Value::List& values) {
+  for (const Literal& cell : cells) {
+    const bool blank = cell.is<std::string>() && trim_spaces(cell.as<std::string>()).empty();
+    if (!blank && !cell.is<Literal::None>()) values.emplace_back(cell);
+  }
+}
+
+}  // namespace
+
+ListedBoxes::ListedBoxes(const std::vector<ListingRequest>& requests)
+    : fields_(requests.at(0).fields) {
+  for (const ListingRequest& request : requests) {
+    const Listing& listing = *listings_.emplace_back(list_files(request));
+    for (std::int64_t row = 0; row < listing.files.size(); ++row) {
+      rows_.emplace(real_path(listing.root + std::string(listing.files.name(row))),
+                    Row{&listing, row});
+    }
+  }
+}
+
+Value::List ListedBoxes::of(const std::string& path) const {
+  Value::List values;
+  std::set<std::string> names = {path};
+  for (auto [entry, end] = rows_.equal_range(real_path(path)); entry != end; ++entry) {
+    const auto [listing, row] = entry->second;
+    add_given(listing->files.fields(row), values);
+    names.insert(listing->root + std::string(listing->files.name(row)));
+  }
+  for (const std::string& name : names) {
+    std::vector<Literal> cells(fields_.size());
+    fill_what_sidecar_has(name, fields_, cells);
+    add_given(cells, values);
+  }
+  return values;
+}
+
+}  // namespace flowrun

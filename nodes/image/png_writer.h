@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "nodes/image/decode.h"
+
+namespace flowrun {
+
+/// A PNG file with the photo's very samples and its colour space, and no other metadata.
+std::string encode_photo(const Photo& photo);
+
+/// The bytes of one chunk, with its length and checksum.
+std::string png_chunk(std::string_view type, std::string_view data);
+
+/// The chunk that holds an ICC profile.
+std::string icc_profile_chunk(std::string_view profile);
+
+}  // namespace flowrun
