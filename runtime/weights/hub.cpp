@@ -151,7 +151,7 @@ class HubModel {
     } catch (const CannotStart&) {
       refuse("curl is not installed");
     }
-    const std::string commit = commit_in(result.output, revision);
+    std::string commit = commit_in(result.output, revision);
     if (result.succeeded && is_hub_word(commit)) {
       create_directories(folder_ / "snapshots" / commit);
       sync_path(target);
