@@ -85,9 +85,10 @@ std::vector<std::string> WeightFit::adopt_options(const Graph& declared) {
     const Stored* stored = look_up(model, declared);
     if (stored == nullptr) continue;
     for (const OptionSpec& option : model.spec->options) {
-      if (!option.of_weights) continue;
-      // Weights that do not know an option were made before it existed.
       const Literal* known = stored->settings.find(option.name);
+      if (!option.of_weights || (known == nullptr && !option.optional && !stored->is_complete()))
+        continue;
+      // Our own weights that do not know an option were made before it existed.
       const Literal value = located(known != nullptr ? *known : option.fallback, stored->where);
       const Literal* ours = model.options.values.find(option.name);
       if (!host::equal(value, ours != nullptr ? *ours : Literal()) &&
@@ -115,13 +116,11 @@ void WeightFit::check(const Graph& graph, const GraphFlow& flow) const {
 }
 
 void WeightFit::check_options(const GraphModel& model, const Stored& stored) const {
-  // Another program's configuration does not tell all, and may need correcting by hand.
-  const bool complete = stored.settings.find("type") != nullptr;
   for (const OptionSpec& option : model.spec->options) {
     const Literal* theirs = stored.settings.find(option.name);
     const Literal* ours = model.options.values.find(option.name);
     if (!option.of_weights || ours == nullptr ||
-        (!complete && (theirs == nullptr || option.sets == AudioFact::none)))
+        (!stored.is_complete() && (theirs == nullptr || option.sets == AudioFact::none)))
       continue;
     report_mismatch(model, stored, option.name, theirs != nullptr ? *theirs : option.fallback,
                     *ours);

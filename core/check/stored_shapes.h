@@ -34,6 +34,9 @@ class WeightFit {
   struct Stored {
     Literal settings;
     Location where;
+
+    /// Another program's configuration does not tell all, and may need correcting by hand.
+    [[nodiscard]] bool is_complete() const { return settings.find("type") != nullptr; }
   };
 
   /// Null if nothing is known about the model's weights.

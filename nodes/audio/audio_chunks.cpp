@@ -77,7 +77,9 @@ class AudioChunksNode : public CollectionSource {
         "Also yields `unique_name` and a file's fields, as `files` does.";
     spec.outputs.push_back({"start", "In seconds, within the file"});
     spec.outputs.push_back({"duration", "The whole file's, in seconds"});
-    std::erase_if(spec.options, [](const OptionSpec& option) { return option.name == "each"; });
+    std::erase_if(spec.options, [](const OptionSpec& option) {
+      return option.name == "each" || option.name == "distinct";
+    });
     spec.options.insert(spec.options.begin() + 1,
                         {{"seconds",
                           OptionKind::number,

@@ -8,6 +8,7 @@
 #include "core/read/table.h"
 #include "core/report.h"
 #include "core/text.h"
+#include "nodes/data/distinct.h"
 #include "nodes/data/names.h"
 #include "runtime/node.h"
 
@@ -188,6 +189,8 @@ NodeSpec files_spec() {
             .range = at_least(1),
             .optional = true},
            {"spread", OptionKind::flag, "Makes `limit` take evenly spaced files instead", false},
+           {"distinct", OptionKind::flag, "Takes only the first row of a manifest for each file",
+            false},
            {.name = "each",
             .kind = OptionKind::numbers,
             .help = "Yields every file once for each of these, which is then the output `each`",
@@ -239,6 +242,7 @@ CollectionRequest files_request(const GraphNode& node) {
       .unique_names = !options.has("split")};
   if (options.has("limit")) request.limit = options.integer("limit");
   if (!options.has("split")) return request;
+  if (options.has("distinct") && options.flag("distinct")) request.admit = first_of_each_path;
   request.spread = options.flag("spread");
   request.split_rule = {options.number("valid_share"), options.text("split_by") == "name"};
   request.keeps_apart = options.flag("keep_apart");

@@ -21,19 +21,16 @@ Tensor run_in_windows(const std::function<Tensor(const Tensor&)>& layers, const 
   // The frames at the input's start that are only context: their outputs have been given.
   std::int64_t lead = kept_lead.defined() ? kept_lead.item<std::int64_t>() : 0;
   Tensor output;
-  while (true) {
-    const std::int64_t ready = (input.size(-1) / windows.input_frame) - windows.context - lead;
-    const std::int64_t count = windows.size > 0 ? windows.size : ready;
-    if (ready < std::max<std::int64_t>(count, 1) || (stream.ends && windows.size == 0)) break;
+  const std::int64_t ready = (input.size(-1) / windows.input_frame) - windows.context - lead;
+  if (ready > 0 && !stream.ends) {
     const Tensor window =
-        input.slice(-1, 0, (lead + count + windows.context) * windows.input_frame);
-    output = appended(output, layers(window).narrow(-1, lead * windows.output_frame,
-                                                    count * windows.output_frame));
-    const std::int64_t dropped = std::max<std::int64_t>(0, lead + count - windows.context);
+        input.slice(-1, 0, (lead + ready + windows.context) * windows.input_frame);
+    output = layers(window).narrow(-1, lead * windows.output_frame, ready * windows.output_frame);
+    const std::int64_t dropped = std::max<std::int64_t>(0, lead + ready - windows.context);
     input = input.slice(-1, dropped * windows.input_frame);
-    lead += count - dropped;
+    lead += ready - dropped;
   }
-  if (stream.ends) return appended(output, layers(input).slice(-1, lead * windows.output_frame));
+  if (stream.ends) return layers(input).slice(-1, lead * windows.output_frame);
   kept = input.clone();
   kept_lead = at::scalar_tensor(lead, at::kLong);
   return output;

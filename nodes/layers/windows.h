@@ -14,9 +14,6 @@ struct Windows {
   std::int64_t input_frame = 1;   ///< The samples in a frame of the input.
   std::int64_t output_frame = 1;  ///< And in one of the output.
   std::int64_t context = 1;
-  /// The frames that each window yields; 0 for as many as have come. A fixed size makes layers that
-  /// see their whole window independent of how the pieces were cut.
-  std::int64_t size = 0;
 };
 
 /// The outputs that this piece completes, or an undefined tensor if there are none yet. `piece` may

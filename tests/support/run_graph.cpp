@@ -10,6 +10,7 @@
 #include "runtime/files.h"
 #include "runtime/frame.h"
 #include "runtime/registry.h"
+#include "runtime/run/open_run.h"
 #include "runtime/run/run.h"
 #include "runtime/safetensors.h"
 #include "runtime/session.h"
@@ -153,8 +154,12 @@ int load_and_run(const std::filesystem::path& graph, const Trial& trial) {
   if (settings.device.empty()) settings.device = test_device().str();
   settings.tf32 = false;
   try {
-    const LoadResult loaded = load_graph({graph, trial.overrides, trial.preset, settings.flow},
-                                         Registry::instance().catalog);
+    const LoadResult loaded = open_run({.file = graph,
+                                        .overrides = trial.overrides,
+                                        .preset = trial.preset,
+                                        .flow = settings.flow,
+                                        .accept_changes = settings.accept_changes},
+                                       settings);
     for (const Diagnostic& diagnostic : loaded.diagnostics) std::cerr << diagnostic.str() << '\n';
     return loaded.ok() ? run_graph(loaded.graph, settings) : 2;
   } catch (const std::exception& error) {

@@ -30,7 +30,7 @@ class DataFolder : public testing::Test {
     return {.parts = {{folder / path}},
             .extensions = audio_extensions(),
             .split = split,
-            .valid_share = 0.05};
+            .split_rule = {0.05}};
   }
   static std::vector<std::string> names(const CollectionRequest& request) {
     const Collection files(request);
@@ -148,15 +148,15 @@ TEST_F(DataFolder, TheSplitIsDisjointAndMovesWithTheFolder) {
   }
 }
 
-TEST_F(DataFolder, TheHeldOutPartIsCappedAndASingleFileIsInBoth) {
+TEST_F(DataFolder, TheHeldOutPartIsCappedAndASingleFileIsOnlyTrainedOn) {
   std::string list;
   for (int i = 0; i < 20'000; ++i)
     list += fmt::format("./a long name that fills several blocks {}.wav\n", i);
   folder.write("m.txt", list);
   EXPECT_EQ(Collection(request("m.txt", Split::valid)).size(), 500);
   touch({"one/a.wav"});
-  EXPECT_EQ(names(request("one", Split::train)), names(request("one", Split::valid)));
-  EXPECT_TRUE(Collection(request("one", Split::valid)).is_in_both_splits(0));
+  EXPECT_THAT(names(request("one", Split::train)), ElementsAre("a.wav"));
+  EXPECT_EQ(Collection(request("one", Split::valid)).size(), 0);
 }
 
 TEST_F(DataFolder, WeightsShareTheEpochAndEveryFileGetsItsTurn) {

@@ -108,11 +108,11 @@ TEST_F(BadItems, AreNotBlamedForASkippedNode) {
 TEST(SkippedFile, KeepsAnyNameAsTextAndOnce) {
   const TempFolder folder;
   SkippedFile file;
-  file.open(folder.path(), /*keep_rows=*/false);
+  file.open(folder.path(), /*rows_to_keep=*/0);
   EXPECT_TRUE(file.add("=1+1.wav", "a"));
   EXPECT_TRUE(file.add("two\nlines, \"quoted\".wav", "b"));
   append_file(file.path(), "\"cut sho");
-  file.open(folder.path(), /*keep_rows=*/true);
+  file.open(folder.path(), /*rows_to_keep=*/100);
   EXPECT_FALSE(file.add("two\nlines, \"quoted\".wav", "again"));
   EXPECT_EQ(read_file(file.path()),
             "path,reason\n\"'=1+1.wav\",a\n\"two\nlines, \"\"quoted\"\".wav\",b\n");
