@@ -26,15 +26,18 @@ void UndoLog::undo() {
   const at::NoGradGuard no_grad;
   for (; !changes_.empty(); changes_.pop_back()) {
     const Change& change = changes_.back();
-    change.live.copy_(change.lasting
-                          ? at::where(change.live.isfinite().all(), change.live, change.before)
-                          : change.before);
+    restored_.push_back(change.live);
+    change.live.variable_data().copy_(
+        change.lasting ? at::where(change.live.isfinite().all(), change.live, change.before)
+                       : change.before);
   }
 }
 
 void UndoLog::settle() {
   for (Change& change : changes_) change.lasting = true;
   undo();
+  for (const Tensor& tensor : std::exchange(restored_, {}))
+    tensor.unsafeGetTensorImpl()->bump_version();
 }
 
 }  // namespace flowrun

@@ -13,6 +13,7 @@ class UndoLog {
   void remember(const Tensor& tensor, int node, bool lasting);
   /// The changes that these nodes made stand.
   void keep(const std::vector<int>& nodes);
+  /// Tapes that hold the tensors stay usable, since another optimizer may yet pass through them.
   void undo();
   /// Ends a step. Changes that no update vouched for stand only if they are finite.
   void settle();
@@ -26,6 +27,7 @@ class UndoLog {
   };
 
   std::vector<Change> changes_;
+  std::vector<Tensor> restored_;  ///< In this step, whose end tells autograd of it.
 };
 
 }  // namespace flowrun

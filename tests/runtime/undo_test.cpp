@@ -34,5 +34,23 @@ TEST(UndoLog, UndoesWritesThroughViewsPointersAndForeignMemory) {
     EXPECT_TRUE(tensor.eq(1).all().item<bool>());
 }
 
+TEST(UndoLog, LeavesATapeThroughBatchNormUsableUntilTheStepEnds) {
+  const Tensor mean = at::zeros({1});
+  const Tensor variance = at::ones({1});
+  const Tensor bias = at::zeros({1}).requires_grad_(true);
+  UndoLog log;
+  log.remember(mean, 0, /*lasting=*/false);
+  const Tensor output =
+      at::batch_norm(at::arange(4.0).view({4, 1}), at::ones({1}), bias, mean, variance,
+                     /*training=*/true, 0.1, 1e-5, /*cudnn_enabled=*/false);
+  log.undo();
+  EXPECT_EQ(mean.item<double>(), 0);
+  output.sum().backward();
+  EXPECT_EQ(bias.grad().item<double>(), 4);
+  const std::int64_t version = mean._version();
+  log.settle();
+  EXPECT_GT(mean._version(), version);
+}
+
 }  // namespace
 }  // namespace flowrun::test
