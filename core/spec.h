@@ -142,6 +142,8 @@ struct NodeSpec {
   bool compares_audio = false;
 
   OptionCheck check = {};
+  /// An item's result depends on the other items, so several small batches do not add up to one.
+  bool compares_items = false;
 };
 
 struct MethodSpec {

@@ -78,7 +78,8 @@ bool all_finite(const Value& value) {
 
 bool collect_gradients(Optimizer& optimizer, const Frame& frame) {
   const std::vector<Tensor> gradients = optimizer.gradients();
-  if (optimizer.collect(frame.share)) return true;
+  if (optimizer.collect(frame.share, std::max<std::int64_t>(1, std::ssize(frame.sources))))
+    return true;
   Session& session = frame.session();
   session.undo().undo();
   if (session.rehearsing()) return false;

@@ -41,6 +41,12 @@ void add_gradients(std::vector<Tensor>& sums, const std::vector<Tensor>& gradien
   }
 }
 
+/// Fused kernels pair a weight with its gradient by their places in memory.
+Tensor in_layout_of(const Tensor& weight, const Tensor& gradient) {
+  if (weight.is_contiguous()) return gradient.contiguous();
+  return at::empty_like(weight).copy_(gradient);
+}
+
 }  // namespace
 
 std::vector<OptionSpec> Optimizer::options_with(std::vector<OptionSpec> own) {
@@ -65,8 +71,8 @@ std::vector<OptionSpec> Optimizer::options_with(std::vector<OptionSpec> own) {
         .optional = true},
        {"clip_from", OptionKind::integer, "Updates that pass before clipping starts.", 0,
         at_least(0)},
-       {"accumulate", OptionKind::integer, "Steps whose gradients are averaged into one update.", 1,
-        at_least(1)},
+       {"accumulate", OptionKind::integer,
+        "Steps whose gradients are averaged, by their items, into one update.", 1, at_least(1)},
        {.name = "max_skips",
         .kind = OptionKind::integer,
         .help = "The run stops once this many updates in a row were skipped as non-finite.",
@@ -99,10 +105,11 @@ Optimizer::Optimizer(const OptimizerSetup& setup)
 void Optimizer::add(const std::vector<Tensor>& gradients, const Tensor& loss) {
   const Tensor value = loss.detach().to(at::kFloat).reshape({});
   fresh_loss_ = fresh_.empty() ? value : fresh_loss_ + value;
-  add_gradients(fresh_, scale_ ? divided(gradients, scale_->value()) : gradients);
+  const double divisor = loss_scale() * unit_;
+  add_gradients(fresh_, divisor == 1 ? gradients : divided(gradients, divisor));
 }
 
-bool Optimizer::collect(const BatchShare& share) {
+bool Optimizer::collect(const BatchShare& share, std::int64_t items) {
   if (fresh_.empty()) return true;
   std::vector<Tensor> gradients = std::exchange(fresh_, {});
   const Tensor used = share.split() ? average_gradients(gradients, fresh_loss_, parameters_, share)
@@ -120,10 +127,19 @@ bool Optimizer::collect(const BatchShare& share) {
   }
   refusals_.zero_();
   if (scale_) scale_->count_finite_step();
-  add_gradients(pending_, gradients);
+  const double weight = weigh_step(items);
+  add_gradients(pending_, weight == 1 ? gradients : divided(gradients, 1 / weight));
   pending_steps_.add_(1);
   last_norm_ = norm;
   return true;
+}
+
+double Optimizer::weigh_step(std::int64_t items) {
+  // Pending steps whose items a checkpoint did not record count like this one.
+  if (!pending_items_.defined())
+    pending_items_ = at::tensor({items, items * pending_steps_.item<std::int64_t>()}, at::kLong);
+  pending_items_[1].add_(items);
+  return static_cast<double>(items) / pending_items_[0].item<double>();
 }
 
 bool Optimizer::back_off(bool overflow) {
@@ -146,13 +162,17 @@ Tensor Optimizer::update(double lr) {
     gradients.push_back(std::exchange(pending_[i], Tensor()));
   }
   const auto steps = pending_steps_.item<std::int64_t>();
+  const Tensor items = std::exchange(pending_items_, {});
+  const double weight = items.defined() ? items[1].item<double>() / items[0].item<double>()
+                                        : static_cast<double>(steps);
   pending_steps_.zero_();
   updates_.add_(1);
   Tensor norm = std::exchange(last_norm_, {});
   if (used.empty()) return at::zeros({});
 
-  if (steps > 1) gradients = at::_foreach_div(gradients, steps);
+  if (steps > 1) gradients = at::_foreach_div(gradients, weight);
   if (steps > 1 || !norm.defined()) norm = total_norm(gradients, gradients[0]);
+  if (unit_ != 1) norm = norm * unit_;
   if (const Options& options = declared_->options;
       options.has("clip") && updates() > options.integer("clip_from")) {
     const Tensor shrink = (options.number("clip") / (norm + 1e-6)).clamp_max(1);
@@ -162,7 +182,7 @@ Tensor Optimizer::update(double lr) {
   for (std::size_t i = 0; i < used.size(); ++i) {
     auto& [indices, own] = by_rate[lr * lr_scales_[used[i]]];
     indices.push_back(used[i]);
-    own.push_back(gradients[i]);
+    own.push_back(in_layout_of(parameters_[used[i]], gradients[i]));
   }
   for (const auto& [rate, group] : by_rate) apply(group.first, group.second, rate);
   return norm;
@@ -172,6 +192,7 @@ TensorMap Optimizer::state() const {
   TensorMap tensors = rule_state();
   if (scale_) tensors.merge(scale_->state());
   tensors.insert({{"updates", updates_}, {"pending_steps", pending_steps_}, {"skips", refusals_}});
+  if (pending_items_.defined()) tensors.emplace("pending_items", pending_items_);
   for (std::size_t i = 0; i < pending_.size(); ++i) {
     if (pending_[i].defined()) tensors.emplace(names_[i] + ".pending", pending_[i]);
   }
@@ -180,6 +201,7 @@ TensorMap Optimizer::state() const {
 
 void Optimizer::expect(const TensorMap& stored) {
   fresh_.clear();
+  pending_items_ = stored.contains("pending_items") ? at::zeros({2}, at::kLong) : Tensor();
   last_norm_ = Tensor();
   last_loss_ = std::numeric_limits<double>::quiet_NaN();
   for (std::size_t i = 0; i < pending_.size(); ++i) {

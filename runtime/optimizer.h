@@ -41,14 +41,21 @@ class Optimizer {
   [[nodiscard]] double loss_scale() const { return scale_ ? scale_->value() : 1; }
   [[nodiscard]] bool scales_loss() const { return scale_.has_value(); }
 
+  /// The gradients that it holds and applies are the true ones divided by this; norms and clipping
+  /// go by the true ones. A node whose gradient is a sum over the steps of an update sets it to
+  /// their number, so that stored moments fit whichever `accumulate` a run resumes with.
+  [[nodiscard]] double unit() const { return unit_; }
+  void set_unit(double unit) { unit_ = unit; }
+
   /// Adds to this step's gradients: one for each parameter, undefined where it was not used. They
   /// carry the `loss_scale`, and `loss` does not.
   void add(const std::vector<Tensor>& gradients, const Tensor& loss);
   /// This step's gradients; empty when there are none.
   [[nodiscard]] const std::vector<Tensor>& gradients() const { return fresh_; }
   /// Moves this step's gradients to the pending ones, or drops them and returns false if they or
-  /// their loss are not finite. This is the one time an update waits for the device.
-  bool collect(const BatchShare& share = {});
+  /// their loss are not finite. This is the one time an update waits for the device. Steps count
+  /// by their `items`.
+  bool collect(const BatchShare& share = {}, std::int64_t items = 1);
   /// After a refusal: lowers the loss scale, and returns whether it could. A refusal for a mere
   /// `overflow` then does not count.
   bool back_off(bool overflow);
@@ -63,12 +70,15 @@ class Optimizer {
   void expect(const TensorMap& stored);
 
  protected:
-  /// `used` indexes the parameters that `gradients` belong to.
+  /// `used` indexes the parameters that `gradients` belong to, and whose layout they have.
   virtual void apply(const std::vector<std::size_t>& used, const std::vector<Tensor>& gradients,
                      double lr) = 0;
   [[nodiscard]] virtual TensorMap rule_state() const = 0;
 
  private:
+  /// Counts a step's items in, and returns its weight relative to the first pending step.
+  double weigh_step(std::int64_t items);
+
   const GraphOptimizer* declared_;
   std::vector<std::string> names_;
   std::vector<Tensor> parameters_;
@@ -78,8 +88,10 @@ class Optimizer {
   Tensor fresh_loss_;
   Tensor last_norm_;
   double last_loss_;
+  double unit_ = 1;
   Tensor updates_;
   Tensor pending_steps_;
+  Tensor pending_items_;  ///< Of the first pending step, and of all; undefined without any.
   Tensor refusals_;
   std::optional<LossScale> scale_;
 };

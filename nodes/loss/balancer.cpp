@@ -35,8 +35,9 @@ Tensor mean_item_norm(const Tensor& gradient) {
 
 }  // namespace
 
-Balancer::Balancer(const std::vector<Weight>& weights, double decay, at::Device device)
-    : decay_(decay) {
+Balancer::Balancer(const std::vector<Weight>& weights, double decay, std::int64_t accumulated_steps,
+                   at::Device device)
+    : decay_(decay), accumulated_steps_(static_cast<double>(accumulated_steps)) {
   const auto options = at::TensorOptions(device).dtype(at::kDouble);
   for (const Weight& weight : weights) {
     terms_.push_back(
@@ -83,7 +84,8 @@ Tensor Balancer::balanced_gradient(const Tensor& target, const std::vector<Share
     if (loss_scale) gradient = gradient.to(at::kFloat) / seed;
     term.norm_sum.mul_(decay_).add_(mean_item_norm(gradient));
     term.count.mul_(decay_).add_(1);
-    const Tensor factor = (term.weight.value / total_weight) / (term.average_norm() + epsilon);
+    const Tensor factor =
+        (accumulated_steps_ * term.weight.value / total_weight) / (term.average_norm() + epsilon);
     balanced += gradient.to(at::kFloat) * factor;
   }
   return balanced;

@@ -17,7 +17,10 @@ class Balancer {
     double value = 0;
   };
 
-  Balancer(const std::vector<Weight>& weights, double decay, at::Device device);
+  /// The balanced gradient is a sum over the items, so it is multiplied by the `accumulated_steps`
+  /// that the optimizer will average. They then give the gradient of one large batch.
+  Balancer(const std::vector<Weight>& weights, double decay, std::int64_t accumulated_steps,
+           at::Device device);
 
   /// A number whose value is the weighted sum of `losses`, and whose gradient at `target`, which is
   /// [batch, ...], is the balanced one. A loss that is absent or constant has no share, and its
@@ -50,6 +53,7 @@ class Balancer {
 
   std::vector<Term> terms_;
   double decay_;
+  double accumulated_steps_;
 };
 
 }  // namespace flowrun

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <string>
 #include <vector>
 
@@ -43,6 +44,24 @@ void check_balancer(const Options& options, const std::vector<std::string>& wire
   }
 }
 
+/// Of the optimizer whose backward pass goes through the node. Gradients also gather while its
+/// `update` is not due.
+std::int64_t steps_in_an_update(const NodeSetup& setup) {
+  const int optimizer = optimizer_behind(setup.flow, setup.node);
+  if (optimizer < 0) return 1;
+  const std::int64_t steps =
+      setup.session.optimizer(optimizer).declared().options.integer("accumulate");
+  for (const GraphNode& node : setup.flow.nodes) {
+    if (node.pruned || !node.spec->steps_optimizer || node.optimizer != optimizer || !node.every)
+      continue;
+    const Expr& interval = node.every->interval;
+    if (node.every->optimizer >= 0 || interval.kind != Expr::Kind::constant) continue;
+    const auto due = std::max<std::int64_t>(1, std::llround(std::ceil(interval.value.number())));
+    return (steps + due - 1) / due * due;
+  }
+  return steps;
+}
+
 class BalancerNode : public Node {
  public:
   static NodeSpec spec() {
@@ -71,10 +90,13 @@ class BalancerNode : public Node {
   }
 
   explicit BalancerNode(const NodeSetup& setup)
-      : balancer_(read_balancer_weights(setup.options), setup.options.number("decay"),
-                  setup.session.device()),
-        scale_(setup),
-        retains_tape_(setup.node.retains_tape) {}
+      : scale_(setup),
+        balancer_(read_balancer_weights(setup.options), setup.options.number("decay"),
+                  steps_in_an_update(setup), setup.session.device()),
+        retains_tape_(setup.node.retains_tape) {
+    if (const int optimizer = optimizer_behind(setup.flow, setup.node); optimizer >= 0)
+      setup.session.optimizer(optimizer).set_unit(static_cast<double>(steps_in_an_update(setup)));
+  }
 
   void run(Call& call) override {
     const Tensor target = call.in("at").tensor();
@@ -88,8 +110,8 @@ class BalancerNode : public Node {
   [[nodiscard]] TensorMap state() const override { return balancer_.state(); }
 
  private:
-  Balancer balancer_;
   InnerScale scale_;
+  Balancer balancer_;
   bool retains_tape_;
 };
 

@@ -23,7 +23,8 @@ class InfoNceNode : public Node {
                         .help = "Divides the cosines",
                         .gradient = Gradient::stops}},
             .outputs = {{"loss", "[batch]"}},
-            .placement = Placement::step};
+            .placement = Placement::step,
+            .compares_items = true};
   }
 
   void run(Call& call) override {

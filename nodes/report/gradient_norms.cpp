@@ -61,7 +61,8 @@ class GradientNormsNode : public Node {
       double& total = by_tag[tags_[index]];
       total = std::hypot(total, norms.data_ptr<double>()[index]);
     }
-    for (const auto& [tag, norm] : by_tag) call.frame().session().log(tag, norm);
+    for (const auto& [tag, norm] : by_tag)
+      call.frame().session().log(tag, norm * optimizer_->unit());
   }
 
  private:

@@ -93,8 +93,9 @@ class Adam : public Optimizer {
     const std::vector<double> betas = options.numbers("betas");
     const auto kernel =
         DecoupledDecay ? at::_ops::_fused_adamw_::call : at::_ops::_fused_adam_::call;
+    const double decay = options.number("decay") / (DecoupledDecay ? 1 : unit());
     kernel(weights, gradients, means, squares, {}, steps, lr, betas[0], betas[1],
-           decays ? options.number("decay") : 0, options.number("eps"), /*amsgrad=*/false,
+           decays ? decay : 0, options.number("eps") / unit(), /*amsgrad=*/false,
            /*maximize=*/false, {}, {});
     // The fused kernels leave versions alone, which would hide a backward through changed weights.
     for (const Tensor& weight : weights) weight.unsafeGetTensorImpl()->bump_version();

@@ -56,6 +56,57 @@ TEST(Update, AccumulatingEqualsALargerBatch) {
               weight_after("", {"steps=4", "train.data.size=4"}), 1e-6);
 }
 
+/// Adam's first moment after its first update, which is a tenth of the gradient.
+double first_moment(std::vector<std::string> overrides, std::int64_t pause = 0) {
+  TempFolder folder;
+  Trial trial{.overrides = std::move(overrides)};
+  if (pause > 0) {
+    Trial paused = trial;
+    paused.settings.stop_at = pause;
+    run_graph_text(folder, small_graph, paused);
+  }
+  const Outcome outcome = run_graph_text(folder, small_graph, trial);
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  return latest_tensors(folder / "run", "optimizer.o").at("m.w.exp_avg").item<double>();
+}
+
+TEST(Update, AccumulatedBatchesCountByTheirItems) {
+  // Batches of 3, 3 and 2. The gradient is twice the mean square of 0 to 7.
+  const std::vector<std::string> uneven{"steps=3", "train.data.size=3", "optimizer.o.accumulate=3"};
+  EXPECT_NEAR(first_moment(uneven), 0.1 * 35, 1e-5);
+  EXPECT_NEAR(first_moment(uneven, /*pause=*/2), 0.1 * 35, 1e-5);
+}
+
+TEST(Update, AccumulatedBalancedLossesEqualALargerBatch) {
+  const std::string balanced = R"toml(
+[train.balanced]
+type    = "balancer"
+in      = { at = "y", terms.size = "mean(y)" }
+weights = { size = 1 }
+[train.more]
+type      = "backward"
+in        = "balanced"
+optimizer = "o"
+[train.later]
+type = "update"
+in   = "more"
+)toml";
+  const auto expect_large_batch = [&](std::vector<std::string> overrides) {
+    // With so large an eps, the step tells the gradient's size.
+    overrides.insert(overrides.end(), {"train.update.when=false", "optimizer.o.eps=36",
+                                       "optimizer.o.clip=60", "optimizer.o.decay=4"});
+    TempFolder folder;
+    const Outcome outcome = run_graph_text(
+        folder, small_graph + balanced + probe(R"(norm = "later.norm")"), {.overrides = overrides});
+    // Each item adds its number to the balanced gradient, and the plain loss gives 35.
+    EXPECT_THAT(outcome.numbers("norm"), ElementsAre(DoubleNear(28 + 35, 1e-4)));
+    EXPECT_NEAR(latest_tensors(folder / "run", "m").at("w").item<double>(), 1 - (0.1 * 0.64), 1e-6);
+  };
+  expect_large_batch({"steps=1", "train.data.size=8"});
+  expect_large_batch({"steps=4", "optimizer.o.accumulate=4"});
+  expect_large_batch({"steps=4", "train.later.every=4"});
+}
+
 TEST(Update, GradientsWaitForAnUpdateThatIsNotDue) {
   EXPECT_EQ(weight_after("", {"steps=8", "train.update.every=2"}),
             weight_after("", {"steps=8", "optimizer.o.accumulate=2"}));
