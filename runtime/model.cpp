@@ -2,6 +2,11 @@
 
 namespace flowrun {
 
+PaddingUse Model::padding_use(const MethodCall& call) const {
+  const bool learns = call.training && parameters().size() < tensors_.size();
+  return learns ? PaddingUse::repeated : PaddingUse::apart;
+}
+
 std::vector<Tensor> Model::parameters() const {
   std::vector<Tensor> result;
   for (const ModelTensor& entry : tensors_) {
@@ -37,6 +42,8 @@ Tensor Scope::buffer(std::string_view name, const Tensor& initial, ModelTensor::
 }
 
 void Scope::adopt(std::string_view name, const Tensor& tensor, ModelTensor::Role role) const {
+  // Fused optimizers and exchanges between ranks take a tensor's memory as one block.
+  if (!tensor.is_non_overlapping_and_dense()) tensor.set_data(tensor.detach().contiguous());
   model_->tensors_.push_back({prefix_ + std::string(name), tensor, role});
 }
 

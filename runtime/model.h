@@ -37,6 +37,14 @@ struct MethodCall {
   bool training;
   Random& random;
   Stream* stream = nullptr;  ///< Null when the inputs are whole.
+  bool again = false;        ///< An earlier call had other items of the same batch.
+};
+
+/// How `forward` hands a method a batch that has padding.
+enum class PaddingUse {
+  apart,     ///< The items of each length in a call of their own, without padding.
+  repeated,  ///< In one call, in which each item repeats itself in place of its padding.
+  masked,    ///< In one call, with zeros as padding. The method heeds its inputs' `lengths`.
 };
 
 /// Named tensors, and the methods that its ModelSpec declares. The runtime loads, updates and
@@ -47,9 +55,15 @@ class Model {
   virtual ~Model() = default;
 
   virtual void call(MethodCall& call) = 0;
+  /// By default `apart`, except in training for a model with buffers, which may learn from the
+  /// batch as a whole.
+  [[nodiscard]] virtual PaddingUse padding_use(const MethodCall& call) const;
   [[nodiscard]] const std::vector<ModelTensor>& tensors() const { return tensors_; }
   [[nodiscard]] std::vector<Tensor> parameters() const;
   [[nodiscard]] TensorMap state() const;
+  /// What calls change besides, which a resumed run needs but which is no part of the weights. The
+  /// runtime reads these tensors, or restores them in place, before it calls the model again.
+  [[nodiscard]] virtual TensorMap memory() { return {}; }
 
  private:
   friend class Scope;

@@ -1,12 +1,14 @@
 #include "runtime/value.h"
 
 #include <ATen/ATen.h>
+#include <ATen/ExpandUtils.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
 #include <stdexcept>
+#include <utility>
 
 #include "core/expr/functions.h"
 
@@ -20,7 +22,9 @@ namespace {
 }  // namespace
 
 Value::Value(Tensor value, AudioInfo audio) : audio_(std::move(audio)) {
-  if (value.defined()) data_ = std::move(value);
+  if (!value.defined()) return;
+  lengths_ = Lengths::of_items(std::exchange(audio_.lengths, {}), value.dim());
+  data_ = std::move(value);
 }
 
 Value::Value(const std::vector<Tensor>& tensors) : data_(List(tensors.begin(), tensors.end())) {}
@@ -98,9 +102,13 @@ bool Value::truth() const {
   return is_tensor() ? number() != 0 : is_true(literal());
 }
 
-const AudioInfo& Value::audio() const {
+AudioInfo Value::audio() const {
   if (!is_audio()) throw_expected("audio, which carries a sample rate", *this);
-  return audio_;
+  AudioInfo info = audio_;
+  if (padded())
+    info.lengths =
+        lengths_.per_item(tensor().dim() < 3 ? lengths_.ends().size(0) : tensor().size(0));
+  return info;
 }
 
 Literal Value::literal() const {
@@ -121,19 +129,31 @@ Literal Value::literal() const {
       data_);
 }
 
+Value Value::with_lengths(Lengths lengths) const {
+  Value marked = *this;
+  marked.lengths_ = std::move(lengths);
+  return marked;
+}
+
 Value Value::with(Tensor tensor) const {
-  if (!is_audio()) return tensor;
+  if (!is_audio() && !padded()) return tensor;
   const auto& old = std::get<Tensor>(data_);
-  const bool same_samples = tensor.dim() == old.dim() && tensor.size(-1) == old.size(-1);
-  const bool same_items = same_samples && (old.dim() < 3 || tensor.size(0) == old.size(0));
-  return {std::move(tensor), same_items ? audio_ : AudioInfo{.rate = audio_.rate}};
+  const std::int64_t time = padded() ? lengths_.axis() : -1;
+  const bool fits = tensor.dim() == old.dim() && tensor.size(time) == old.size(time) &&
+                    (!padded() || at::is_expandable_to(lengths_.ends().sizes(), tensor.sizes()));
+  if (!fits) return {std::move(tensor), {.rate = audio_.rate}};
+  return Value(std::move(tensor), audio_).with_lengths(lengths_);
 }
 
 Value Value::map(const std::function<Tensor(const Tensor&)>& change) const {
-  if (is_tensor()) return with(change(tensor())).along_items(item_axis_);
+  return map_values([&](const Value& value) { return value.with(change(value.tensor())); });
+}
+
+Value Value::map_values(const std::function<Value(const Value&)>& change) const {
+  if (is_tensor()) return change(*this).along_items(item_axis_);
   if (!is_list()) return *this;
   List changed;
-  for (const Value& element : list()) changed.push_back(element.map(change));
+  for (const Value& element : list()) changed.push_back(element.map_values(change));
   return Value(std::move(changed)).along_items(item_axis_);
 }
 

@@ -10,10 +10,10 @@
 #include <vector>
 
 #include "core/literal.h"
+#include "runtime/lengths.h"
 
 namespace flowrun {
 
-using Tensor = at::Tensor;
 using TensorMap = std::map<std::string, Tensor>;
 
 /// What travels with audio: [channels, samples] in the data lane, [batch, channels, samples] after.
@@ -50,6 +50,8 @@ class Value {
   [[nodiscard]] bool is_list() const { return std::holds_alternative<List>(data_); }
   [[nodiscard]] bool is_text() const { return std::holds_alternative<std::string>(data_); }
   [[nodiscard]] bool is_audio() const { return audio_.rate > 0; }
+  /// A tensor with `lengths`.
+  [[nodiscard]] bool padded() const { return static_cast<bool>(lengths_); }
   /// A flag or a number on the host.
   [[nodiscard]] bool is_scalar() const;
   /// A host scalar, or a tensor with one element.
@@ -68,14 +70,20 @@ class Value {
   [[nodiscard]] std::int64_t integer() const;
   [[nodiscard]] bool truth() const;
   /// Throws unless the value is audio.
-  [[nodiscard]] const AudioInfo& audio() const;
+  [[nodiscard]] AudioInfo audio() const;
   /// Throws unless `on_host()`.
   [[nodiscard]] Literal literal() const;
 
-  /// Another tensor in this value's role: audio keeps its rate, and its lengths if they still fit.
+  /// Where the padding starts, for audio and any other tensor.
+  [[nodiscard]] const Lengths& lengths() const { return lengths_; }
+  [[nodiscard]] Value with_lengths(Lengths lengths) const;
+
+  /// Another tensor in this value's role: it keeps a rate, and lengths if they still fit.
   [[nodiscard]] Value with(Tensor tensor) const;
   /// The value with `change` applied to every tensor in it.
   [[nodiscard]] Value map(const std::function<Tensor(const Tensor&)>& change) const;
+  /// The same for a `change` that takes and gives each tensor with its rate and lengths.
+  [[nodiscard]] Value map_values(const std::function<Value(const Value&)>& change) const;
 
   /// With several ranks, the axis along which a tensor or a list holds only this rank's items.
   /// A host number that has one counts the whole batch's items.
@@ -89,7 +97,8 @@ class Value {
 
  private:
   std::variant<std::monostate, bool, std::int64_t, double, std::string, Tensor, List> data_;
-  AudioInfo audio_;
+  AudioInfo audio_;  ///< Without its lengths, which are in `lengths_`.
+  Lengths lengths_;
   int item_axis_ = no_axis;
 };
 

@@ -44,7 +44,10 @@ Value change_speed(const Value& audio, double factor, Resampler::Quality quality
   const auto played = std::clamp<std::int64_t>(
       std::llround(static_cast<double>(valid.size(1)) / factor), 1, length);
   const Resampler resampler{.engine = Resampler::Engine::libsamplerate, .quality = quality};
-  return padded_item(resampler.convert(valid, factor, 1, played), length, audio.audio());
+  // A faster item ends in silence, which is its own and no padding.
+  const std::int64_t silence = std::max<std::int64_t>(0, valid.size(1) - played);
+  return padded_item(at::constant_pad_nd(resampler.convert(valid, factor, 1, played), {0, silence}),
+                     length, audio.audio());
 }
 
 }  // namespace flowrun

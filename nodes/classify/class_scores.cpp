@@ -22,7 +22,15 @@ std::vector<PortSpec> class_score_inputs(Gradient at_logits) {
 struct Classified {
   Tensor classes;
   Tensor logits;
+  Lengths lengths;  ///< Of `classes`.
 };
+
+/// Those of the frames that are valid in both the logits and the target.
+Lengths classified_lengths(const Value& logits, const Value& target) {
+  const Lengths& own = logits.lengths();
+  if (!own || own.axis() < 2) return target.lengths();
+  return target.lengths().shared_with({own.ends().amax(1), own.axis() - 1});
+}
 
 /// The input `target` as integers that fit the logits. Throws InputError, except in a training step
 /// on a GPU: there a bad target makes its logits NaN, so that the update is skipped and named.
@@ -32,24 +40,25 @@ Classified class_targets(const Call& call) {
   if (!wired.is_tensor()) {
     throw InputError("the target must be a batch of numbers; `class_index` numbers text labels");
   }
-  const Tensor target = wired.tensor();
-  if (logits.dim() < 2 || logits.select(1, 0).sizes() != target.sizes()) {
+  if (logits.dim() < 2 || logits.select(1, 0).sizes() != wired.tensor().sizes()) {
     throw InputError("the target must have the shape of the logits without axis 1, the classes");
   }
+  const Lengths lengths = classified_lengths(call.in("logits"), wired);
+  const Tensor target = lengths.filled(wired.tensor());
   const Tensor classes = target.to(at::kLong);
   // Out of range, ATen would leave out -100 in silence, and abort on a GPU.
   const Tensor is_bad = (classes != target) | (classes < 0) | (classes >= logits.size(1));
   const bool must_not_wait =
       is_bad.is_cuda() && call.training() && !call.frame().session().rehearsing();
   if (must_not_wait) {
-    return {classes.masked_fill(is_bad, 0), logits.masked_fill(is_bad.unsqueeze(1), NAN)};
+    return {classes.masked_fill(is_bad, 0), logits.masked_fill(is_bad.unsqueeze(1), NAN), lengths};
   }
   if (is_bad.any().item<bool>()) {
     throw InputError(fmt::format("a target is {}, but the logits have the classes 0 to {}",
                                  target.masked_select(is_bad)[0].item<double>(),
                                  logits.size(1) - 1));
   }
-  return {classes, logits};
+  return {classes, logits, lengths};
 }
 
 class CrossEntropyNode : public Node {
@@ -69,9 +78,11 @@ class CrossEntropyNode : public Node {
       : smoothing_(setup.options.number("smoothing")) {}
 
   void run(Call& call) override {
-    const auto [classes, logits] = class_targets(call);
-    call.out("loss", at::cross_entropy_loss(logits, classes, /*weight=*/{}, at::Reduction::Mean,
-                                            /*ignore_index=*/-1, smoothing_));
+    const auto [classes, logits, lengths] = class_targets(call);
+    const Tensor loss = at::cross_entropy_loss(logits, classes, /*weight=*/{},
+                                               lengths ? at::Reduction::None : at::Reduction::Mean,
+                                               /*ignore_index=*/-1, smoothing_);
+    call.out("loss", lengths ? lengths.mean(loss) : loss);
   }
 
  private:
@@ -94,11 +105,12 @@ class AccuracyNode : public Node {
   explicit AccuracyNode(const NodeSetup& setup) : top_(setup.options.integer("top")) {}
 
   void run(Call& call) override {
-    const auto [classes, logits] = class_targets(call);
+    const auto [classes, logits, lengths] = class_targets(call);
     const Tensor of_true_class = logits.gather(1, classes.unsqueeze(1));
     const Tensor beaten = (logits < of_true_class).sum(1);
-    call.out("value", (beaten >= logits.size(1) - top_).to(at::kFloat));
-    call.out("predicted", logits.argmax(1));
+    call.out("value",
+             Value((beaten >= logits.size(1) - top_).to(at::kFloat)).with_lengths(lengths));
+    call.out("predicted", Value(logits.argmax(1)).with_lengths(lengths));
   }
 
  private:

@@ -19,7 +19,7 @@ class FitLengthNode : public Node {
         .type = "fit_length",
         .help = "Crops or fills an item, or each item of a batch, to one length.",
         .inputs = {{"value", "A tensor"},
-                   hint("lengths", "Each item's length before its padding; all of it if left out"),
+                   hint("lengths", "Each item's length before its padding, in place of its own"),
                    hint("start", "Where to crop, in place of `crop`")},
         .outputs = {{"value", "With `length` along `axis`"},
                     {"start", "Where each crop began; 0 for an item that was filled"}},
@@ -57,20 +57,34 @@ class FitLengthNode : public Node {
       throw InputError(fmt::format("an item of {} has no axis {}", value.describe(), axis_));
     }
     const Tensor draws = call.random().uniform({items.size(0)}, 0, 1);
-    const Tensor lengths = for_each_item(call, "lengths", items.size(0));
+    const Lengths padding =
+        batched || !value.padded()
+            ? value.lengths()
+            : Lengths(value.lengths().ends().unsqueeze(0), value.lengths().axis() + 1);
+    const bool fits_time = padding && padding.axis() == items.dim() + axis_;
+    const bool uses_own = fits_time && call.in("lengths").absent();
+    const Tensor lengths = uses_own ? at::tensor(padding.per_item(items.size(0)), at::kLong)
+                                    : for_each_item(call, "lengths", items.size(0));
     const Tensor given_starts = for_each_item(call, "start", items.size(0));
     std::vector<Tensor> fitted;
     std::vector<std::int64_t> starts;
+    std::vector<std::int64_t> kept;
     for (std::int64_t index = 0; index < items.size(0); ++index) {
       Tensor item = items[index];
       if (lengths.defined()) item = item.slice(axis_, 0, lengths[index].item<std::int64_t>());
       starts.push_back(given_starts.defined()
                            ? given_starts[index].item<std::int64_t>()
                            : crop_start(item.size(axis_) - length_, draws[index].item<double>()));
-      fitted.push_back(filled(item.slice(axis_, starts.back(), starts.back() + length_)));
+      item = item.slice(axis_, starts.back(), starts.back() + length_);
+      kept.push_back(item.size(axis_));
+      fitted.push_back(filled(item));
     }
-    call.out("value", {batched ? at::stack(fitted) : fitted.front(),
-                       {.rate = value.is_audio() ? value.audio().rate : 0}});
+    Value result(batched ? at::stack(fitted) : fitted.front(),
+                 {.rate = value.is_audio() ? value.audio().rate : 0});
+    // What fills counts as signal, except where it only takes the place of audio's padding.
+    if (uses_own && value.is_audio() && short_ == "fill")
+      result = result.with_lengths(Lengths::of_items(kept, result.tensor().dim(), axis_));
+    call.out("value", fits_time ? result : result.with_lengths(value.lengths()));
     call.out("start", batched ? Value(at::tensor(starts, at::kLong)) : Value(starts.front()));
   }
 

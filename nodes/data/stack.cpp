@@ -50,18 +50,27 @@ Value stack_tensors(const Value::List& items, double pad) {
   shape.insert(shape.begin(), std::ssize(items));
 
   const Tensor batch = at::empty(shape, type);
+  const auto is_short = [&](const Value& item) { return item.tensor().size(-1) < shape.back(); };
+  const auto padded = std::ranges::find_if(items, &Value::padded);
+  const std::int64_t last = std::ssize(shape) - 2;
+  const std::int64_t time = padded == items.end() || std::ranges::any_of(items, is_short)
+                                ? last
+                                : padded->lengths().axis();
   std::vector<std::int64_t> lengths;
   for (const Value& item : items) {
-    const bool is_padded = item.is_audio() && !item.audio().lengths.empty();
-    const std::int64_t length = is_padded ? item.audio().lengths[0] : item.tensor().size(-1);
+    const bool has_own = item.padded() && item.lengths().axis() == time;
+    const std::int64_t length =
+        has_own ? item.lengths().ends().max().item<std::int64_t>() : item.tensor().size(time);
+    // Features keep the frames of silence that they came with.
+    const std::int64_t kept = item.is_audio() && time == last ? length : item.tensor().size(-1);
     const Tensor row = batch[std::ssize(lengths)];
-    row.slice(-1, 0, length).copy_(item.tensor().slice(-1, 0, length));
-    row.slice(-1, length).fill_(pad);
+    row.slice(-1, 0, kept).copy_(item.tensor().slice(-1, 0, kept));
+    row.slice(-1, kept).fill_(pad);
     lengths.push_back(length);
   }
-  if (!items.front().is_audio()) return batch;
-  if (std::ranges::min(lengths) == shape.back()) lengths.clear();
-  return {batch, {.rate = items.front().audio().rate, .lengths = std::move(lengths)}};
+  if (std::ranges::min(lengths) == shape[time + 1]) lengths.clear();
+  return Value(batch, {.rate = items.front().is_audio() ? items.front().audio().rate : 0})
+      .with_lengths(Lengths::of_items(lengths, batch.dim(), time + 1));
 }
 
 bool are_equally_long_tensor_lists(const Value::List& items) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "nodes/audio/items.h"
 #include "nodes/data/npy.h"
 #include "nodes/data/output_folder.h"
 #include "runtime/registry.h"
@@ -17,12 +16,18 @@ struct TensorsToWrite {
   TensorMap by_wire = {};
 };
 
-/// A wire's tensor for each item. Only audio knows its padding, and loses it.
+/// A wire's tensor for each item, without its padding.
 std::vector<Tensor> split_into_items(const Value& value, bool batched) {
-  const Tensor whole = value.tensor();
-  if (value.is_audio() && whole.dim() == (batched ? 3 : 2)) return valid_items(value);
-  if (!batched) return {whole};
-  return whole.dim() > 0 ? whole.unbind(0) : std::vector<Tensor>();
+  const Tensor whole = batched ? value.tensor() : value.tensor().unsqueeze(0);
+  if (whole.dim() == 0) return {};
+  std::vector<Tensor> items = whole.unbind(0);
+  const Lengths& own = value.lengths();
+  if (!own || (batched && own.axis() == 0)) return items;
+  const Lengths lengths = batched ? own : Lengths(own.ends().unsqueeze(0), own.axis() + 1);
+  const std::vector<std::int64_t> ends = lengths.per_item(whole.size(0));
+  for (std::size_t i = 0; i < items.size(); ++i)
+    items[i] = items[i].narrow(lengths.axis() - 1, 0, ends[i]);
+  return items;
 }
 
 void write_item_tensors(OutputFolder& output, const TensorsToWrite& item, bool as_npy) {

@@ -5,7 +5,7 @@
 // For nodes that compare real and generated features as two sets of frames.
 namespace flowrun {
 
-/// [frames, features], from the items of all ranks, without a tape.
+/// [frames, features], from the items of all ranks, without padding and without a tape.
 struct FramePair {
   Tensor real;
   Tensor fake;

@@ -2,7 +2,9 @@
 
 #include "nodes/eval/running_means.h"
 #include "runtime/frame.h"
+#include "runtime/ranks/values.h"
 #include "runtime/registry.h"
+#include "runtime/session.h"
 
 namespace flowrun {
 namespace {
@@ -42,7 +44,7 @@ class Mean : public Node {
         call.warn("the mean of '" + name + "' in flow '" + call.frame().pass().flow->name +
                   "' is not finite");
       }
-      call.out(name, *mean);
+      call.out(name, number_of_lead(*mean, call.frame().session().ranks()));
     }
   }
 

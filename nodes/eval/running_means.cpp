@@ -16,8 +16,9 @@ RunningMeans::RunningMeans(const std::vector<Wire>& wires, NonFinite non_finite)
 void RunningMeans::add(const std::string& name, const Value& value, double weight) {
   constexpr std::size_t most_arrivals = 1000;
   if (value.absent()) return;
-  Tensor number = value.is_tensor() ? value.tensor().detach().mean(at::kDouble)
-                                    : at::scalar_tensor(value.number(), at::kDouble);
+  Tensor number = value.padded() ? value.lengths().mean(value.tensor().detach().to(at::kDouble))
+                  : value.is_tensor() ? value.tensor().detach().mean(at::kDouble)
+                                      : at::scalar_tensor(value.number(), at::kDouble);
   if (value.holds_items()) number = BatchShare::current().mean(number);
   arrivals_.push_back({totals_.at(name), number, weight});
   if (arrivals_.size() >= most_arrivals) count_arrivals();

@@ -18,8 +18,8 @@ class RunningMeans {
   /// One for each wire.
   RunningMeans(const std::vector<Wire>& wires, NonFinite non_finite);
 
-  /// A tensor counts with the mean of its elements on all ranks, and an absent value not at all.
-  /// This does not wait for the device.
+  /// A tensor counts with the mean of its elements on all ranks, without its padding, and an
+  /// absent value not at all. This does not wait for the device.
   void add(const std::string& name, const Value& value, double weight);
   /// Nothing if no value counted.
   [[nodiscard]] std::optional<double> mean(const std::string& name) const;

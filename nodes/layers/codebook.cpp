@@ -62,9 +62,13 @@ struct Clusters {
   Tensor sums;
 };
 
-Clusters gather_clusters(const Tensor& rows, const Tensor& codes, std::int64_t size) {
-  Clusters own{.counts = rows.new_zeros({size}).index_add_(0, codes, rows.new_ones({rows.size(0)})),
-               .sums = rows.new_zeros({size, rows.size(1)}).index_add_(0, codes, rows)};
+Clusters gather_clusters(const Tensor& rows, const Tensor& codes, std::int64_t size,
+                         const ValidRows& valid) {
+  const bool padded = valid.weights.defined();
+  const Tensor weights = padded ? valid.weights : rows.new_ones({rows.size(0)});
+  Clusters own{.counts = rows.new_zeros({size}).index_add_(0, codes, weights),
+               .sums = rows.new_zeros({size, rows.size(1)})
+                           .index_add_(0, codes, padded ? rows * weights.unsqueeze(1) : rows)};
   const BatchShare& share = BatchShare::current();
   if (!share.split()) return own;
   const Tensor both = share.sum(at::cat({own.counts, own.sums.flatten()}));
@@ -80,6 +84,21 @@ Tensor scatter_places(const Tensor& places, std::int64_t count, Random& random) 
 }
 
 }  // namespace
+
+ValidRows::ValidRows(const Tensor& latent, const Lengths& frames) {
+  if (!frames) return;
+  const Tensor own = at::arange(latent.size(2)) < frames.ends_along(latent, 0).amax(1);
+  weights = to_device(own.flatten().to(at::kFloat), latent.device());
+  places = BatchShare::current().whole_rows(own, 0).flatten().nonzero().flatten();
+}
+
+std::int64_t ValidRows::count(const Tensor& rows) const {
+  return places.defined() ? places.numel() : BatchShare::current().whole_count(rows.size(0));
+}
+
+Tensor ValidRows::rows_at(const Tensor& indices) const {
+  return places.defined() ? to_device(places, indices.device()).index_select(0, indices) : indices;
+}
 
 Codebook::Codebook(const Scope& scope, const CodebookSettings& settings)
     : settings_(settings),
@@ -99,11 +118,12 @@ bool Codebook::started() {
   return true;
 }
 
-void Codebook::start(const Tensor& rows, const Tensor& first_centers) {
+void Codebook::start(const Tensor& rows, const Tensor& first_centers, const ValidRows& valid) {
   const at::NoGradGuard no_grad;
   Tensor centers = BatchShare::current().select_rows(rows, to_device(first_centers, rows.device()));
   for (std::int64_t iteration = 0; iteration < settings_.kmeans_iterations; ++iteration) {
-    const Clusters clusters = gather_clusters(rows, nearest_center(rows, centers), settings_.size);
+    const Clusters clusters =
+        gather_clusters(rows, nearest_center(rows, centers), settings_.size, valid);
     usage_.copy_(clusters.counts);
     const Tensor counts = clusters.counts.unsqueeze(1);
     const Tensor before =
@@ -115,26 +135,26 @@ void Codebook::start(const Tensor& rows, const Tensor& first_centers) {
   started_.fill_(1);
 }
 
-void Codebook::start(const Tensor& rows, Random& random) {
+void Codebook::start(const Tensor& rows, Random& random, const ValidRows& valid) {
   const Random order(random.bits());
-  const std::int64_t count = BatchShare::current().whole_count(rows.size(0));
+  const std::int64_t count = valid.count(rows);
   std::vector<std::int64_t> first_centers;
   first_centers.reserve(settings_.size);
   for (std::int64_t entry = 0; entry < settings_.size; ++entry) {
     first_centers.push_back(order.shuffled(entry % count, count));
   }
-  start(rows, at::tensor(first_centers));
+  start(rows, valid.rows_at(at::tensor(first_centers)), valid);
 }
 
-void Codebook::learn(const Tensor& rows, const Tensor& codes) {
+void Codebook::learn(const Tensor& rows, const Tensor& codes, const ValidRows& valid) {
   const at::NoGradGuard no_grad;
-  const Clusters clusters = gather_clusters(rows, codes, settings_.size);
+  const Clusters clusters = gather_clusters(rows, codes, settings_.size, valid);
   usage_.lerp_(clusters.counts, 1 - settings_.decay);
   sums_.lerp_(clusters.sums, 1 - settings_.decay);
   at::div_out(entries_, sums_, smoothed_usage());
 }
 
-void Codebook::revive(const Tensor& rows, Random& random) {
+void Codebook::revive(const Tensor& rows, Random& random, const ValidRows& valid) {
   if (settings_.revive_below == 0) return;
   const at::NoGradGuard no_grad;
   const Tensor mean_usage = usage_.mean();
@@ -142,9 +162,9 @@ void Codebook::revive(const Tensor& rows, Random& random) {
   // Of two entries on one row the second would never be picked, so it waits for the next batch.
   const Tensor place = dead.cumsum(0) - 1;
   const BatchShare& share = BatchShare::current();
-  const std::int64_t count = share.whole_count(rows.size(0));
+  const std::int64_t count = valid.count(rows);
   const Tensor revived = dead & (place < count);
-  const Tensor drawn = share.select_rows(rows, scatter_places(place, count, random));
+  const Tensor drawn = share.select_rows(rows, valid.rows_at(scatter_places(place, count, random)));
   // The mean usage gives the entry time to prove itself before it counts as dead again.
   at::where_out(usage_, revived, mean_usage, usage_);
   at::where_out(entries_, revived.unsqueeze(1), drawn, entries_);

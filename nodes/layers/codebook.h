@@ -19,6 +19,21 @@ struct CodebookSettings {
   double revive_below = 0;
 };
 
+/// The rows that are no padding; all of them while these are undefined.
+struct ValidRows {
+  ValidRows() = default;
+  /// For the rows of [batch, width, frames], item after item.
+  ValidRows(const Tensor& latent, const Lengths& frames);
+
+  /// On all ranks.
+  [[nodiscard]] std::int64_t count(const Tensor& rows) const;
+  /// From indices among the valid rows of all ranks to those among all their rows.
+  [[nodiscard]] Tensor rows_at(const Tensor& indices) const;
+
+  Tensor weights;  ///< 1 or 0 for each of this rank's rows.
+  Tensor places;   ///< On the host.
+};
+
 /// Vectors that follow the rows assigned to them by moving averages, without gradients. Rows are
 /// float32 [count, width], and it learns from those of all ranks.
 class Codebook {
@@ -32,14 +47,14 @@ class Codebook {
   /// Waits for the device only if the tensor that records it was written since the last call.
   [[nodiscard]] bool started();
   /// Fills the codebook by k-means, from the rows with the indices `first_centers`.
-  void start(const Tensor& rows, const Tensor& first_centers);
+  void start(const Tensor& rows, const Tensor& first_centers, const ValidRows& valid = {});
   /// The same from random rows, which are distinct as far as there are enough.
-  void start(const Tensor& rows, Random& random);
+  void start(const Tensor& rows, Random& random, const ValidRows& valid = {});
 
   /// Moves each entry towards the rows that were given its code.
-  void learn(const Tensor& rows, const Tensor& codes);
+  void learn(const Tensor& rows, const Tensor& codes, const ValidRows& valid = {});
   /// Moves dead entries onto random rows, at most one onto each.
-  void revive(const Tensor& rows, Random& random);
+  void revive(const Tensor& rows, Random& random, const ValidRows& valid = {});
 
  private:
   /// The usage, kept away from zero so that it can divide; [size, 1].

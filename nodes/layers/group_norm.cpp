@@ -72,6 +72,21 @@ Tensor GroupNorm::operator()(const Tensor& input) const {
   return at::group_norm(input, groups_, weight_, bias_, eps_);
 }
 
+Tensor GroupNorm::padded(const Tensor& input, const Lengths& lengths) const {
+  const auto grouped = [&](const Tensor& all) { return all.reshape({input.size(0), groups_, -1}); };
+  const Tensor valid = grouped(lengths.mask(input).expand_as(input));
+  const Tensor count = valid.sum(2, /*keepdim=*/true).clamp_min(1);
+  const auto mean = [&](const Tensor& all) {
+    return (all * valid).sum(2, /*keepdim=*/true) / count;
+  };
+  const Tensor values = grouped(input.to(weight_.dtype()));
+  const Tensor centred = values - mean(values);
+  const Tensor unit = centred * (mean(centred.square()) + eps_).rsqrt();
+  return at::addcmul(bias_.unsqueeze(1), unit.reshape({input.size(0), input.size(1), -1}),
+                     weight_.unsqueeze(1))
+      .reshape(input.sizes());
+}
+
 Tensor GroupNorm::causal(const Tensor& input) const {
   // [batch, frames, groups, a group's channels]
   const Tensor values = input.to(weight_.dtype()).transpose(1, 2).unflatten(2, {groups_, -1});

@@ -13,6 +13,8 @@ class GroupNorm {
   GroupNorm(const Scope& scope, std::int64_t groups, std::int64_t channels, double eps = 1e-5);
 
   Tensor operator()(const Tensor& input) const;
+  /// The same by the values before the padding alone.
+  [[nodiscard]] Tensor padded(const Tensor& input, const Lengths& lengths) const;
   /// For [batch, channels, frames]: each frame by the n values up to it, with 1 / n added to their
   /// variance, which keeps the first frames' gradients in bounds.
   [[nodiscard]] Tensor causal(const Tensor& input) const;

@@ -12,15 +12,16 @@ struct StageChoice {
   Tensor entries;
 };
 
-StageChoice run_stage(Codebook& codebook, const Tensor& rows, Random* learning) {
+StageChoice run_stage(Codebook& codebook, const Tensor& rows, Random* learning,
+                      const ValidRows& valid) {
   const bool starts = learning != nullptr && !codebook.started();
-  if (starts) codebook.start(rows, *learning);
+  if (starts) codebook.start(rows, *learning, valid);
   const Tensor codes = codebook.nearest(rows);
   StageChoice choice{.codes = codes, .entries = codebook.entries(codes)};
   if (learning != nullptr) {
-    codebook.learn(rows, codes);
+    codebook.learn(rows, codes, valid);
     // The rows that k-means has just fitted have nothing new to offer.
-    if (!starts) codebook.revive(rows, *learning);
+    if (!starts) codebook.revive(rows, *learning, valid);
   }
   return choice;
 }
@@ -39,18 +40,23 @@ ResidualQuantizer::ResidualQuantizer(const Scope& scope, const QuantizerSettings
   }
 }
 
-Quantized ResidualQuantizer::quantize(const Tensor& latent, std::int64_t stages, Random* learning) {
+Quantized ResidualQuantizer::quantize(const Tensor& latent, std::int64_t stages, Random* learning,
+                                      const Lengths& frames) {
   const Tensor rows = latent.to(at::kFloat).transpose(1, 2).flatten(0, 1).contiguous();
+  const ValidRows valid(latent, learning != nullptr ? frames : Lengths());
+  if (valid.places.defined() && valid.count(rows) == 0) learning = nullptr;
   Tensor residual = rows;
   Tensor sum = at::zeros_like(rows);
   std::vector<Tensor> codes;
   std::vector<Tensor> errors;
   for (std::int64_t stage = 0; stage < stages; ++stage) {
-    const StageChoice choice = run_stage(codebook(stage), residual.detach(), learning);
+    const StageChoice choice = run_stage(codebook(stage), residual.detach(), learning, valid);
     codes.push_back(choice.codes);
     sum += choice.entries;
     residual = residual - choice.entries;
-    errors.push_back(residual.square().mean());
+    const Tensor squares = residual.square();
+    errors.push_back(frames ? frames.mean(rows_to_frames(squares, latent.size(0)))
+                            : squares.mean());
     if (settings_.commit_first_stage_only) residual = residual.detach();
   }
   if (rows.requires_grad()) {
@@ -69,14 +75,15 @@ Tensor ResidualQuantizer::decode(const Tensor& codes) const {
   return rows_to_frames(sum, codes.size(0));
 }
 
-CodeSpread code_spread(const Tensor& codes, std::int64_t codebook_size) {
+CodeSpread code_spread(const Value& codes, std::int64_t codebook_size) {
   return code_spread(BatchShare::current().sum(count_codes(codes, codebook_size)));
 }
 
-Tensor count_codes(const Tensor& codes, std::int64_t codebook_size) {
-  const Tensor by_stage = codes.transpose(0, 1).flatten(1);
+Tensor count_codes(const Value& codes, std::int64_t codebook_size) {
+  const Tensor by_stage = codes.tensor().transpose(0, 1).flatten(1);
+  const Tensor ones = codes.lengths().filled(at::ones_like(codes.tensor()));
   return by_stage.new_zeros({by_stage.size(0), codebook_size})
-      .scatter_add_(1, by_stage, at::ones_like(by_stage));
+      .scatter_add_(1, by_stage, ones.transpose(0, 1).flatten(1));
 }
 
 CodeSpread code_spread(const Tensor& counts) {

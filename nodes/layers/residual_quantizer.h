@@ -30,7 +30,9 @@ class ResidualQuantizer {
 
   /// Codes [batch, width, frames] with the first `stages` codebooks. With `learning`, the source of
   /// their draws, they also learn from it; the result comes from the entries as they were before.
-  Quantized quantize(const Tensor& latent, std::int64_t stages, Random* learning = nullptr);
+  /// What lies past `frames` teaches nothing, and is no part of the commitment.
+  Quantized quantize(const Tensor& latent, std::int64_t stages, Random* learning = nullptr,
+                     const Lengths& frames = {});
   /// [batch, stages, frames] to [batch, width, frames].
   [[nodiscard]] Tensor decode(const Tensor& codes) const;
 
@@ -48,10 +50,10 @@ struct CodeSpread {
 };
 
 /// `codes` is [batch, stages, frames], and those of all ranks count. Does not wait for the device.
-CodeSpread code_spread(const Tensor& codes, std::int64_t codebook_size);
+CodeSpread code_spread(const Value& codes, std::int64_t codebook_size);
 
 /// The same in two steps, by way of how often each entry occurs: [stages, codebook_size].
-Tensor count_codes(const Tensor& codes, std::int64_t codebook_size);
+Tensor count_codes(const Value& codes, std::int64_t codebook_size);
 CodeSpread code_spread(const Tensor& counts);
 
 }  // namespace flowrun

@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 
+#include <algorithm>
 #include <numeric>
 #include <vector>
 
@@ -11,19 +12,33 @@
 namespace flowrun {
 
 Tensor normalize_across_ranks(const Tensor& input, const Tensor& running_mean,
-                              const Tensor& running_variance, double momentum) {
+                              const Tensor& running_variance, double momentum,
+                              const Lengths& lengths, double epsilon) {
   const BatchShare& share = BatchShare::current();
   std::vector<std::int64_t> axes(input.dim());
   std::iota(axes.begin(), axes.end(), 0);
   axes.erase(axes.begin() + 1);
   const Tensor values = input.to(at::kFloat);
-  const Tensor mean = share.mean(values.mean(axes, /*keepdim=*/true));
+  auto count = static_cast<double>(share.whole_count(input.numel() / input.size(1)));
+  double valid_share = 1;
+  if (lengths) {
+    valid_share = share.mean(lengths.ends().mean(at::kDouble)).item<double>() /
+                  static_cast<double>(input.size(lengths.axis()));
+    count *= valid_share;
+  }
+  const auto by_channel = [&](const Tensor& all) {
+    const Tensor mean = share.mean(lengths.filled(all).mean(axes, /*keepdim=*/true));
+    return lengths ? mean / valid_share : mean;
+  };
+  const Tensor mean = by_channel(values);
   const Tensor centred = values - mean;
-  const Tensor variance = share.mean(centred.square().mean(axes, /*keepdim=*/true));
-  const auto count = static_cast<double>(share.whole_count(input.numel() / input.size(1)));
-  running_mean.lerp_(mean.detach().flatten(), momentum);
-  running_variance.lerp_(variance.detach().flatten() * (count / (count - 1)), momentum);
-  return centred * (variance + batch_norm_epsilon).rsqrt();
+  const Tensor variance = by_channel(centred.square());
+  if (running_mean.defined()) {
+    running_mean.lerp_(mean.detach().flatten(), momentum);
+    running_variance.lerp_(variance.detach().flatten() * (count / std::max(count - 1, 1.0)),
+                           momentum);
+  }
+  return centred * (variance + epsilon).rsqrt();
 }
 
 SyncBatchNorm::SyncBatchNorm(const Scope& scope, std::int64_t channels)

@@ -21,8 +21,10 @@ Comparison::Comparison(const Ports& ports) {
   }
   real = real_in.tensor().to(at::kFloat);
   fake = fake_in.tensor().to(at::kFloat);
-  if (fake_in.is_audio()) audio = fake_in.audio();
-  if (real_in.is_audio()) audio = real_in.audio();
+  lengths = real_in.lengths().shared_with(fake_in.lengths());
+  if (fake_in.is_audio()) audio.rate = fake_in.audio().rate;
+  if (real_in.is_audio()) audio.rate = real_in.audio().rate;
+  if (lengths) audio.lengths = lengths.per_item(real.size(0));
 }
 
 std::int64_t Comparison::rate() const {

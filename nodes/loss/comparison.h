@@ -14,7 +14,8 @@ struct Comparison {
 
   Tensor real;  ///< In float32, as is `fake`.
   Tensor fake;
-  AudioInfo audio;  ///< Of `real` if that is audio, or else of `fake`.
+  Lengths lengths;  ///< Of what is valid in both.
+  AudioInfo audio;  ///< The rate of the one that is audio, and each item's `lengths`.
 };
 
 }  // namespace flowrun

@@ -11,6 +11,10 @@
 namespace flowrun {
 namespace {
 
+Value::List as_list(const Value& value) {
+  return value.is_list() ? value.list() : Value::List{value};
+}
+
 OptionSpec reduce_option(std::string help) {
   return {.name = "reduce",
           .kind = OptionKind::text,
@@ -41,7 +45,8 @@ class WaveformLossNode : public Node {
   void run(Call& call) override {
     const Comparison signals(call);
     const Tensor difference = signals.fake - signals.real;
-    call.out("loss", squared_ ? difference.square().mean() : mean_absolute(difference));
+    call.out("loss", squared_ ? signals.lengths.mean(difference.square())
+                              : mean_absolute(difference, signals.lengths));
   }
 
  private:
@@ -65,7 +70,8 @@ class MelLossNode : public Node {
 
   void run(Call& call) override {
     const Comparison signals(call);
-    call.out("loss", mel_loss(signals.real, signals.fake, signals.rate(), scales_));
+    call.out("loss",
+             mel_loss(signals.real, signals.fake, signals.rate(), scales_, signals.lengths));
   }
 
  private:
@@ -110,7 +116,7 @@ class AdversarialLossNode : public Node {
     for (const std::string& port : ports_) {
       // Half of a discriminator's loss would teach it to give one answer to everything.
       if (call.in(port).absent()) return;
-      const std::vector<Tensor> logits = call.in(port).tensors();
+      const Value::List logits = as_list(call.in(port));
       const Tensor mean =
           adversarial_loss(logits, kind_, port == "as_real" ? Verdict::real : Verdict::fake);
       terms.push_back(sums_ ? mean * std::ssize(logits) : mean);
@@ -150,8 +156,8 @@ class FeatureLossNode : public Node {
       : relative_(setup.options.flag("relative")), sums_(setup.options.text("reduce") == "sum") {}
 
   void run(Call& call) override {
-    const std::vector<Tensor> real = call.in("real").tensors();
-    const Tensor mean = feature_loss(real, call.in("fake").tensors(), relative_);
+    const Value::List real = as_list(call.in("real"));
+    const Tensor mean = feature_loss(real, as_list(call.in("fake")), relative_);
     call.out("loss", sums_ ? mean * std::ssize(real) : mean);
   }
 

@@ -5,10 +5,12 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "core/diagnostic.h"
+#include "nodes/layers/padding.h"
 #include "nodes/loss/fused_distance.h"
 #include "nodes/loss/fused_mel_loss.h"
 #include "nodes/spectral/mel_scales.h"
 #include "runtime/ranks/batch_share.h"
+#include "runtime/transfer.h"
 
 namespace flowrun {
 namespace {
@@ -48,20 +50,46 @@ Tensor aten_mel_loss(const Tensor& real, const Tensor& fake, std::int64_t rate,
   return at::stack(terms).sum();
 }
 
-Distance feature_distance(const Tensor& target, const Tensor& values, bool relative) {
-  if (can_fuse_distance(target, values)) return fused_distance(target, values);
+/// The rows of each length together, so that each has its own ends reflected.
+Tensor padded_mel_loss(const Tensor& real, const Tensor& fake, std::int64_t rate,
+                       const std::vector<MelScale>& scales, const Lengths& lengths) {
+  std::vector<std::int64_t> shape = real.sizes().vec();
+  shape.back() = 1;
+  const Tensor ends = lengths.ends().expand(shape).flatten();
+  std::vector<Tensor> terms;
+  for (const Tensor& end : std::get<0>(at::_unique(ends)).unbind()) {
+    const auto length = end.item<std::int64_t>();
+    const Tensor rows = to_device((ends == length).nonzero().flatten(), real.device());
+    const auto valid = [&](const Tensor& signal) {
+      const Tensor part = signal.reshape({-1, 1, signal.size(-1)}).narrow(2, 0, length);
+      return pad_ends(part.index_select(0, rows),
+                      {.right = std::max<std::int64_t>(0, min_samples(scales) - length)});
+    };
+    terms.push_back(mel_loss(valid(real), valid(fake), rate, scales) * rows.numel());
+  }
+  return at::stack(terms).sum() / ends.numel();
+}
+
+Distance feature_distance(const Value& real, const Value& fake, bool relative) {
+  const Tensor target = real.tensor().detach();
+  const Tensor values = fake.tensor();
+  const Lengths lengths = real.lengths().shared_with(fake.lengths());
+  if (!lengths && can_fuse_distance(target, values)) return fused_distance(target, values);
   // The difference keeps a model's 16 bits, and the sums do not.
-  const Tensor magnitude = relative ? mean_absolute(target) : Tensor();
-  return {.mean = mean_absolute(values - target), .target_magnitude = magnitude};
+  const Tensor magnitude = relative ? mean_absolute(target, lengths) : Tensor();
+  return {.mean = mean_absolute(values - target, lengths), .target_magnitude = magnitude};
 }
 
 }  // namespace
 
-Tensor mean_absolute(const Tensor& values) { return MeanAbsolute::apply(values); }
+Tensor mean_absolute(const Tensor& values, const Lengths& lengths) {
+  return lengths ? lengths.mean(values.abs()) : MeanAbsolute::apply(values);
+}
 
 Tensor mel_loss(const Tensor& real, const Tensor& fake, std::int64_t rate,
-                const std::vector<MelScale>& scales) {
+                const std::vector<MelScale>& scales, const Lengths& lengths) {
   if (real.size(-1) < min_samples(scales)) throw AudioTooShort(real.size(-1), min_samples(scales));
+  if (lengths) return padded_mel_loss(real, fake, rate, scales, lengths);
   const auto in_aten = [rate, scales](const std::vector<Tensor>& signals) {
     return aten_mel_loss(signals[0], signals[1], rate, scales);
   };
@@ -69,18 +97,18 @@ Tensor mel_loss(const Tensor& real, const Tensor& fake, std::int64_t rate,
                                                : in_aten({real, fake});
 }
 
-Tensor adversarial_loss(const std::vector<Tensor>& logits, AdversarialKind kind, Verdict wanted) {
+Tensor adversarial_loss(const Value::List& logits, AdversarialKind kind, Verdict wanted) {
   if (logits.empty()) throw InputError("the list of logits is empty; wire a model's 'logits'");
   std::vector<Tensor> terms;
   terms.reserve(logits.size());
-  for (const Tensor& network : logits) {
-    terms.push_back(adversarial_penalty(network.to(at::kFloat), kind, wanted).mean());
+  for (const Value& network : logits) {
+    terms.push_back(
+        network.lengths().mean(adversarial_penalty(network.tensor().to(at::kFloat), kind, wanted)));
   }
   return at::stack(terms).mean();
 }
 
-Tensor feature_loss(const std::vector<Tensor>& real, const std::vector<Tensor>& fake,
-                    bool relative) {
+Tensor feature_loss(const Value::List& real, const Value::List& fake, bool relative) {
   if (real.empty() || real.size() != fake.size()) {
     throw InputError(
         fmt::format("'real' has {} features and 'fake' has {}; wire both to one model's 'features'",
@@ -89,12 +117,12 @@ Tensor feature_loss(const std::vector<Tensor>& real, const std::vector<Tensor>& 
   std::vector<Tensor> terms;
   std::vector<Tensor> magnitudes;
   for (std::size_t layer = 0; layer < real.size(); ++layer) {
-    if (real[layer].sizes() != fake[layer].sizes()) {
+    if (real[layer].tensor().sizes() != fake[layer].tensor().sizes()) {
       throw InputError(fmt::format(
           "feature {} is {} in 'real', but {} in 'fake'; give the model inputs of one shape", layer,
-          Value(real[layer]).describe(), Value(fake[layer]).describe()));
+          real[layer].describe(), fake[layer].describe()));
     }
-    const Distance distance = feature_distance(real[layer].detach(), fake[layer], relative);
+    const Distance distance = feature_distance(real[layer], fake[layer], relative);
     terms.push_back(distance.mean);
     magnitudes.push_back(distance.target_magnitude);
   }

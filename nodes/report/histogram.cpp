@@ -15,16 +15,21 @@ namespace {
 
 /// What one wire or parameter has held since it was last shown.
 struct Gathered {
-  std::vector<Tensor> tensors;
+  Value::List tensors;
   std::int64_t values = 0;
 };
 
 /// The values for each histogram: all together, or those of each index along the dimension `by`.
-std::vector<Tensor> split_values(const std::vector<Tensor>& tensors,
-                                 std::optional<std::int64_t> by) {
+std::vector<Tensor> split_values(const Value::List& values, std::optional<std::int64_t> by) {
   std::vector<std::vector<Tensor>> parts;
-  for (const Tensor& tensor : tensors) {
-    const std::vector<Tensor> slices = by ? tensor.cpu().unbind(*by) : std::vector{tensor.cpu()};
+  const auto split = [&](const Tensor& all) { return by ? all.unbind(*by) : std::vector{all}; };
+  for (const Value& value : values) {
+    const Tensor tensor = value.tensor().cpu();
+    std::vector<Tensor> slices = split(tensor);
+    if (value.padded()) {
+      const std::vector<Tensor> masks = split(value.lengths().mask(tensor).expand_as(tensor));
+      for (std::size_t i = 0; i < slices.size(); ++i) slices[i] = slices[i].masked_select(masks[i]);
+    }
     parts.resize(std::max(parts.size(), slices.size()));
     for (std::size_t i = 0; i < slices.size(); ++i) parts[i].push_back(slices[i].flatten());
   }
@@ -78,9 +83,10 @@ class HistogramNode : public Node {
       if (value.absent()) continue;
       Gathered& gathered = wires_[wire];
       if (gathered.values >= enough_values) continue;
-      for (const Tensor& tensor : value.tensors()) {
+      for (const Value& each : value.is_list() ? value.list() : Value::List{value}) {
+        const Tensor tensor = each.tensor();
         check_tensor(wire, tensor);
-        gathered.tensors.push_back(tensor.detach());
+        gathered.tensors.push_back(each.with(tensor.detach()));
         gathered.values += tensor.numel();
       }
     }

@@ -103,11 +103,13 @@ class StftNode : public Node {
 
   void run(Call& call) override {
     const Value& audio = call.in("audio");
-    const Tensor spectrum = transform(audio.tensor());
+    const Value frames = transform(audio);
+    const Tensor spectrum = frames.tensor();
     Tensor result = to_bands(squared_ ? spectral_power(spectrum) : spectrum.abs(), audio);
     if (log_ == "ln") result = result.clamp_min(floor_).log();
     if (log_ == "log10") result = result.clamp_min(floor_).log10();
-    call.out("spectrogram", result.transpose(-1, -2).contiguous());
+    const Lengths lengths = frames.padded() ? Lengths(frames.lengths().ends(), -1) : Lengths();
+    call.out("spectrogram", Value(result.transpose(-1, -2).contiguous()).with_lengths(lengths));
   }
 
  private:
@@ -115,9 +117,9 @@ class StftNode : public Node {
     return bins;
   }
 
-  [[nodiscard]] Tensor transform(const Tensor& audio) const {
+  [[nodiscard]] Value transform(const Value& audio) const {
     try {
-      return short_time_spectrum(audio, stft_);
+      return padded_spectrum(audio, stft_);
     } catch (const AudioTooShort& error) {
       if (in_data_lane_) throw BadItem(error.what());
       throw;
@@ -195,11 +197,16 @@ class GriffinLimNode : public Node {
     }
     if (options_->text("log") == "ln") bands = bands.exp();
     if (options_->text("log") == "log10") bands = at::pow(10, bands);
-    Tensor magnitudes = from_mel(bands.transpose(1, 2).clamp_min(0), filters_);
+    const Lengths& frames = call.in("spectrogram").lengths();
+    Tensor magnitudes = from_mel(frames.filled(bands).transpose(1, 2).clamp_min(0), filters_);
     if (options_->integer("power") == 2) magnitudes = magnitudes.sqrt();
-    const Tensor audio = griffin_lim(magnitudes, read_stft_settings(*options_),
-                                     options_->integer("iterations"), call.random());
-    call.out("audio", {audio.unsqueeze(1), {.rate = filters_.rate}});
+    const StftSettings stft = read_stft_settings(*options_);
+    const Tensor audio =
+        griffin_lim(magnitudes, stft, options_->integer("iterations"), call.random());
+    const Lengths samples =
+        frames ? Lengths((frames.ends() - 1) * stft.hop + (stft.n_fft - (2 * stft.padding)), -1)
+               : Lengths();
+    call.out("audio", Value(audio.unsqueeze(1), {.rate = filters_.rate}).with_lengths(samples));
   }
 
  private:

@@ -47,6 +47,27 @@ Tensor short_time_spectrum(const Tensor& audio, const StftSettings& settings) {
   return spectrum.reshape(shape);
 }
 
+Value padded_spectrum(const Value& audio, const StftSettings& settings) {
+  const Tensor samples = audio.tensor();
+  const std::int64_t time = samples.dim() - 1;
+  if (!audio.padded()) return short_time_spectrum(samples, settings);
+  if (audio.lengths().axis() != time)
+    throw InputError("the last axis must be time; transpose the input");
+  if (samples.size(time) < settings.min_samples())
+    throw AudioTooShort(samples.size(time), settings.min_samples());
+  const Lengths lengths(audio.lengths().ends().clamp_min(settings.min_samples()), time);
+  const Tensor last = lengths.ends_beside(samples) - 1;
+  const Tensor places =
+      at::arange(-settings.padding, samples.size(time) + settings.padding, last.options());
+  const Tensor reflected =
+      lengths.gathered(audio.lengths().filled(samples), last - (last - places.abs()).abs());
+  StftSettings unpadded = settings;
+  unpadded.padding = 0;
+  const Lengths frames(
+      lengths.windowed(settings.n_fft, settings.hop, settings.padding).ends().unsqueeze(-1), time);
+  return Value(frames.filled(short_time_spectrum(reflected, unpadded))).with_lengths(frames);
+}
+
 Tensor spectral_power(const Tensor& spectrum) {
   const std::vector<Tensor> squares = at::view_as_real(spectrum).square().unbind(-1);
   return squares[0] + squares[1];

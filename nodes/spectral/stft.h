@@ -33,6 +33,10 @@ Tensor stft_window(const StftSettings& settings, at::Device device);
 /// [..., samples] to the one-sided complex spectrum [..., frames, bins], in float32.
 Tensor short_time_spectrum(const Tensor& audio, const StftSettings& settings);
 
+/// The same for padded audio. Each item has its own ends reflected, and its spectrum is zero past
+/// its frames. Zeros fill up an item that is too short for one frame.
+Value padded_spectrum(const Value& audio, const StftSettings& settings);
+
 /// The squared magnitude of a complex spectrum.
 Tensor spectral_power(const Tensor& spectrum);
 

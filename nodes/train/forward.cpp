@@ -1,6 +1,7 @@
 #include <ATen/core/grad_mode.h>
 #include <fmt/format.h>
 
+#include "nodes/train/padded_call.h"
 #include "runtime/frame.h"
 #include "runtime/precision.h"
 #include "runtime/registry.h"
@@ -39,7 +40,9 @@ class Forward : public Node {
     const std::size_t dot = target.find('.');
     model_ = target.substr(0, dot);
     const Graph& graph = setup.session.graph();
-    const ModelSpec& type = *std::ranges::find(graph.models, model_, &GraphModel::name)->spec;
+    const GraphModel& model = *std::ranges::find(graph.models, model_, &GraphModel::name);
+    const ModelSpec& type = *model.spec;
+    if (type.audio_needs) hop_ = type.audio_needs(model.options).hop;
     method_ = dot == std::string::npos ? type.methods.front().name : target.substr(dot + 1);
     const auto declared = std::ranges::find(type.methods, method_, &MethodSpec::name);
     shares_buffers_ = type.collective;
@@ -70,7 +73,7 @@ class Forward : public Node {
     MethodCall method{method_, call, training, call.random(), stream_for(frame.piece)};
     {
       const Autocast autocast(precision_, frame.session().device());
-      model.call(method);
+      call_without_padding(model, method, hop_);
     }
     // Lists stay as they are: float32 copies of a critic's features would double its memory.
     for (Value& output : call.outputs()) output = widened(output);
@@ -101,6 +104,7 @@ class Forward : public Node {
   Precision precision_;
   std::string model_;
   std::string method_;
+  std::int64_t hop_ = 0;
   bool training_ = false;
   bool shares_buffers_ = false;
   bool streams_ = false;

@@ -49,7 +49,8 @@ class GradientNode : public Node {
   void run(Call& call) override {
     const BatchShare& share = call.frame().share;
     const Value& of = call.in("of");
-    const Tensor sum = of.holds_items() ? share.sum(of.tensor().sum()) : of.tensor().sum();
+    const Tensor own = of.lengths().filled(of.tensor()).sum();
+    const Tensor sum = of.holds_items() ? share.sum(own) : own;
     const Tensor wrt = call.in("wrt").tensor();
     if (!sum.requires_grad() || !wrt.requires_grad()) {
       throw InputError("no tape leads from `wrt` to `of`; pass `wrt` through a `watch` node first");
@@ -59,9 +60,9 @@ class GradientNode : public Node {
                                             retains_tape_ || differentiable_, differentiable_)[0];
     if (scale) gradient = gradient / *scale;
     const Value& target = call.in("wrt");
-    call.out("value", target.holds_items()
-                          ? Value(gradient * share.weight()).along_items(target.item_axis())
-                          : Value(share.mean(gradient)));
+    gradient = target.holds_items() ? gradient * share.weight() : share.mean(gradient);
+    call.out("value",
+             Value(gradient).with_lengths(target.lengths()).along_items(target.item_axis()));
   }
 
  private:

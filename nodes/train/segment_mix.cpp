@@ -59,8 +59,9 @@ class SegmentMixNode : public Node {
     const Blend first = blend_of(real, fake, draws.select(1, 0));
     real = at::where(first.inside, first.values, real);
     const Blend second = blend_of(real, fake, draws.select(1, 1));
-    call.out("real", real);
-    call.out("fake", at::where(second.inside, second.values, fake));
+    call.out("real", Value(real).with_lengths(call.in("real").lengths()));
+    call.out("fake", Value(at::where(second.inside, second.values, fake))
+                         .with_lengths(call.in("fake").lengths()));
   }
 };
 

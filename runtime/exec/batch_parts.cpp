@@ -13,10 +13,12 @@
 namespace flowrun {
 namespace {
 
-/// What the items of one tensor of a batch must have in common, and how long the longest is.
+/// What the items of one tensor of a batch must have in common, and what they may differ in.
 struct ItemShape {
   std::string kind;
-  std::int64_t length = 0;
+  std::int64_t length = 0;     ///< Of the last axis, if the items have one.
+  std::int64_t time_axis = 0;  ///< From the end; 0 if no item has padding.
+  at::ScalarType type = at::kFloat;
 };
 
 /// What a rank tells the others.
@@ -30,20 +32,24 @@ struct BatchPart {
   bool bad_input = false;
 };
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ItemShape, kind, length)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ItemShape, kind, length, time_axis, type)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BatchPart, slots, sources, bad_items, warnings, shapes, error,
                                    bad_input)
 
 void list_shapes(const Value& value, std::vector<ItemShape>& shapes) {
   if (value.is_list()) {
     for (const Value& element : value.list()) list_shapes(element, shapes);
-  } else if (value.is_tensor() && value.tensor().dim() > 1) {
+  } else if (value.is_tensor() && value.tensor().dim() == 1) {
+    shapes.push_back({.kind = "numbers", .type = value.tensor().scalar_type()});
+  } else if (value.is_tensor()) {
     const Tensor tensor = value.tensor();
     std::string kind = "[";
     for (std::int64_t axis = 1; axis + 1 < tensor.dim(); ++axis)
       kind += fmt::format("{}, ", tensor.size(axis));
     kind += value.is_audio() ? fmt::format("...] at {} Hz", value.audio().rate) : "...]";
-    shapes.push_back({kind, tensor.size(-1)});
+    shapes.push_back({kind, tensor.size(-1),
+                      value.padded() ? value.lengths().axis() - tensor.dim() : 0,
+                      tensor.scalar_type()});
   }
 }
 
@@ -95,6 +101,12 @@ std::vector<int> merge_items(const std::vector<BatchPart>& parts, Batch& batch) 
   return owners;
 }
 
+void widen(ItemShape& shape, const ItemShape& other) {
+  shape.time_axis = shape.length != other.length ? -1 : std::min(shape.time_axis, other.time_axis);
+  shape.length = std::max(shape.length, other.length);
+  shape.type = at::promote_types(shape.type, other.type);
+}
+
 std::vector<ItemShape> widest_shapes(const std::vector<BatchPart>& parts, const GraphFlow& flow) {
   std::optional<std::vector<ItemShape>> widest;
   for (const BatchPart& part : parts) {
@@ -110,8 +122,7 @@ std::vector<ItemShape> widest_shapes(const std::vector<BatchPart>& parts, const 
           ours != widest->end() ? ours->kind : "absent",
           theirs != part.shapes.end() ? theirs->kind : "absent"));
     }
-    for (std::size_t i = 0; i < widest->size(); ++i)
-      (*widest)[i].length = std::max((*widest)[i].length, part.shapes[i].length);
+    for (std::size_t i = 0; i < widest->size(); ++i) widen((*widest)[i], part.shapes[i]);
   }
   return *widest;
 }
@@ -128,12 +139,11 @@ struct PartFitter {
   }
 
   Value padded(const Value& value) {
-    const Tensor tensor = value.tensor();
-    const std::int64_t missing = tensor.dim() > 1 ? shapes.at(next++).length - tensor.size(-1) : 0;
-    if (missing == 0) return value;
-    AudioInfo audio = value.is_audio() ? value.audio() : AudioInfo();
-    if (value.is_audio()) audio.lengths.resize(tensor.size(0), tensor.size(-1));
-    return {at::constant_pad_nd(tensor, {0, missing}, padding), audio};
+    const ItemShape& shape = shapes.at(next++);
+    const Tensor tensor = value.tensor().to(shape.type);
+    if (shape.time_axis == 0) return value.with(tensor);
+    return value.with(at::constant_pad_nd(tensor, {0, shape.length - tensor.size(-1)}, padding))
+        .with_lengths(value.padded() ? value.lengths() : Lengths::full(tensor, shape.time_axis));
   }
 
   std::vector<ItemShape> shapes;

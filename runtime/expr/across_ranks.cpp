@@ -118,14 +118,18 @@ class CallAcrossRanks {
     return Value(share_.whole_count(first().tensor().size(axis()))).along_items(0);
   }
 
-  [[nodiscard]] Value added_up() const {
+  Value added_up() {
+    // How many items reach each frame is known only to all ranks together.
+    if (args_.size() == 2 && axis_argument(1) == axis() && first().padded())
+      return on_whole_batch();
     if (args_.size() == 2 && axis_argument(1) != axis())
       return plain().along_items(axis() - (axis_argument(1) < axis() ? 1 : 0));
     return is({"mean"}) ? share_.mean(plain().tensor()) : share_.sum(plain().tensor());
   }
 
   /// From one number for each row, which is all that the ranks exchange.
-  [[nodiscard]] Value statistic() const {
+  Value statistic() {
+    if (first().padded()) return on_whole_batch();
     const Tensor own = first().tensor().movedim(axis(), 0);
     Tensor rows = own.reshape({own.size(0), -1});
     if (is({"min"})) return share_.whole_rows(rows.amin(1), 0).min();
@@ -177,7 +181,7 @@ class CallAcrossRanks {
     for (Value& arg : args_) {
       if (!arg.is_tensor() || arg.holds_items() || arg.tensor().dim() + from_end < 0) continue;
       if (arg.tensor().size(from_end) == whole_rows)
-        arg = arg.with(share_.own_rows(arg.tensor(), arg.tensor().dim() + from_end));
+        arg = own_part(arg, arg.tensor().dim() + from_end, share_);
     }
     const Value result = plain();
     return result.along_items(result.tensor().dim() + from_end);

@@ -1,11 +1,14 @@
 #include "runtime/expr/tensor_functions.h"
 
 #include <ATen/ATen.h>
+#include <ATen/ExpandUtils.h>
 #include <ATen/ScalarOps.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <map>
 
+#include "runtime/expr/padded_functions.h"
 #include "runtime/transfer.h"
 
 namespace flowrun {
@@ -80,13 +83,27 @@ const std::map<std::string_view, Elementwise>& elementwise_functions() {
   return functions;
 }
 
+/// The result's padding is zeros, whatever the function makes of it, and sends no gradient back.
+Value call_on_padded(Elementwise function, Args args, std::vector<Tensor> operands) {
+  std::vector<std::int64_t> shape;
+  for (const Tensor& each : operands) shape = at::infer_size(shape, each.sizes());
+  const Lengths lengths = elementwise_lengths(args, shape);
+  for (Tensor& each : operands) {
+    if (lengths && each.requires_grad()) each = lengths.filled(each.expand(shape));
+  }
+  return Value(lengths.filled(function(operands))).with_lengths(lengths);
+}
+
 /// Arithmetic on audio gives audio.
 Value call_elementwise(Elementwise function, Args args) {
   std::vector<Tensor> operands;
   for (const Value& arg : args) operands.push_back(operand(arg));
-  Tensor result = function(operands);
+  Value result = std::ranges::any_of(args, &Value::padded)
+                     ? call_on_padded(function, args, operands)
+                     : function(operands);
   for (const Value& arg : args) {
-    if (arg.is_audio() && arg.tensor().sizes() == result.sizes()) return arg.with(result);
+    if (arg.is_audio() && arg.tensor().sizes() == result.tensor().sizes())
+      return arg.with(result.tensor()).with_lengths(result.lengths());
   }
   return result;
 }
@@ -97,7 +114,7 @@ std::vector<std::int64_t> shape_of(const Value& list) {
   return shape;
 }
 
-/// Rearranged audio keeps its rate, but where its padding lies is no longer known.
+/// Rearranged audio keeps its rate.
 Value rearranged(const Value& source, Tensor result) {
   return {std::move(result), {.rate = source.is_audio() ? source.audio().rate : 0}};
 }
@@ -206,10 +223,12 @@ Value call_tensor_function(std::string_view name, Args args, FunctionContext& co
   if (!has_tensor_function(name)) {
     throw std::invalid_argument(fmt::format("{}() does not take tensors", name));
   }
+  if (const std::optional<Value> reduced = reduce_padded(name, args)) return *reduced;
+  if (const std::optional<Value> mixed = mix_padded(name, args)) return *mixed;
   const auto elementwise = elementwise_functions().find(name);
   if (elementwise != elementwise_functions().end())
     return call_elementwise(elementwise->second, args);
-  return shaping_and_drawing_functions().at(name)(args, context);
+  return rearrange_padded(name, args, shaping_and_drawing_functions().at(name)(args, context));
 }
 
 }  // namespace flowrun

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "core/text.h"
 #include "runtime/exec/built_flow.h"
@@ -94,9 +95,23 @@ std::optional<std::int64_t> take_state_of_lead(Session& session, const BuiltFlow
 
 void check_replicas(Session& session, const BuiltFlow& flow, std::int64_t step) {
   if (!session.ranks().grouped()) return;
+  // Each rank may have worked out a logged number for itself, and only rank 0's is ever used. A
+  // model's memory may hold anything of its own items.
+  std::set<const void*> reports;
+  for (const BuiltNode& node : flow.nodes()) {
+    const NodeSpec& spec = *node.declared().spec;
+    if (node.behaviour() == nullptr || !(spec.observes || spec.reduces)) continue;
+    for (const auto& [name, tensor] : node.behaviour()->state())
+      reports.insert(tensor.unsafeGetTensorImpl());
+  }
+  for (const GraphModel& model : session.graph().models) {
+    for (const auto& [name, tensor] : session.model(model.name).memory())
+      reports.insert(tensor.unsafeGetTensorImpl());
+  }
   Facts hashes;
   for (const auto& [file, tensors] : live_tensors(session, flow)) {
     for (const auto& [name, tensor] : tensors) {
+      if (reports.contains(tensor.unsafeGetTensorImpl())) continue;
       const Tensor dense = tensor.detach().cpu().contiguous();
       hashes[fmt::format("{}.{}", file, name)] =
           checksum_of({static_cast<const char*>(dense.const_data_ptr()), dense.nbytes()});

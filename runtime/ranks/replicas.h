@@ -18,7 +18,7 @@ void check_ranks_agree(Session& session, const BuiltFlow& flow);
 std::optional<std::int64_t> take_state_of_lead(Session& session, const BuiltFlow& flow,
                                                std::optional<std::int64_t> resumed);
 
-/// Compares hashes of all that a checkpoint holds, and says so. Throws if one differs.
+/// Compares hashes of all the state that training reads, and says so. Throws if one differs.
 void check_replicas(Session& session, const BuiltFlow& flow, std::int64_t step);
 
 }  // namespace flowrun

@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "runtime/ranks/ranks.h"
@@ -9,29 +10,49 @@
 namespace flowrun {
 namespace {
 
+nlohmann::json json_of(const Value& value) {
+  if (value.absent()) return nullptr;
+  if (value.is_text()) return value.text();
+  if (value.is_tensor()) return value.describe();
+  if (value.is_list()) {
+    nlohmann::json list = nlohmann::json::array();
+    for (const Value& element : value.list()) list.push_back(json_of(element));
+    return list;
+  }
+  const Literal scalar = value.literal();
+  if (scalar.is<bool>()) return scalar.as<bool>();
+  if (scalar.is<double>()) return scalar.as<double>();
+  return scalar.as<std::int64_t>();
+}
+
+Value value_of(const nlohmann::json& json) {
+  if (json.is_null()) return {};
+  if (json.is_string()) return json.get<std::string>();
+  if (json.is_boolean()) return json.get<bool>();
+  if (json.is_number_float()) return json.get<double>();
+  if (json.is_number()) return json.get<std::int64_t>();
+  Value::List list;
+  for (const nlohmann::json& element : json) list.push_back(value_of(element));
+  return list;
+}
+
 /// One element for each item, from each rank's list for its own.
-template <class Element>
-std::vector<Element> in_batch_order(const std::vector<Element>& own, const BatchShare& share) {
-  const std::vector<nlohmann::json> lists = share.ranks().exchange(own);
+Value in_batch_order(const Value& own, const BatchShare& share) {
+  const std::vector<nlohmann::json> lists = share.ranks().exchange(json_of(own));
   std::vector<std::size_t> taken(lists.size());
-  std::vector<Element> whole;
-  for (const int owner : share.owners())
-    whole.push_back(lists[owner].at(taken[owner]++).template get<Element>());
+  Value::List whole;
+  for (const int owner : share.owners()) whole.push_back(value_of(lists[owner].at(taken[owner]++)));
   return whole;
 }
 
 Value whole_tensor(const Value& value, const BatchShare& share) {
   const Tensor own = value.tensor();
-  const Tensor whole = share.whole_rows(own, value.item_axis());
-  if (!value.is_audio()) return whole;
-  AudioInfo audio{.rate = value.audio().rate};
-  if (own.dim() == 3 && whole.size(0) == std::ssize(share.owners())) {
-    std::vector<std::int64_t> lengths = value.audio().lengths;
-    lengths.resize(own.size(0), own.size(-1));
-    audio.lengths = in_batch_order(lengths, share);
-    if (std::ranges::min(audio.lengths) == own.size(-1)) audio.lengths.clear();
-  }
-  return {whole, audio};
+  const std::int64_t axis = value.item_axis();
+  Value whole(share.whole_rows(own, axis), {.rate = value.is_audio() ? value.audio().rate : 0});
+  if (!value.padded()) return whole;
+  const Lengths& lengths = value.lengths();
+  return whole.with_lengths(
+      {share.whole_rows(lengths.ends_along(own, axis), axis), lengths.axis()});
 }
 
 }  // namespace
@@ -39,16 +60,40 @@ Value whole_tensor(const Value& value, const BatchShare& share) {
 Value whole_batch(const Value& value, const BatchShare& share) {
   if (!value.holds_items()) return value.along_items(Value::no_axis);
   if (value.is_tensor()) return whole_tensor(value, share);
+  if (value.item_axis() != Value::no_axis) return in_batch_order(value, share);
   Value::List whole;
-  if (value.item_axis() == Value::no_axis) {
-    for (const Value& element : value.list()) whole.push_back(whole_batch(element, share));
-    return whole;
-  }
-  std::vector<std::string> texts;
-  for (const Value& element : value.list())
-    texts.push_back(element.is_text() ? element.text() : element.describe());
-  for (std::string& text : in_batch_order(texts, share)) whole.emplace_back(std::move(text));
+  for (const Value& element : value.list()) whole.push_back(whole_batch(element, share));
   return whole;
+}
+
+Value own_part(const Value& whole, std::int64_t axis, const BatchShare& share) {
+  Value own = whole.with(share.own_rows(whole.tensor(), axis));
+  const Lengths& lengths = whole.lengths();
+  if (!lengths || lengths.axis() == axis) return own;
+  return own.with_lengths(
+      {share.own_rows(lengths.ends_along(whole.tensor(), axis), axis), lengths.axis()});
+}
+
+void agree_on_padding(std::vector<Value>& values, const BatchShare& share) {
+  if (!share.split()) return;
+  constexpr std::int64_t none = -1;
+  std::vector<std::int64_t> axes;
+  const auto note_axis = [&](const Value& value) {
+    axes.push_back(value.padded() ? value.lengths().axis() : none);
+    return value;
+  };
+  const Value own = Value(values).map_values(note_axis);
+  for (const nlohmann::json& theirs : share.ranks().exchange(axes)) {
+    for (std::size_t i = 0; i < axes.size(); ++i)
+      axes[i] = std::max(axes[i], theirs.at(i).get<std::int64_t>());
+  }
+  auto next = axes.begin();
+  const auto mark = [&](const Value& value) {
+    const std::int64_t axis = *next++;
+    return axis == none || value.padded() ? value
+                                          : value.with_lengths(Lengths::full(value.tensor(), axis));
+  };
+  values = own.map_values(mark).list();
 }
 
 Value result_of_items(const Value& value, const BatchShare& share) {

@@ -170,6 +170,11 @@ class MultiScaleDiscriminator : public Model {
     }
   }
 
+  /// Its buffers follow the weights, and not the items.
+  [[nodiscard]] PaddingUse padding_use(const MethodCall& /*call*/) const override {
+    return PaddingUse::apart;
+  }
+
   void call(MethodCall& call) override {
     Tensor audio = audio_input(call.ports.in("audio"), channels_, /*rate=*/{});
     std::vector<Tensor> logits;
@@ -178,7 +183,7 @@ class MultiScaleDiscriminator : public Model {
       if (!logits.empty()) audio = at::avg_pool1d(audio, 4, 2, 2);
       Tensor signal = audio;
       for (const ScaleLayer& layer : layers) {
-        signal = layer(signal, call.training);
+        signal = layer(signal, call.training && !call.again);
         if (&layer != &layers.back()) signal = at::leaky_relu(signal, judge_slope);
         features.push_back(signal);
       }

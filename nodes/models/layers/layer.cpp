@@ -1,5 +1,6 @@
 #include "nodes/models/layers/layer.h"
 
+#include <ATen/ATen.h>
 #include <fmt/format.h>
 
 namespace flowrun {
@@ -28,6 +29,25 @@ OptionSpec window_option(std::string name, std::string help, std::int64_t axes, 
 std::vector<std::int64_t> window_sizes(const Options& options, const std::string& name) {
   if (options.literal(name).is<Literal::List>()) return options.integers(name);
   return {options.integer(name)};
+}
+
+Lengths lengths_unless_along(const Value& input, std::int64_t axis) {
+  const Lengths& lengths = input.lengths();
+  if (!lengths) return {};
+  axis = at::maybe_wrap_dim(axis, lengths.ends().dim());
+  if (lengths.axis() == axis) return {};
+  return {lengths.ends().amax(axis, /*keepdim=*/true), lengths.axis()};
+}
+
+Lengths lengths_after_windows(const Value& input, const Options& options) {
+  const Lengths lengths = lengths_unless_along(input, 1);
+  if (!lengths || lengths.axis() == 0) return {};
+  const auto size = [&](const char* name, std::int64_t otherwise) {
+    return options.has(name) ? window_sizes(options, name).at(lengths.axis() - 2) : otherwise;
+  };
+  const std::int64_t kernel = size("kernel", 1);
+  return lengths.windowed(((kernel - 1) * size("dilation", 1)) + 1, size("stride", kernel),
+                          size("padding", 0));
 }
 
 void expect_window_axes(const Tensor& input, std::int64_t axes) {

@@ -10,8 +10,9 @@
 
 namespace flowrun {
 
-/// Throws InputError for an input that does not fit.
-using StockLayer = std::function<Tensor(const Tensor& input, const MethodCall& call)>;
+/// Throws InputError for an input that does not fit. The input's padding is zeros, and the result
+/// has the lengths that its items would have alone.
+using StockLayer = std::function<Value(const Value& input, const MethodCall& call)>;
 
 /// A kind of layer that a `layers` model may list.
 struct LayerType {
@@ -35,6 +36,13 @@ OptionSpec window_option(std::string name, std::string help, std::int64_t axes, 
                          double least = 1);
 /// Such an option's values.
 std::vector<std::int64_t> window_sizes(const Options& options, const std::string& name);
+
+/// The input's lengths, unless time is this axis. A layer that mixes a fixed number of places along
+/// time has no use for them.
+Lengths lengths_unless_along(const Value& input, std::int64_t axis);
+/// The lengths after windows over the axes from 2 on, with the options `kernel`, `stride`,
+/// `padding` and `dilation`.
+Lengths lengths_after_windows(const Value& input, const Options& options);
 
 /// Throws InputError unless the input is [batch, channels] followed by that many axes.
 void expect_window_axes(const Tensor& input, std::int64_t axes);

@@ -37,15 +37,21 @@ class LayersModel : public Model {
     }
   }
 
+  [[nodiscard]] PaddingUse padding_use(const MethodCall& /*call*/) const override {
+    return PaddingUse::masked;
+  }
+
   void call(MethodCall& call) override {
     const Value& input = call.ports.in("input");
-    Tensor signal = input.tensor();
+    Value signal = Value(input.tensor()).with_lengths(input.lengths());
     for (std::size_t index = 0; index < layers_.size(); ++index) {
       signal = run_layer(index, signal, call);
+      signal = signal.with(signal.lengths().filled(signal.tensor()));
     }
     // Audio stays audio only if it keeps its shape: logits have no sample rate.
-    const bool same_shape = signal.sizes() == input.tensor().sizes();
-    call.ports.out("output", same_shape ? input.with(signal) : Value(signal));
+    const bool same_shape = signal.tensor().sizes() == input.tensor().sizes();
+    call.ports.out(
+        "output", same_shape ? input.with(signal.tensor()).with_lengths(signal.lengths()) : signal);
   }
 
  private:
@@ -54,11 +60,11 @@ class LayersModel : public Model {
     StockLayer run;
   };
 
-  [[nodiscard]] Tensor run_layer(std::size_t index, const Tensor& input,
-                                 const MethodCall& call) const {
+  [[nodiscard]] Value run_layer(std::size_t index, const Value& input,
+                                const MethodCall& call) const {
     const auto explained = [&](const std::exception& error) {
       return fmt::format("layer {} ({}) failed on {}: {}", index, layers_[index].type->name,
-                         Value(input).describe(), plain_message(error));
+                         input.describe(), plain_message(error));
     };
     try {
       return layers_[index].run(input, call);

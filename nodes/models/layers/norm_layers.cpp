@@ -18,34 +18,38 @@ StockLayer build_batch_norm(const Options& options, const Scope& scope) {
   const Tensor mean = scope.buffer("running_mean", at::zeros({in}));
   const Tensor variance = scope.buffer("running_var", at::ones({in}));
   const Tensor batches = scope.buffer("num_batches_tracked", at::zeros({}, at::kLong));
-  return [=](const Tensor& input, const MethodCall& call) {
+  return [=](const Value& value, const MethodCall& call) {
+    const Tensor input = value.tensor();
     expect_width(input, 1, in);
     if (call.training && BatchShare::current().whole_count(input.numel()) == in) {
       throw InputError(
           R"(one value has no variance; use larger batches, with last = "drop" or "fill")");
     }
     if (call.training) batches.add_(1);
-    if (call.training && BatchShare::current().split()) {
+    const Lengths lengths = lengths_unless_along(value, 1);
+    if (call.training && (lengths || BatchShare::current().split())) {
       std::vector<std::int64_t> shape(input.dim() - 1, 1);
       shape[0] = in;
-      return at::addcmul(bias.view(shape), normalize_across_ranks(input, mean, variance, momentum),
-                         weight.view(shape));
+      return value.with(at::addcmul(
+          bias.view(shape), normalize_across_ranks(input, mean, variance, momentum, lengths),
+          weight.view(shape)));
     }
     // ATen's fast path for channels-last signals, which convolutions give, needs four axes.
     const bool widens = input.dim() == 3;
     const Tensor output =
         at::batch_norm(widens ? input.unsqueeze(2) : input, weight, bias, mean, variance,
                        call.training, momentum, batch_norm_epsilon, /*cudnn_enabled=*/true);
-    return widens ? output.squeeze(2) : output;
+    return value.with(widens ? output.squeeze(2) : output);
   };
 }
 
 StockLayer build_group_norm(const Options& options, const Scope& scope) {
   const std::int64_t in = options.integer("in");
   const GroupNorm norm(scope, options.integer("groups"), in);
-  return [=](const Tensor& input, const MethodCall& /*call*/) {
+  return [=](const Value& value, const MethodCall& /*call*/) {
+    const Tensor input = value.tensor();
     expect_width(input, 1, in);
-    return norm(input);
+    return value.with(value.padded() ? norm.padded(input, value.lengths()) : norm(input));
   };
 }
 
@@ -60,9 +64,10 @@ void check_group_norm(const Options& options, const Complain& complain) {
 StockLayer build_layer_norm(const Options& options, const Scope& scope) {
   const std::int64_t in = options.integer("in");
   const LayerNorm norm(scope, in);
-  return [=](const Tensor& input, const MethodCall& /*call*/) {
+  return [=](const Value& value, const MethodCall& /*call*/) {
+    const Tensor input = value.tensor();
     expect_width(input, -1, in);
-    return norm(input);
+    return Value(norm(input)).with_lengths(lengths_unless_along(value, -1));
   };
 }
 

@@ -34,9 +34,11 @@ std::array<std::int64_t, 2> window_pair(const Options& options, const std::strin
 StockLayer build_linear(const Options& options, const Scope& scope) {
   const std::int64_t in = options.integer("in");
   const ConvWeights weights = layer_weights(options, scope, {options.integer("out"), in});
-  return [=](const Tensor& input, const MethodCall& /*call*/) {
+  return [=](const Value& value, const MethodCall& /*call*/) {
+    const Tensor input = value.tensor();
     expect_width(input, -1, in);
-    return at::linear(input, weights.weight(), weights.bias());
+    return Value(at::linear(input, weights.weight(), weights.bias()))
+        .with_lengths(lengths_unless_along(value, -1));
   };
 }
 
@@ -48,10 +50,12 @@ StockLayer build_conv1d(const Options& options, const Scope& scope) {
       .stride = options.integer("stride"),
       .dilation = options.integer("dilation"),
       .padding = {options.integer("padding"), options.integer("padding"), Padding::Mode::zeros}};
-  return [=](const Tensor& input, const MethodCall& /*call*/) {
+  return [=](const Value& value, const MethodCall& /*call*/) {
+    const Tensor input = value.tensor();
     expect_window_axes(input, 1);
     expect_width(input, 1, in);
-    return convolve_1d(input, weights.weight(), weights.bias(), geometry);
+    return Value(convolve_1d(input, weights.weight(), weights.bias(), geometry))
+        .with_lengths(lengths_after_windows(value, options));
   };
 }
 
@@ -61,10 +65,16 @@ StockLayer build_conv_transpose1d(const Options& options, const Scope& scope) {
       layer_weights(options, scope, {in, options.integer("out"), options.integer("kernel")});
   const std::int64_t stride = options.integer("stride");
   const Cut cut{options.integer("padding"), options.integer("padding")};
-  return [=](const Tensor& input, const MethodCall& /*call*/) {
+  return [=](const Value& value, const MethodCall& /*call*/) {
+    const Tensor input = value.tensor();
     expect_window_axes(input, 1);
     expect_width(input, 1, in);
-    return convolve_transposed_1d(input, weights.weight(), weights.bias(), stride, cut);
+    const Value output =
+        convolve_transposed_1d(input, weights.weight(), weights.bias(), stride, cut);
+    const Lengths lengths = lengths_unless_along(value, 1);
+    if (!lengths) return output;
+    const Tensor missing = (input.size(2) - lengths.ends()) * stride;
+    return output.with_lengths({(output.tensor().size(2) - missing).clamp_min(1), 2});
   };
 }
 
@@ -76,10 +86,12 @@ StockLayer build_conv2d(const Options& options, const Scope& scope) {
   const Conv2dGeometry geometry{.stride = window_pair(options, "stride"),
                                 .dilation = window_pair(options, "dilation"),
                                 .padding = window_pair(options, "padding")};
-  return [=](const Tensor& input, const MethodCall& /*call*/) {
+  return [=](const Value& value, const MethodCall& /*call*/) {
+    const Tensor input = value.tensor();
     expect_window_axes(input, 2);
     expect_width(input, 1, in);
-    return convolve_2d(input, weights.weight(), weights.bias(), geometry);
+    return Value(convolve_2d(input, weights.weight(), weights.bias(), geometry))
+        .with_lengths(lengths_after_windows(value, options));
   };
 }
 
@@ -87,10 +99,12 @@ StockLayer build_conv2d(const Options& options, const Scope& scope) {
 StockLayer build_lstm(const Options& options, const Scope& scope) {
   const std::int64_t in = options.integer("in");
   const Lstm lstm(scope, in, options.integer("layers"), /*zero_biases=*/false);
-  return [=](const Tensor& input, const MethodCall& /*call*/) {
+  return [=](const Value& value, const MethodCall& /*call*/) {
+    const Tensor input = value.tensor();
     expect_window_axes(input, 1);
     expect_width(input, 1, in);
-    return lstm(input.permute({2, 0, 1})).permute({1, 2, 0});
+    return Value(lstm(input.permute({2, 0, 1})).permute({1, 2, 0}))
+        .with_lengths(lengths_unless_along(value, 1));
   };
 }
 

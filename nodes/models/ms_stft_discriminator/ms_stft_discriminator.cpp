@@ -96,14 +96,18 @@ class MsStftDiscriminator : public Model {
     }
   }
 
+  [[nodiscard]] PaddingUse padding_use(const MethodCall& /*call*/) const override {
+    return PaddingUse::masked;
+  }
+
   void call(MethodCall& call) override {
     const Tensor audio = audio_input(call.ports.in("audio"), channels_, /*rate=*/{});
     if (audio.size(-1) < min_samples_) throw AudioTooShort(audio.size(-1), min_samples_);
-    std::vector<Tensor> logits;
-    std::vector<Tensor> features;
+    Value::List logits;
+    Value::List features;
     logits.reserve(networks_.size());
     for (const StftDiscriminator& network : networks_) {
-      logits.push_back(network.judge(audio, features));
+      logits.push_back(network.judge(call.ports.in("audio"), features));
     }
     call.ports.out("logits", logits);
     call.ports.out("features", features);

@@ -15,12 +15,16 @@ struct PlaneConv {
   bool weight_norm = true;
 };
 
+Tensor planes_of(const Tensor& spectrum) {
+  // [batch, channels, frames, bins, part]; for mono the reordering copies nothing.
+  const Tensor parts = at::view_as_real(spectrum);
+  return parts.permute({0, 2, 3, 4, 1}).flatten(3).permute({0, 3, 1, 2});
+}
+
 }  // namespace
 
 Tensor spectrum_planes(const Tensor& audio, const StftSettings& stft) {
-  // [batch, channels, frames, bins, part]; for mono the reordering copies nothing.
-  const Tensor parts = at::view_as_real(short_time_spectrum(audio, stft));
-  return parts.permute({0, 2, 3, 4, 1}).flatten(3).permute({0, 3, 1, 2});
+  return planes_of(short_time_spectrum(audio, stft));
 }
 
 StftDiscriminator::StftDiscriminator(const Scope& scope, const Settings& settings)
@@ -43,15 +47,21 @@ StftDiscriminator::StftDiscriminator(const Scope& scope, const Settings& setting
   add(scope / "conv_post", {.in = width, .out = settings.channels, .bins = 3});
 }
 
-Tensor StftDiscriminator::judge(const Tensor& audio, std::vector<Tensor>& features) const {
-  Tensor planes = spectrum_planes(audio, settings_.stft);
+Value StftDiscriminator::judge(const Value& audio, Value::List& features) const {
+  const Value spectrum = padded_spectrum(audio, settings_.stft);
+  // Every layer keeps the frames, and must find zeros past an item's last.
+  const Lengths frames = spectrum.padded()
+                             ? Lengths(spectrum.lengths().ends().amax(1, /*keepdim=*/true), 2)
+                             : Lengths();
+  Tensor planes = planes_of(spectrum.tensor());
   for (const Layer& layer : layers_) {
     const bool hidden = &layer != &layers_.back();
     planes = convolve_2d(planes, layer.weights.weight(), layer.weights.bias(), layer.geometry,
                          hidden ? std::optional(settings_.slope) : std::nullopt);
-    if (hidden) features.push_back(planes);
+    planes = frames.filled(planes);
+    if (hidden) features.push_back(Value(planes).with_lengths(frames));
   }
-  return planes;
+  return Value(planes).with_lengths(frames);
 }
 
 }  // namespace flowrun

@@ -27,7 +27,7 @@ class StftDiscriminator {
   StftDiscriminator(const Scope& scope, const Settings& settings);
 
   /// Returns the logits, and appends each hidden layer's output to `features`.
-  Tensor judge(const Tensor& audio, std::vector<Tensor>& features) const;
+  Value judge(const Value& audio, Value::List& features) const;
 
  private:
   struct Layer {

@@ -92,7 +92,8 @@ TEST(Augment, NoiseHasItsLevelForEachItemAndSparesPadding) {
 TEST(Augment, SpeedShiftsThePitchAndKeepsTheLength) {
   const Value item(test_tones(1, 10'000, 10'000), {.rate = 10'000});
   const Value faster = change_speed(item, 1.25, Resampler::Quality::high);
-  EXPECT_THAT(faster.audio().lengths, ElementsAre(8000));
+  EXPECT_FALSE(faster.padded());
+  EXPECT_EQ(faster.tensor().slice(1, 8000).count_nonzero().item<int>(), 0);
   EXPECT_EQ(faster.tensor().size(1), 10'000);
   EXPECT_GT(snr_db(faster.tensor().slice(1, 300, 7700), test_tones(1, 7700, 8000).slice(1, 300)),
             60);

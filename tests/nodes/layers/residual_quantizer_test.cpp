@@ -152,5 +152,27 @@ TEST(CodeSpread, AveragesUsageAndPerplexityOverTheStages) {
   EXPECT_FLOAT_EQ(spread.perplexity.item<float>(), (4 + 1) / 2.0);
 }
 
+TEST(ResidualQuantizer, LearnsNothingFromPadding) {
+  const Tensor latent = Random(5).normal({2, 4, 30});
+  const auto learn = [](const Tensor& frames, const Lengths& lengths) {
+    LayerHost host;
+    ResidualQuantizer quantizer(
+        host.scope(),
+        {.codebooks = 2,
+         .codebook = {
+             .size = 8, .width = 4, .decay = 0.5, .kmeans_iterations = 3, .revive_below = 0.9}});
+    Random random(1);
+    quantizer.quantize(frames, 2, &random, lengths);
+    const Tensor commitment = quantizer.quantize(frames, 2, &random, lengths).commitment;
+    TensorMap results = host.state();
+    results["commitment"] = commitment;
+    return results;
+  };
+  const TensorMap padded =
+      learn(at::constant_pad_nd(latent, {0, 20}, 9), Lengths::of_items({30, 30}, 3));
+  for (const auto& [name, expected] : learn(latent, {}))
+    EXPECT_TRUE(at::allclose(padded.at(name), expected, 1e-5, 1e-6)) << name;
+}
+
 }  // namespace
 }  // namespace flowrun::test
