@@ -1,8 +1,12 @@
+#include <ATen/ops/full.h>
+#include <ATen/ops/tensor.h>
 #include <fmt/format.h>
 #include <pybind11/embed.h>
+#include <pybind11/stl.h>
 #include <torch/headeronly/version.h>
 
 #include "core/environment.h"
+#include "nodes/layers/sync_batch_norm.h"
 #include "nodes/models/python/embedded/convert.h"
 #include "nodes/models/python/embedded/entry.h"
 #include "runtime/ranks/batch_share.h"
@@ -75,6 +79,34 @@ std::uint64_t seed_for(MethodCall& call) {
   return first_item == 0 ? seed : Random(seed).at(first_item).bits();
 }
 
+Tensor normalize_whole_batch(const Tensor& input, const std::optional<Tensor>& mean,
+                             const std::optional<Tensor>& variance, double momentum,
+                             double epsilon) {
+  return normalize_across_ranks(input, mean.value_or(Tensor()), variance.value_or(Tensor()),
+                                momentum, {}, epsilon);
+}
+
+/// `grad` is the forward node's own.
+std::vector<std::string> wire_names(const MethodCall& call) {
+  std::vector<std::string> names;
+  for (const NamedValue& input : call.ports.inputs()) {
+    if (input.name != "grad") names.push_back(input.name);
+  }
+  return names;
+}
+
+/// Of the first input with padding, or else the last axis of the first that has items.
+Value item_lengths(const std::vector<NamedValue>& inputs) {
+  Value full;
+  for (const auto& [name, value] : inputs) {
+    if (!value.is_tensor() || value.tensor().dim() < 2) continue;
+    const std::int64_t items = value.tensor().size(0);
+    if (value.padded()) return at::tensor(value.lengths().per_item(items), at::kLong);
+    if (full.absent()) full = at::full({items}, value.tensor().size(-1), at::kLong);
+  }
+  return full;
+}
+
 class ModuleModel : public Model {
  public:
   ModuleModel(const Options& options, const Random& random, const std::filesystem::path& folder) {
@@ -104,22 +136,45 @@ class ModuleModel : public Model {
     PyGILState_Release(gil);
   }
 
+  [[nodiscard]] PaddingUse padding_use(const MethodCall& call) const override {
+    PaddingUse use = PaddingUse::apart;
+    in_python([&] {
+      if (takes_lengths(call)) {
+        use = PaddingUse::masked;
+      } else if (call.training && bridge_.attr("keeps_state")().cast<bool>()) {
+        use = PaddingUse::repeated;
+      }
+    });
+    return use;
+  }
+
+  [[nodiscard]] TensorMap memory() override {
+    TensorMap tensors;
+    in_python([&] { tensors = bridge_.attr("memory").attr("lend")().cast<TensorMap>(); });
+    return tensors;
+  }
+
   void call(MethodCall& call) override {
     in_python([&] {
       py::dict inputs;
-      for (const NamedValue& input : call.ports.inputs()) {
-        // `grad` is the forward node's own.
-        if (input.name != "grad") inputs[py::str(input.name)] = to_python(input.value);
-      }
+      for (const std::string& name : wire_names(call))
+        inputs[py::str(name)] = to_python(call.ports.in(name));
+      if (takes_lengths(call)) inputs["lengths"] = to_python(item_lengths(call.ports.inputs()));
+      py::object normalize = py::none();
+      if (BatchShare::current().split()) normalize = py::cpp_function(normalize_whole_batch);
       const std::vector<std::string>& wanted = call.ports.output_names();
-      const py::list results =
-          bridge_.attr("call")(call.method, inputs, wanted, call.training, seed_for(call));
+      const py::list results = bridge_.attr("call")(call.method, inputs, wanted, call.training,
+                                                    seed_for(call), normalize);
       for (std::size_t i = 0; i < wanted.size(); ++i)
         call.ports.out(wanted[i], like_an_input(from_python(results[i]), call.ports.inputs()));
     });
   }
 
  private:
+  [[nodiscard]] bool takes_lengths(const MethodCall& call) const {
+    return bridge_.attr("takes_lengths")(call.method, wire_names(call)).cast<bool>();
+  }
+
   py::handle bridge_;
 };
 
