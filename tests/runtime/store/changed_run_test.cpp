@@ -120,7 +120,7 @@ TEST_F(ChangedRun, OtherStartingWeightsAreNoticedAndMovedOnesAreNot) {
 
 TEST_F(ChangedRun, AnEvaluationCountsOnlyIfItFeedsTheState) {
   record("takes", 8);
-  const std::string steered = R"(
+  const std::string steered = R"toml(
 [state]
 rate = 0.01
 [optimizer.main]
@@ -128,7 +128,7 @@ lr = "state.rate"
 [train.lower]
 type    = "set"
 in.rate = "min(state.rate, score.loss)"
-)";
+)toml";
   ASSERT_THAT(train({}, {.stop_at = 2}, steered), Succeeds());
   EXPECT_THAT(train({"train.score.every=3"}, {}, steered), IsRefused("train.score.every"));
   EXPECT_THAT(train({"valid.load.seconds=0.1"}, {}, steered), IsRefused("valid.load.seconds"));
@@ -140,26 +140,24 @@ TEST_F(ChangedRun, WhatOnlyFeedsObserversComesAndGoes) {
   record("takes", 4);
   ASSERT_THAT(train({}, {.out = "whole"}), Succeeds());
   const auto watched = [](int width) {
-    return fmt::format(R"(
+    return fmt::format(R"toml(
 [model.judge]
 type   = "layers"
 layers = [{{ type = "conv1d", in = 1, out = {}, kernel = 1 }}]
 [train]
-peak = {{ type = "expr", in = "max(abs(fake))", after = "fake"
-  }
-}
+peak = {{ type = "expr", in = "max(abs(fake))", after = "fake" }}
 log.in.peak = "peak"
 [valid]
 verdict = {{ type = "forward", model = "judge", in = "fake", after = "fake" }}
 means.in.verdict = "mean(verdict)"
-)",
+)toml",
                        width);
-};
-ASSERT_THAT(train({}, {.stop_at = 1}), Succeeds());
-ASSERT_THAT(train({}, {.stop_at = 2}, watched(2)), Succeeds());
-ASSERT_THAT(train({}, {.stop_at = 4}, watched(3)), Succeeds());
-ASSERT_THAT(train({}), Succeeds());
-EXPECT_EQ(weights_of("run"), weights_of("whole"));
+  };
+  ASSERT_THAT(train({}, {.stop_at = 1}), Succeeds());
+  ASSERT_THAT(train({}, {.stop_at = 2}, watched(2)), Succeeds());
+  ASSERT_THAT(train({}, {.stop_at = 4}, watched(3)), Succeeds());
+  ASSERT_THAT(train({}), Succeeds());
+  EXPECT_EQ(weights_of("run"), weights_of("whole"));
 }
 
 TEST_F(ChangedRun, ASchedulePassesIfOnlyTheLengthChangedIt) {
