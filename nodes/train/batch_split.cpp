@@ -75,8 +75,7 @@ Value join_items(const Value::List& parts, const std::vector<ItemGroup>& groups,
   }
   ItemGroup order(places.size());
   for (std::int64_t row = 0; row < std::ssize(places); ++row) order[places[row]] = row;
-  const Value joined(rows_at(at::cat(rows), order),
-                     {.rate = full.is_audio() ? full.audio().rate : 0});
+  Value joined(rows_at(at::cat(rows), order), {.rate = full.is_audio() ? full.audio().rate : 0});
   if (!time) return joined;
   return joined.with_lengths(
       {rows_at(Lengths::of_items(lengths, like.dim()).ends(), order), *time});

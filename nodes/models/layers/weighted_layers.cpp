@@ -69,8 +69,7 @@ StockLayer build_conv_transpose1d(const Options& options, const Scope& scope) {
     const Tensor input = value.tensor();
     expect_window_axes(input, 1);
     expect_width(input, 1, in);
-    const Value output =
-        convolve_transposed_1d(input, weights.weight(), weights.bias(), stride, cut);
+    Value output = convolve_transposed_1d(input, weights.weight(), weights.bias(), stride, cut);
     const Lengths lengths = lengths_unless_along(value, 1);
     if (!lengths) return output;
     const Tensor missing = (input.size(2) - lengths.ends()) * stride;
