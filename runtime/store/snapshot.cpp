@@ -1,6 +1,7 @@
 #include "runtime/store/snapshot.h"
 
 #include <ATen/ATen.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
@@ -38,6 +39,10 @@ TensorFiles live_tensors(Session& session, const BuiltFlow& flow) {
   TensorFiles files{{state_file, session.state().tensors()}};
   for (const GraphModel& model : session.graph().models) {
     files[model.name] = session.model(model.name).state();
+    // Here, since it is no part of the weights, and a checkpoint that lacks it resumes all the
+    // same.
+    for (const auto& [name, tensor] : session.model(model.name).memory())
+      files[observers_file][fmt::format("(model {}).{}", model.name, name)] = tensor;
   }
   for (const auto& optimizer : session.optimizers()) {
     files[optimizer_file(*optimizer)] = optimizer->state();

@@ -64,6 +64,15 @@ class Encodec : public Model {
         quantizer_(Scope(*this, random) / "quantizer" / "vq", settings_.quantizer),
         decoder_(seanet_decoder(Scope(*this, random) / "decoder", settings_.seanet)) {}
 
+  /// Codebooks learn from all items at once, and in a causal model padding reaches no further back
+  /// than an item's last frame.
+  [[nodiscard]] PaddingUse padding_use(const MethodCall& call) const override {
+    const bool causal = settings_.seanet.causal && !settings_.segments &&
+                        settings_.seanet.norm != SeanetSettings::Norm::time_group;
+    return causal && call.training && call.method == "forward" ? PaddingUse::masked
+                                                               : Model::padding_use(call);
+  }
+
   void call(MethodCall& call) override {
     if (call.method == "encode") {
       encode(call.ports, call.stream);
@@ -95,7 +104,8 @@ class Encodec : public Model {
       return;
     }
     const CodeSpread spread =
-        code_spread(at::cat(encoded.codes, -1), settings_.quantizer.codebook.size);
+        code_spread(Value(at::cat(encoded.codes, -1)).with_lengths(frames_of(input)),
+                    settings_.quantizer.codebook.size);
     ports.out("commitment", at::stack(encoded.commitments).sum());
     ports.out("codes", by_segment(encoded.codes));
     ports.out("usage", spread.usage);
@@ -174,7 +184,8 @@ class Encodec : public Model {
     if (in_windows && !encoded.latents[0].defined()) return {};
     for (const Tensor& latent : encoded.latents) {
       if (!quantizes()) continue;
-      const Quantized quantized = quantizer_.quantize(latent, stages, learning);
+      const Quantized quantized =
+          quantizer_.quantize(latent, stages, learning, segments ? Lengths() : frames_of(input));
       encoded.quantized.push_back(quantized.latent);
       encoded.codes.push_back(quantized.codes);
       encoded.commitments.push_back(quantized.commitment);
@@ -258,6 +269,10 @@ class Encodec : public Model {
           "the codes span {} to {}, but the model's span 0 to {}; use the model that made them",
           lowest, highest, quantizer.codebook.size - 1));
     }
+  }
+
+  [[nodiscard]] Lengths frames_of(const Value& audio) const {
+    return audio.lengths().windowed(1, settings_.hop(), 0);
   }
 
   [[nodiscard]] bool quantizes() const { return settings_.quantizer.codebooks > 0; }

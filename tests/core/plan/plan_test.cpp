@@ -69,8 +69,7 @@ TEST_F(Plan, WarnsOfWorkThatGoesNowhere) {
               ElementsAre(says("warning: train.b", "nothing reads")));
   EXPECT_TRUE(node("a").pruned && node("b").pruned);
   EXPECT_THAT(gan({"train.d_update.remove=true"}),
-              ElementsAre(says("warning", "model 'critic'"), says("warning", "no update below")));
-  EXPECT_TRUE(loaded.ok());
+              ElementsAre(says("error: train.d_backward", "no update uses these gradients")));
   EXPECT_THAT(extend("[model.frozen]\ntype = 'critic'\nweights = 'w'"), IsEmpty());
 }
 

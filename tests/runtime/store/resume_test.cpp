@@ -151,7 +151,7 @@ TEST_F(Resume, NeverStartsAfreshWhenNoCheckpointLoads) {
 TEST_F(Resume, ANewerFormatIsRefusedRatherThanPassedOver) {
   run();
   std::string manifest = read_file(newest / "manifest.json");
-  manifest.replace(manifest.find("\"format\": 1"), 11, "\"format\": 9");
+  manifest.replace(manifest.find("\"format\": "), 11, "\"format\": 9");
   write_file(newest / "manifest.json", manifest);
   EXPECT_THAT(run().err, HasSubstr("upgrade flowrun"));
   EXPECT_TRUE(exists(newest));

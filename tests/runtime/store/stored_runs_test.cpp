@@ -11,12 +11,15 @@ namespace {
 TEST(StoredRuns, OfEveryFormatResumeAndEndWhereAnUnbrokenRunDoes) {
   const std::filesystem::path stored = FLOWRUN_SOURCE_DIR "/tests/data/checkpoints";
   const TempFolder folder;
-  ASSERT_EQ(
-      run_graph_file(stored / "graph.toml", {.settings = {.out = folder / "unbroken"}}).status, 0);
-  const Checkpoint unbroken = read_checkpoint(folder / "unbroken/checkpoints/latest");
-
   for (int format = 1; format <= checkpoint_format; ++format) {
     const std::string name = fmt::format("format-{}", format);
+    Trial as_stored{.settings = {.out = folder / ("unbroken-" + name)}};
+    // In its stored steps, the commitment weighed `accumulate` times as much beside the balancer.
+    if (format == 1)
+      as_stored.overrides = {"train.backward.in=balanced + where(step < 5, 2, 1) * fake.commitment"};
+    ASSERT_EQ(run_graph_file(stored / "graph.toml", as_stored).status, 0);
+    const Checkpoint unbroken = read_checkpoint(as_stored.settings.out / "checkpoints/latest");
+
     using enum std::filesystem::copy_options;
     std::filesystem::copy(stored / name, folder / name, recursive | copy_symlinks);
     const Outcome outcome =
