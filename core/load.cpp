@@ -39,8 +39,10 @@ void report_missing(const FlowChecker::Checked& to_run, const LoadContext& load)
                     "add init=... to the command: a run folder, a checkpoint or hf:NAME");
 }
 
-/// An open model may well load its own weights.
-void warn_of_idle_models(const Graph& graph, std::set<std::string> changed, Report& report) {
+/// An open model may well load its own weights. `expects_weights` are the models that the command
+/// would use although their `weights` are empty, as an unset variable leaves them.
+void report_idle_models(const Graph& graph, std::set<std::string> changed,
+                        const std::set<std::string>& expects_weights, Report& report) {
   for (const auto& model : graph.init.models) {
     if (!graph.init.from.empty()) changed.insert(model.first);
   }
@@ -49,11 +51,28 @@ void warn_of_idle_models(const Graph& graph, std::set<std::string> changed, Repo
     if (changed.contains(model.name) || !model.weights.empty() || !model.copy_of.empty() ||
         model.trained_by || (model.spec != nullptr && model.spec->open))
       continue;
-    report.warning(model.where,
-                   fmt::format("nothing trains or loads the model '{}', so its weights stay random",
-                               model.name),
-                   "list it in an optimizer that is updated, or give it weights = \"...\"");
+    if (expects_weights.contains(model.name)) {
+      report.error(
+          model.where,
+          fmt::format("the model '{}' is not trained here, and its weights are empty", model.name),
+          "name its weights, or add init.untrained=true to use random ones");
+    } else {
+      report.warning(
+          model.where,
+          fmt::format("nothing trains or loads the model '{}', so its weights stay random",
+                      model.name),
+          "list it in an optimizer that is updated, or give it weights = \"...\"");
+    }
   }
+}
+
+std::set<std::string> used_with_weights_key(const LoadContext& load, const GraphFlow& flow) {
+  std::set<std::string> models = models_used_by(load.graph, flow);
+  std::erase_if(models, [&](const std::string& name) {
+    const Literal* model = load.document.find("model")->find(name);
+    return model == nullptr || model->find("weights") == nullptr;
+  });
+  return models;
 }
 
 /// A model whose `weights` a param may give is spare as long as no flow uses it.
@@ -181,9 +200,15 @@ void load_into(Graph& graph, const LoadRequest& request, const Catalog& catalog,
   const bool sound = !has_errors(report.sorted()) && unset.empty() && !graph.lacks_plugins;
   if (!sound) add_models_in_doubt(graph, changed);
   add_spare_models(load, sound, changed);
-  warn_of_idle_models(graph, std::move(changed), report);
+  const GraphFlow* flow = sound ? graph.find_flow(to_run) : nullptr;
+  const bool starts = flow != nullptr && !request.only_to_inspect && request.run.empty();
+  if (!graph.init.untrained) {
+    report_idle_models(graph, std::move(changed),
+                       starts ? used_with_weights_key(load, *flow) : std::set<std::string>{},
+                       report);
+  }
   if (!sound) return;
-  if (const GraphFlow* flow = graph.find_flow(to_run)) fit.check(graph, *flow);
+  if (flow != nullptr) fit.check(graph, *flow);
   graph.settings = list_settings(graph, to_run);
   graph.length_params = length_params(document, to_run);
   graph.arguments = pinned_arguments(request.overrides, graph.params);

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
+#include <algorithm>
 #include <fstream>
 
 #include "core/diagnostic.h"
@@ -37,6 +38,22 @@ void ResultWriter::protect(const std::filesystem::path& input) {
     inputs_.emplace(status.st_dev, status.st_ino);
 }
 
+void ResultWriter::protect(const std::filesystem::path& folder,
+                           const std::vector<std::string>& extensions) {
+  const std::scoped_lock lock(mutex_);
+  for (const std::string& extension : extensions)
+    input_folders_.emplace("." + extension, canonical(folder));
+}
+
+bool ResultWriter::lies_among_inputs(const std::filesystem::path& file) const {
+  const std::scoped_lock lock(mutex_);
+  const auto [first, last] = input_folders_.equal_range(file.extension().string());
+  return std::any_of(first, last, [&](const auto& entry) {
+    return *canonical(absolute(file).parent_path()).lexically_relative(entry.second).begin() !=
+           "..";
+  });
+}
+
 void ResultWriter::check(const std::filesystem::path& file) const {
   struct stat status = {};
   if (::stat(file.c_str(), &status) != 0) return;
@@ -44,7 +61,8 @@ void ResultWriter::check(const std::filesystem::path& file) const {
     throw InputError(fmt::format("'{}' exists and {}", printable(file.string()), why));
   };
   if (!S_ISREG(status.st_mode)) refuse("is a folder or a device; choose another name");
-  if (inputs_.contains({status.st_dev, status.st_ino}) || file.extension() == ".toml")
+  if (inputs_.contains({status.st_dev, status.st_ino}) || lies_among_inputs(file) ||
+      file.extension() == ".toml")
     refuse("is an input, a graph or weights, which flowrun never overwrites; choose another name");
   if (lies_in_checkpoint(file))
     refuse("is part of a checkpoint, which flowrun never overwrites; choose another name");

@@ -8,6 +8,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "runtime/files.h"
 
@@ -23,6 +24,8 @@ class ResultWriter {
 
   /// Before any writing: a file that the command reads.
   void protect(const std::filesystem::path& input);
+  /// The same for all files in and below a folder that have one of the `extensions`.
+  void protect(const std::filesystem::path& folder, const std::vector<std::string>& extensions);
 
   /// Refuses now what writing this file would be refused later.
   void check(const std::filesystem::path& file) const;
@@ -33,6 +36,7 @@ class ResultWriter {
   void place(const std::filesystem::path& finished, const std::filesystem::path& file) const;
 
  private:
+  [[nodiscard]] bool lies_among_inputs(const std::filesystem::path& file) const;
   [[nodiscard]] std::string mark_for(const std::filesystem::path& file) const;
   [[nodiscard]] bool is_own(const std::filesystem::path& file) const;
   std::set<std::string>& listed_marks(const std::filesystem::path& list) const;
@@ -40,6 +44,8 @@ class ResultWriter {
   std::string command_;
   bool overwrite_;
   std::set<std::pair<dev_t, ino_t>> inputs_;
+  std::multimap<std::string, std::filesystem::path>
+      input_folders_;  ///< By extension, with its dot.
   mutable std::mutex mutex_;
   mutable std::map<std::filesystem::path, std::set<std::string>> lists_;
 };

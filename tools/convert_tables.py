@@ -7,7 +7,9 @@ Each result lies beside its source. DensePose's symmetry file gives symmetry.npy
 """
 
 import argparse
+import io
 import pickle
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +23,11 @@ def convert(source: Path) -> Path:
     else:
         table = torch.load(source, map_location="cpu", weights_only=True)
         target = source.with_suffix(".npy")
-    np.save(target, np.asarray(table), allow_pickle=False)
+    result = io.BytesIO()
+    np.save(result, np.asarray(table), allow_pickle=False)
+    if target.exists() and target.read_bytes() != result.getvalue():
+        sys.exit(f"{target} exists and holds something else; move it away first")
+    target.write_bytes(result.getvalue())
     return target
 
 

@@ -45,12 +45,14 @@ void check_classes(const Options& options, const std::vector<std::string>& /*wir
 std::vector<std::string> classes_found(const NodeSetup& setup) {
   if (!lists_files(setup.flow.nodes[0]))
     throw InputError("`path` needs a flow that starts from files");
-  CollectionRequest request = files_request(setup.flow.nodes[0]);
-  const Collection files({.parts = read_data_parts(setup.options.literal("path")),
-                          .extensions = request.extensions,
-                          .fields = {setup.options.text("field")},
-                          .pattern = request.pattern,
-                          .field_sources = request.field_sources});
+  const CollectionRequest own = files_request(setup.flow.nodes[0]);
+  CollectionRequest request;
+  request.parts = read_data_parts(setup.options.literal("path"));
+  request.extensions = own.extensions;
+  request.fields = {setup.options.text("field")};
+  request.pattern = own.pattern;
+  request.field_sources = own.field_sources;
+  const Collection files(request);
   // Numbers come first, by their size.
   std::set<std::pair<double, std::string>> labels;
   for (std::int64_t file = 0; file < files.size(); ++file) {

@@ -11,7 +11,8 @@
 #include "core/text.h"
 #include "nodes/data/names.h"
 #include "nodes/data/shards.h"
-#include "runtime/node.h"
+#include "runtime/result_writer.h"
+#include "runtime/session.h"
 
 namespace flowrun {
 
@@ -35,10 +36,13 @@ OptionSpec ItemFile::folder_option() {
           .harmless = true};
 }
 
-ItemFile::ItemFile(const Options& options, std::vector<std::string> extensions)
-    : options_(&options), extensions_(std::move(extensions)) {
-  if (options.has("folder") && !std::filesystem::is_directory(options.text("folder")))
-    throw InputError(fmt::format("'{}' is no folder", printable(options.text("folder"))));
+ItemFile::ItemFile(const NodeSetup& setup, std::vector<std::string> extensions)
+    : options_(&setup.options), extensions_(std::move(extensions)) {
+  if (!options_->has("folder")) return;
+  const std::string folder = options_->text("folder");
+  if (!std::filesystem::is_directory(folder))
+    throw InputError(fmt::format("'{}' is no folder", printable(folder)));
+  setup.session.results().protect(folder, extensions_);
 }
 
 std::string ItemFile::operator()(const std::string& given) const {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "core/spec.h"
+#include "runtime/node.h"
 
 namespace flowrun {
 
@@ -15,8 +15,9 @@ class ItemFile {
   static OptionSpec suffix_option(std::string_view example);
   static OptionSpec folder_option();
 
-  /// `extensions` are tried in the folder, in lower and upper case. Throws InputError.
-  ItemFile(const Options& options, std::vector<std::string> extensions);
+  /// `extensions` are tried in the folder, in lower and upper case, and no result replaces such a
+  /// file. Throws InputError.
+  ItemFile(const NodeSetup& setup, std::vector<std::string> extensions);
 
   /// Throws BadItem.
   std::string operator()(const std::string& given) const;

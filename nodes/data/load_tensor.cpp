@@ -46,7 +46,7 @@ class LoadTensorNode : public Node {
   explicit LoadTensorNode(const NodeSetup& setup)
       : options_(&setup.options),
         key_(setup.flow.name + "." + setup.node.name),
-        file_of_(setup.options, {"npy", "safetensors"}) {}
+        file_of_(setup, {"npy", "safetensors"}) {}
 
   void run(Call& call) override {
     FileCursor file(InputFile::open(file_of_(call.in("path").text())));

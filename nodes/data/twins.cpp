@@ -61,6 +61,13 @@ std::vector<std::string> digests_of_middles(const std::vector<ListedFile>& files
   return digests;
 }
 
+bool may_be_recoded(const ListedFile& one, const ListedFile& other) {
+  if (std::min(one.status().size, other.status().size) < least_telling_bytes) return false;
+  return has_extension(one.name(), audio_extensions()) ||
+         (without_extension(one.name()) == without_extension(other.name()) &&
+          lower_case(extension_of(one.name())) != lower_case(extension_of(other.name())));
+}
+
 class TwinSearch {
  public:
   TwinSearch(const ListedFiles& files, const std::vector<ListedFiles>& others)
@@ -92,12 +99,14 @@ class TwinSearch {
     is_twin[i] = inodes_.contains(file.status().inode);
     const auto [first, last] = by_recording_.equal_range(recording_key(file.name()));
     // Where many files have one name, it tells nothing about any of them.
-    constexpr int most_namesakes = 8;
-    int namesakes = 0;
+    constexpr std::size_t most_namesakes = 8;
+    std::size_t namesakes = 0;
     for (auto other = first; other != last && !is_twin[i] && namesakes < most_namesakes;
          ++other, ++namesakes) {
       is_twin[i] = recording_of(file.path()) == recording_of(other->second.path());
-      if (namesakes_.size() <= most_sounds_to_compare) namesakes_.emplace_back(i, other->second);
+      if (!is_twin[i] && namesakes_.size() < most_sounds_to_compare &&
+          may_be_recoded(file, other->second))
+        namesakes_.emplace_back(i, other->second);
     }
     if (is_twin[i] || !by_size_.contains(file.status().size)) return;
     of_same_size_.push_back(i);
@@ -127,18 +136,15 @@ class TwinSearch {
   }
 
   void compare_sounds() {
-    for (const auto& [i, other] : namesakes_) {
-      const ListedFile file = file_at(i);
-      if (is_twin[i] || file.status().size < least_telling_bytes ||
-          other.status().size < least_telling_bytes)
-        continue;
-      if (has_extension(file.name(), audio_extensions())) {
-        is_twin[i] = sound_the_same(file.path(), other.path());
-      } else {
-        is_twin[i] =
-            without_extension(file.name()) == without_extension(other.name()) &&
-            lower_case(extension_of(file.name())) != lower_case(extension_of(other.name()));
-      }
+    std::erase_if(namesakes_, [&](const auto& pair) -> bool { return is_twin[pair.first]; });
+    std::vector<char> same(namesakes_.size());
+    tbb::parallel_for(std::size_t{0}, same.size(), [&](std::size_t pair) {
+      const ListedFile file = file_at(namesakes_[pair].first);
+      same[pair] = static_cast<char>(!has_extension(file.name(), audio_extensions()) ||
+                                     sound_the_same(file.path(), namesakes_[pair].second.path()));
+    });
+    for (std::size_t pair = 0; pair < same.size(); ++pair) {
+      if (same[pair] != 0) is_twin[namesakes_[pair].first] = true;
     }
   }
 

@@ -44,24 +44,30 @@ class FindHolesNode : public Node {
                     .optional = true}},
         .outputs = {{"mask", "Bytes [1, height, width]: 1 where the image is kept, 0 in a hole"},
                     {"boxes", "[boxes, 4], which cover all holes; the mask's have the first"}},
-        .options = {std::move(folder)},
+        .options = {std::move(folder),
+                    {.name = "bbox",
+                     .kind = OptionKind::text,
+                     .help = "How a field named `bbox` gives a box. COCO's has width and height",
+                     .fallback = "unknown",
+                     .choices = {"unknown", "corners", "coco"}}},
         .placement = Placement::data};
   }
 
   explicit FindHolesNode(const NodeSetup& setup)
       : listings_(listings_with_boxes(setup)),
         listed_(listings_),
+        bbox_(setup.options.text("bbox")),
         has_masks_(setup.options.has("folder")),
-        mask_of_(setup.options, {"png", "jpg", "jpeg"}) {}
+        mask_of_(setup, {"png", "jpg", "jpeg"}) {}
 
   void run(Call& call) override {
     const ImageSize size = ImageSize::of(call.in("like").tensor());
-    Value::List given = listed_.of(call.item().source);
-    if (!call.in("boxes").absent()) given.push_back(call.in("boxes"));
+    ListedBoxes::Found given = listed_.of(call.item().source);
+    if (!call.in("boxes").absent()) given.emplace_back("boxes", call.in("boxes"));
     if (given.empty() && !has_masks_) throw_field_missing(listings_.front().fields);
     std::vector<ImageBox> boxes;
-    for (const Value& value : given) {
-      for (const ImageBox& box : read_boxes(value, size)) {
+    for (const auto& [field, value] : given) {
+      for (const ImageBox& box : read_boxes(value, size, box_end_in(field))) {
         if (std::ranges::count(boxes, box) == 0) boxes.push_back(box);
       }
     }
@@ -78,8 +84,18 @@ class FindHolesNode : public Node {
   }
 
  private:
+  /// Tools write both kinds under `bbox`, and the wrong one would leave a part visible.
+  [[nodiscard]] BoxEnd box_end_in(const std::string& field) const {
+    if (field != "bbox" || bbox_ == "corners") return BoxEnd::corner;
+    if (bbox_ == "coco") return BoxEnd::size;
+    throw BadItem(
+        "its `bbox` may be x0, y0, x1, y1 or x, y, width, height; say which with bbox=corners or "
+        "bbox=coco");
+  }
+
   std::vector<ListingRequest> listings_;
   ListedBoxes listed_;
+  std::string bbox_;
   bool has_masks_;
   ItemFile mask_of_;
 };

@@ -108,11 +108,17 @@ bool same_aspect(const ImageSize& one, const ImageSize& other) {
 
 }  // namespace
 
-std::vector<ImageBox> read_boxes(const Value& value, const ImageSize& size) {
-  const BoxNumbers numbers(value);
+std::vector<ImageBox> read_boxes(const Value& value, const ImageSize& size, BoxEnd end) {
+  std::vector<double> numbers = BoxNumbers(value).all();
   std::vector<ImageBox> boxes;
-  for (std::size_t i = 0; i < numbers.all().size(); i += 4)
-    boxes.push_back(box_in_image(std::span(numbers.all()).subspan(i, 4), size));
+  for (std::size_t i = 0; i < numbers.size(); i += 4) {
+    const std::span<double> corners = std::span(numbers).subspan(i, 4);
+    if (end == BoxEnd::size) {
+      corners[2] += corners[0];
+      corners[3] += corners[1];
+    }
+    boxes.push_back(box_in_image(corners, size));
+  }
   return boxes;
 }
 

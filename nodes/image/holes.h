@@ -8,9 +8,13 @@
 // Turns what people give into holes. Where that could mean something else, these throw BadItem.
 namespace flowrun {
 
+/// What the last two of a box's four numbers are.
+enum class BoxEnd { corner, size };
+
 /// The boxes in a tensor, in nested lists, or in text such as "[4, 8, 20, 24]": cut to the image,
 /// and rounded outwards.
-std::vector<ImageBox> read_boxes(const Value& value, const ImageSize& size);
+std::vector<ImageBox> read_boxes(const Value& value, const ImageSize& size,
+                                 BoxEnd end = BoxEnd::corner);
 
 /// Bytes [1, height, width]: 0 within the boxes, and 1 elsewhere.
 Tensor mask_of_boxes(const std::vector<ImageBox>& boxes, const ImageSize& size);

@@ -16,10 +16,12 @@ std::string real_path(const std::string& path) {
   return error ? path : real.string();
 }
 
-void add_given(const std::vector<Literal>& cells, Value::List& values) {
-  for (const Literal& cell : cells) {
+void add_given(const std::vector<std::string>& fields, const std::vector<Literal>& cells,
+               ListedBoxes::Found& values) {
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    const Literal& cell = cells[i];
     const bool blank = cell.is<std::string>() && trim_spaces(cell.as<std::string>()).empty();
-    if (!blank && !cell.is<Literal::None>()) values.emplace_back(cell);
+    if (!blank && !cell.is<Literal::None>()) values.emplace_back(fields.at(i), cell);
   }
 }
 
@@ -36,18 +38,18 @@ ListedBoxes::ListedBoxes(const std::vector<ListingRequest>& requests)
   }
 }
 
-Value::List ListedBoxes::of(const std::string& path) const {
-  Value::List values;
+ListedBoxes::Found ListedBoxes::of(const std::string& path) const {
+  Found values;
   std::set<std::string> names = {path};
   for (auto [entry, end] = rows_.equal_range(real_path(path)); entry != end; ++entry) {
     const auto [listing, row] = entry->second;
-    add_given(listing->files.fields(row), values);
+    add_given(fields_, listing->files.fields(row), values);
     names.insert(listing->root + std::string(listing->files.name(row)));
   }
   for (const std::string& name : names) {
     std::vector<Literal> cells(fields_.size());
     fill_what_sidecar_has(name, fields_, cells);
-    add_given(cells, values);
+    add_given(fields_, cells, values);
   }
   return values;
 }

@@ -13,11 +13,14 @@ namespace flowrun {
 /// field, and under every name of the file. A field of `files` is only the first of these.
 class ListedBoxes {
  public:
+  /// Values, each with the field that has it.
+  using Found = std::vector<std::pair<std::string, Value>>;
+
   /// The requests' `fields` are those to read, and the same in all. Throws InputError.
   explicit ListedBoxes(const std::vector<ListingRequest>& requests);
 
   /// Empty if nothing is said, which an empty cell does too. Throws BadItem or IoError.
-  [[nodiscard]] Value::List of(const std::string& path) const;
+  [[nodiscard]] Found of(const std::string& path) const;
 
  private:
   struct Row {

@@ -21,7 +21,7 @@ class LoadImageNode : public Node {
   }
 
   explicit LoadImageNode(const NodeSetup& setup)
-      : file_of_(setup.options, {"png", "jpg", "jpeg"}), gray_(setup.options.flag("gray")) {}
+      : file_of_(setup, {"png", "jpg", "jpeg"}), gray_(setup.options.flag("gray")) {}
 
   void run(Call& call) override {
     const Tensor image = load_image(file_of_(call.in("path").text()));

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "runtime/ranks/values.h"
 #include "runtime/registry.h"
 #include "runtime/session.h"
 
@@ -53,7 +54,8 @@ class CheckpointNode : public Node {
     if (periodic_ && call.due()) wish_->due = true;
     for (const auto& [port, value] : call.inputs()) {
       if (value.absent()) continue;
-      const double score = value.number();
+      // All ranks must agree on whether to save, even in a near tie.
+      const double score = number_of_lead(value.number(), call.frame().session().ranks());
       const auto best = best_.item<double>();
       if (!std::isfinite(score) || (port == "lowest" ? score >= best : score <= best)) continue;
       best_.fill_(score);

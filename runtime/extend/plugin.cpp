@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <fstream>
+#include <map>
 #include <set>
 #include <string>
 #include <string_view>
@@ -40,10 +41,9 @@ std::string stamp_in(std::istream& file) {
   return {};
 }
 
-std::string engine_stamp() {
-  const std::string_view stamp = build_stamp();
-  const std::size_t start = stamp.find('>') + 1;
-  return std::string(stamp.substr(start, stamp.rfind('<') - start));
+std::map<std::string, std::filesystem::path>& plugins_by_type() {
+  static std::map<std::string, std::filesystem::path> files;
+  return files;
 }
 
 void check_stamp(const std::filesystem::path& file, const std::string& name) {
@@ -85,6 +85,18 @@ void load_plugin(const std::filesystem::path& file) {
         name));
   }
   loaded.insert(library);
+  for (const std::string& type : types) plugins_by_type()[type] = absolute(file);
+}
+
+std::filesystem::path plugin_with(const std::string& type) {
+  const auto found = plugins_by_type().find(type);
+  return found == plugins_by_type().end() ? std::filesystem::path() : found->second;
+}
+
+std::string engine_stamp() {
+  const std::string_view stamp = build_stamp();
+  const std::size_t start = stamp.find('>') + 1;
+  return std::string(stamp.substr(start, stamp.rfind('<') - start));
 }
 
 }  // namespace flowrun

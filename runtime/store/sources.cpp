@@ -7,6 +7,7 @@
 #include "core/plan/influence.h"
 #include "core/text.h"
 #include "runtime/digest.h"
+#include "runtime/extend/plugin.h"
 #include "runtime/session.h"
 #include "runtime/store/local_paths.h"
 #include "runtime/store/settings.h"
@@ -29,6 +30,12 @@ std::string digest_of_path(const std::string& path) {
   return std::filesystem::exists(path, error) ? digest_of_files(path) : digest_of(path);
 }
 
+std::filesystem::path plugin_behind(const Setting& setting) {
+  if (setting.harmless || !setting.key.ends_with(".type")) return {};
+  const Literal type = value_of(setting);
+  return type.is<std::string>() ? plugin_with(type.as<std::string>()) : std::filesystem::path();
+}
+
 }  // namespace
 
 RunSources::RunSources(Session& session, const GraphFlow& flow, const WeightPlan& plan)
@@ -39,6 +46,11 @@ RunSources::RunSources(Session& session, const GraphFlow& flow, const WeightPlan
   const std::vector<std::string> data = data_paths_of(flow);
   for (const Setting& setting : session.graph().settings) {
     if (!setting.reads_files && setting.harmless) continue;
+    if (const std::filesystem::path plugin = plugin_behind(setting); !plugin.empty()) {
+      // An upgrade makes users rebuild their plugins, so only builds for one flowrun are compared.
+      digests_[fmt::format("{} (its plugin for {})", printable(setting.key), engine_stamp())] =
+          digest_of_files(plugin);
+    }
     for (const std::string& path : paths_in(setting.value)) {
       // The file of a class is among its model's sources.
       if (std::ranges::count(data, path) == 0 && member_of(path).empty())

@@ -44,6 +44,8 @@ TEST_F(OwnWeights, AFlowRefusesUntrainedOnesUnlessItIsToldNotTo) {
               IsRefused("needs trained weights"));
   EXPECT_THAT(recipe("rrcm", {}, {.flow = "probe"}), IsRefused("model 'online'"));
   EXPECT_THAT(recipe("encodec", {"init="}, {}), IsRefused("init is empty"));
+  EXPECT_THAT(recipe("jen1", {"data=takes", "codec=", "t5="}, {}, /*preset=*/""),
+              IsRefused("'codec' is not trained here, and its weights are empty"));
   EXPECT_FALSE(fs::exists("codes") || fs::exists("typo") || fs::exists("runs"));
 
   train_briefly("encodec", "codec");

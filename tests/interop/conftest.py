@@ -109,11 +109,12 @@ def serve_as_hub(tmp_path):
 
 @pytest.fixture
 def codec(flowrun, tmp_path):
-    """Runs a flow of the EnCodec recipe in the test's folder. Keywords are params."""
+    """Runs a flow of the EnCodec recipe in the test's folder, over earlier results. Keywords are
+    params."""
 
     def run(flow, *arguments, status=0, env=None, **params):
         settings = [f"{name}={value}" for name, value in params.items()]
-        command = ["encodec", "--flow", flow, *settings, *arguments]
+        command = ["encodec", "--flow", flow, "--overwrite", *settings, *arguments]
         return flowrun(*command, cwd=tmp_path, status=status, env=env)
 
     return run

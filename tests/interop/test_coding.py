@@ -105,7 +105,8 @@ def test_metas_package_reads_our_files_and_we_read_its(
     decoded, _ = encodec.decompress((tmp_path / "ours.ecdc").read_bytes())
     assert_same_audio(read_audio(tmp_path / "out.wav"), decoded.detach().numpy())
     if not model.config.normalize:
-        assert (tmp_path / "ours.ecdc").read_bytes() == (tmp_path / "theirs.ecdc").read_bytes()
+        ours = (tmp_path / "ours.ecdc").read_bytes()
+        assert with_header(ours, codec=None) == (tmp_path / "theirs.ecdc").read_bytes()
 
 
 @pytest.mark.parametrize("kind", ["ecdc", "safetensors"])
@@ -147,8 +148,10 @@ def test_plain_arrays_of_a_language_model_decode(codec, saved_model, tmp_path):
 
 
 def with_header(data, **changes):
+    """None removes a key."""
     size = struct.unpack(">I", data[5:9])[0]
-    header = json.dumps(json.loads(data[9 : 9 + size]) | changes).encode()
+    fields = json.loads(data[9 : 9 + size]) | changes
+    header = json.dumps({key: value for key, value in fields.items() if value is not None}).encode()
     return data[:5] + struct.pack(">I", len(header)) + header + data[9 + size :]
 
 

@@ -63,9 +63,30 @@ def test_all_boxes_and_masks_of_a_photo_are_filled_in_one_file(inpaint, tmp_path
     (tmp_path / "in/a.json").write_text(json.dumps({"boxes": [boxes[1]], "bbox": boxes[2]}))
     rows = f'path,box\na.png,"{boxes[3]}"\na.png,\n./a.png,"32.5 2.9 36.1 8.2"\n'
     (tmp_path / "in/faces.csv").write_text(rows)
-    written = inpaint("masks=masks", f"box={boxes[5]}", source="in/faces.csv")
+    written = inpaint("masks=masks", f"box={boxes[5]}", "bbox=corners", source="in/faces.csv")
     assert list(written) == ["a"]
     assert np.array_equal(changed(written["a"]), within(*boxes))
+
+
+def test_a_bbox_is_filled_only_if_its_kind_is_known(inpaint, tmp_path):
+    for name, field in [("a", "bbox"), ("b", "box")]:
+        Image.fromarray(noise()).save(f"in/{name}.png")
+        (tmp_path / f"in/{name}.json").write_text(json.dumps({field: [4, 6, 20, 10]}))
+    assert list(inpaint()) == ["b"]
+    assert "bbox=coco" in (tmp_path / "out/skipped.csv").read_text()
+    written = inpaint("bbox=coco", output="coco")
+    assert np.array_equal(changed(written["a"]), within([4, 6, 24, 16]))
+    assert np.array_equal(changed(written["b"]), within([4, 6, 20, 10]))
+
+
+def test_no_mask_is_replaced_by_a_result(flowrun, gan, inpaint, tmp_path):
+    Image.fromarray(noise()).save("in/a.png")
+    Image.fromarray(within(BOX)).save("masks/a.png")
+    before = (tmp_path / "masks/a.png").read_bytes()
+    command = ["--flow", "inpaint", f"init={gan}", "input=in", "masks=masks", "output=masks"]
+    refused = flowrun("deep_privacy2", *command, "--overwrite", status=2)
+    assert "is an input" in refused.stderr
+    assert (tmp_path / "masks/a.png").read_bytes() == before
 
 
 def test_a_link_to_a_photo_gets_its_boxes_too(inpaint, tmp_path):

@@ -58,9 +58,36 @@ def test_a_run_that_used_a_plugin_is_checked_and_drawn_from_anywhere(
     project, flowrun, bin_dir, tmp_path
 ):
     graph = project / "runs/plugin-tiny/graph.toml"
-    assert "clipped" in shell(f"graphdot '{graph}'", tmp_path, bin_dir).stdout
-    refused = flowrun(graph, "--check", "train.clipped.peak=0", cwd=tmp_path, status=2)
-    assert "peak must be above 0" in refused.stderr
+    assert "clipped" in shell(f"graphdot '{graph}' --load-plugins", tmp_path, bin_dir).stdout
+    check = [graph, "--check", "--load-plugins", "train.clipped.peak=0"]
+    assert "peak must be above 0" in flowrun(*check, cwd=tmp_path, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "loads"),
+    [
+        ("flowrun plugin.toml --help", False),
+        ("flowrun plugin.toml --check", False),
+        ("flowrun plugin.toml --list", False),
+        ("graphdot plugin.toml", False),
+        ("flowrun plugin.toml --check --load-plugins", True),
+    ],
+)
+def test_looking_at_a_graph_loads_no_plugin(project, bin_dir, command, loads):
+    traced = shell(f"LD_DEBUG=files {command} 2>&1", project, bin_dir).stdout
+    assert ("libmine.so [0]" in traced) == loads
+
+
+def test_a_resume_notices_another_plugin(project, flowrun, tmp_path):
+    plugin = (project / "build/libmine.so").read_bytes()
+    (tmp_path / "build").mkdir()
+    (tmp_path / "build/libmine.so").write_bytes(plugin)
+    (tmp_path / "plugin.toml").write_text((project / "plugin.toml").read_text())
+    command = ["plugin.toml", "--preset", "tiny", "--stop-at"]
+    flowrun(*command, 2, cwd=tmp_path)
+    flowrun(*command, 4, cwd=tmp_path)
+    (tmp_path / "build/libmine.so").write_bytes(plugin + b"\0")
+    assert "its plugin" in flowrun(*command, 6, cwd=tmp_path, status=2).stderr
 
 
 @pytest.mark.parametrize(

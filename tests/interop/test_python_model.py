@@ -109,6 +109,16 @@ def test_it_is_trained_averaged_and_resumed_bit_for_bit(flowrun, graph, tmp_path
     assert lines[-1]["train/energy"] > 0
 
 
+def test_a_resume_notices_edited_code_but_no_comment(flowrun, graph, tmp_path):
+    command = [graph, "--preset", "tiny", "--out", tmp_path / "run", "--stop-at"]
+    flowrun(*command, 2)
+    (graph.parent / "widths.py").write_text("# Of the hidden layer.\nWIDTH  =  4\n")
+    flowrun(*command, 4)
+    (graph.parent / "widths.py").write_text("WIDTH = 2 + 2")
+    assert "widths.py" in flowrun(*command, 6, status=2).stderr
+    flowrun(*command, 6, "--accept-changes")
+
+
 @pytest.mark.parametrize(
     ("how", "said"),
     [

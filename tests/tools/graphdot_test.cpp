@@ -54,6 +54,15 @@ TEST_F(GraphdotProgram, NeedsGraphvizOnlyForPictures) {
   EXPECT_FALSE(exists(folder / "a.svg"));
 }
 
+TEST_F(GraphdotProgram, ReplacesOnlyItsOwnDrawing) {
+  folder.write("a.dot", "by hand");
+  EXPECT_EQ(graphdot({encodec, "-o", "a.dot"}), 2);
+  EXPECT_EQ(read_file(folder / "a.dot"), "by hand");
+  EXPECT_EQ(graphdot({encodec, "-o", "a.dot", "--overwrite"}), 0) << err;
+  EXPECT_EQ(graphdot({encodec, "-o", "a.dot", "--flow", "train"}), 0) << err;
+  EXPECT_THAT(read_file(folder / "a.dot"), StartsWith("digraph"));
+}
+
 TEST_F(GraphdotProgram, DrawsAGraphWithErrorsAndExitsWithTwo) {
   EXPECT_EQ(graphdot({encodec, "train.mel.type=mell_loss", "-o", "a.svg"}), 2);
   EXPECT_THAT(err, HasSubstr("mel_loss"));

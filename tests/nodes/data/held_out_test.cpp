@@ -60,6 +60,23 @@ TEST_F(HeldOut, TrainingLeavesOutTheValidationFilesUnderAnyName) {
                                                   "take4", "take5", "take6", "take7"));
 }
 
+TEST_F(HeldOut, ASpeakerIsDroppedHoweverItsNumberIsWrittenAndATypoIsRefused) {
+  record("takes", 4);
+  record("held", 1, 100);
+  folder.write("takes/all.jsonl", R"({"path": "take0.wav", "speaker": 1}
+{"path": "take1.wav", "speaker": "2"}
+{"path": "take2.wav", "speaker": 2}
+{"path": "take3.wav", "speaker": "3"}
+)");
+  const auto without = [&](const std::string& speaker) {
+    return train({"data=takes/all.jsonl", "valid_data=held",
+                  fmt::format("train.files.drop={{speaker=[{}]}}", speaker)});
+  };
+  EXPECT_THAT(without("2, 22"), IsRefused("22"));
+  ASSERT_THAT(without("2"), Succeeds());
+  EXPECT_THAT(listed("run", "train"), ElementsAre("take0", "take3"));
+}
+
 TEST_F(HeldOut, SwitchingValidationOffChangesNoTrainingData) {
   record("takes", 4);
   record("takes/held", 2, 4);
