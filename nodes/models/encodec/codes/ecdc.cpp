@@ -32,9 +32,11 @@ std::string ecdc_model_name(const EncodecSettings& model) {
 }
 
 std::string ecdc_header(const CodeLayout& layout) {
+  const std::string codec =
+      layout.codec.empty() ? "" : fmt::format(R"(, "codec": "{}")", layout.codec);
   const std::string json =
-      fmt::format(R"({{"m": "{}", "al": {}, "nc": {}, "lm": false, "codec": "{}"}})",
-                  ecdc_model_name(layout.model), layout.length, layout.codebooks, layout.codec);
+      fmt::format(R"({{"m": "{}", "al": {}, "nc": {}, "lm": false{}}})",
+                  ecdc_model_name(layout.model), layout.length, layout.codebooks, codec);
   return std::string("ECDC\0", 5) + big_endian(json.size()) + json;
 }
 
