@@ -31,7 +31,7 @@ add_library(flowrun_core SHARED)
 flowrun_sources(flowrun_core core)
 target_include_directories(flowrun_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(flowrun_core PUBLIC fmt::fmt
-  PRIVATE tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json)
+  PRIVATE tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json PkgConfig::glib)
 
 # Shared, so that node types register themselves and exist once in a process.
 add_library(flowrun_engine SHARED)
@@ -41,7 +41,7 @@ flowrun_sources(flowrun_engine runtime nodes EXCEPT
 target_link_libraries(flowrun_engine
   PUBLIC flowrun_core flowrun::torch nlohmann_json::nlohmann_json
   PRIVATE TBB::tbb PkgConfig::xxhash PkgConfig::sndfile PkgConfig::samplerate PkgConfig::soxr
-          PkgConfig::codecs PkgConfig::zlib PkgConfig::sentencepiece PNG::PNG JPEG::JPEG
+          PkgConfig::codecs PkgConfig::zlib PkgConfig::glib sentencepiece PNG::PNG JPEG::JPEG
           ${CMAKE_DL_LIBS})
 # Gloo itself is inside LibTorch, whose packages lack its headers.
 target_include_directories(flowrun_engine SYSTEM PRIVATE ${GLOO_INCLUDE_DIR})

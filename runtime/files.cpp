@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "core/text.h"
+#include "runtime/digest.h"
 
 namespace flowrun {
 
@@ -57,6 +58,11 @@ class OpenFile {
     if (::fsync(descriptor_) != 0 && errno != EINVAL) fail("write");
   }
 
+  /// NFS may tell of a full quota only when a descriptor is closed.
+  void flush() const {
+    if (::close(::fcntl(descriptor_, F_DUPFD_CLOEXEC, 0)) != 0 && errno != EINTR) fail("write");
+  }
+
  private:
   [[noreturn]] void fail(const std::string& action) const {
     const int cause = errno;
@@ -83,13 +89,23 @@ void stream_to_file(const std::filesystem::path& file,
   open.sync();
 }
 
+namespace {
+
+/// A legal name may leave no room for more.
+std::string partial_name(const std::string& name) {
+  constexpr std::size_t longest_kept = 128;
+  return "." + (name.size() > longest_kept ? digest_of(name) : name) + ".partial";
+}
+
+}  // namespace
+
 struct PartialFile::Open : OpenFile {
   using OpenFile::OpenFile;
 };
 
 PartialFile::PartialFile(std::filesystem::path file)
     : file_(std::move(file)),
-      partial_(file_.parent_path() / ("." + file_.filename().string() + ".partial")),
+      partial_(file_.parent_path() / partial_name(file_.filename())),
       open_(std::make_unique<Open>(partial_, O_WRONLY | O_CREAT | O_TRUNC)) {}
 
 PartialFile::~PartialFile() {
@@ -119,7 +135,9 @@ void replace_file(const std::filesystem::path& file, std::string_view bytes) {
 }
 
 void append_file(const std::filesystem::path& file, std::string_view bytes) {
-  OpenFile(file, O_WRONLY | O_CREAT | O_APPEND).write_all(bytes);
+  const OpenFile open(file, O_WRONLY | O_CREAT | O_APPEND);
+  open.write_all(bytes);
+  open.flush();
 }
 
 void sync_path(const std::filesystem::path& path) { OpenFile(path, O_RDONLY).sync(); }

@@ -58,6 +58,9 @@ class Model {
   /// By name, the code that it runs besides flowrun's own, so that a resume can tell a change.
   [[nodiscard]] virtual std::map<std::string, std::string> sources() const { return {}; }
 
+  /// Further names under which a file may hold a tensor, each with the name that it has here.
+  [[nodiscard]] virtual std::map<std::string, std::string> tied_names() const { return {}; }
+
   /// By default `apart`, except in training for a model with buffers, which may learn from the
   /// batch as a whole.
   [[nodiscard]] virtual PaddingUse padding_use(const MethodCall& call) const;

@@ -29,8 +29,10 @@ class SentencePieces : public Tokenizer {
   explicit SentencePieces(const std::filesystem::path& file) {
     constexpr std::uintmax_t max_bytes = 64U << 20U;
     if (!is_regular_file(file)) {
-      throw InputError(fmt::format("there is no vocabulary {}; a T5 model comes with it as {}",
-                                   printable(file.string()), vocabulary_name));
+      throw InputError(
+          fmt::format("there is no vocabulary {}; transformers 5 does not save it, so copy {} from "
+                      "the model that yours began as",
+                      printable(file.string()), vocabulary_name));
     }
     if (file_size(file) > max_bytes || !processor_.LoadFromSerializedProto(read_file(file)).ok())
       throw InputError(printable(file.string()) + " is no SentencePiece vocabulary");

@@ -5,12 +5,14 @@
 #include <dlfcn.h>
 #include <sched.h>
 #include <tbb/global_control.h>
-#include <tbb/info.h>
 #include <tbb/task_arena.h>
 #include <tbb/task_scheduler_observer.h>
 
 #include <algorithm>
 #include <utility>
+
+#include "core/environment.h"
+#include "runtime/exec/cores.h"
 
 namespace flowrun {
 namespace {
@@ -57,9 +59,13 @@ struct Threads::Workers {
 
 Threads::Threads(int compute, int data)
     : compute_(at::get_num_threads()),
-      data_(data > 0 ? data : std::clamp(tbb::info::default_concurrency(), 1, 8)),
+      data_(data > 0 ? data : std::clamp(usable_cores(), 1, 8)),
       workers_(std::make_unique<Workers>(data_)) {
-  if (compute > 0) compute_ = compute;
+  if (compute > 0) {
+    compute_ = compute;
+  } else if (!environment_variable("OMP_NUM_THREADS")) {
+    compute_ = std::min(compute_, usable_cores());
+  }
   at::set_num_threads(compute_);
 }
 

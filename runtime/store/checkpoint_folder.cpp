@@ -13,8 +13,27 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A checkpoint has this name while it is being written or removed.
+// A checkpoint has these names while it is being written, and removed.
 constexpr std::string_view scratch_name = ".incomplete";
+constexpr std::string_view discarded_prefix = ".discarded-";
+
+/// NFS cannot remove a file that is open, such as in a notebook. So a folder first makes way, and
+/// each later call tries again.
+void discard(const fs::path& folder) {
+  if (exists(folder)) {
+    fs::path aside;
+    for (int number = 0; aside.empty() || exists(aside); ++number)
+      aside = folder.parent_path() / fmt::format("{}{}", discarded_prefix, number);
+    fs::rename(folder, aside);
+  }
+  std::error_code later;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder.parent_path(), later)) {
+    if (!entry.path().filename().string().starts_with(discarded_prefix)) continue;
+    for (const fs::directory_entry& file : fs::directory_iterator(entry, later))
+      fs::remove_all(file, later);
+    fs::remove(entry, later);
+  }
+}
 
 }  // namespace
 
@@ -68,11 +87,11 @@ std::optional<Checkpoint> CheckpointFolder::read_newest(
 }
 
 void CheckpointFolder::roll_back_to(const Checkpoint& checkpoint) const {
-  fs::remove_all(folder_ / scratch_name);
+  discard(folder_ / scratch_name);
   for (const std::int64_t step : steps()) {
     if (step <= checkpoint.step) continue;
     const fs::path aside = folder_ / ("corrupt-" + path_of(step).filename().string());
-    fs::remove_all(aside);
+    discard(aside);
     fs::rename(path_of(step), aside);
   }
   point_links(checkpoint);
@@ -81,7 +100,7 @@ void CheckpointFolder::roll_back_to(const Checkpoint& checkpoint) const {
 void CheckpointFolder::add(const Checkpoint& checkpoint, std::int64_t keep) const {
   const fs::path scratch = folder_ / scratch_name;
   try {
-    fs::remove_all(scratch);
+    discard(scratch);
     fs::create_directories(scratch);
     const std::vector<std::int64_t> earlier = steps();
     write_checkpoint(scratch, checkpoint, earlier.empty() ? "" : path_of(earlier.back()));
@@ -102,8 +121,7 @@ void CheckpointFolder::add(const Checkpoint& checkpoint, std::int64_t keep) cons
     if (all[i] == checkpoint.best_step || std::ranges::count(checkpoint.runners_up, all[i]) > 0 ||
         std::ranges::count(checkpoint.former_bests, all[i]) > 0)
       continue;
-    fs::rename(path_of(all[i]), scratch);
-    fs::remove_all(scratch);
+    discard(path_of(all[i]));
   }
 }
 

@@ -1,11 +1,16 @@
 #include "runtime/weights/hub.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <glib.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <iostream>
+#include <nlohmann/json.hpp>
+#include <set>
 #include <sstream>
 #include <vector>
 
@@ -14,12 +19,20 @@
 #include "core/read/table.h"
 #include "core/subprocess.h"
 #include "core/text.h"
+#include "runtime/digest.h"
 #include "runtime/files.h"
+#include "runtime/weights/download.h"
 
 namespace flowrun {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr const char* default_endpoint = "https://huggingface.co";
+constexpr const char* config_file = "config.json";
+constexpr const char* weights_file = "model.safetensors";
+constexpr const char* index_file = "model.safetensors.index.json";
+constexpr std::size_t commit_digits = 40;
 
 std::string setting(const char* name, const std::string& otherwise = {}) {
   return environment_variable(name).value_or(otherwise);
@@ -46,6 +59,15 @@ bool is_hub_word(std::string_view word) {
   });
 }
 
+bool is_hub_path(const fs::path& path) {
+  return !path.empty() &&
+         std::ranges::all_of(path, [](const fs::path& part) { return is_hub_word(part.native()); });
+}
+
+std::string with_slashes_as(std::string_view between, const fs::path& path) {
+  return fmt::format("{}", fmt::join(std::vector<std::string>(path.begin(), path.end()), between));
+}
+
 std::string first_word(const std::string& text) {
   std::string word;
   std::istringstream(text) >> word;
@@ -61,121 +83,190 @@ std::vector<HubCompanion>& hub_companions() {
   return companions;
 }
 
+std::string hub_token() {
+  return first_word(
+      setting("HF_TOKEN", first_word_in(folder_setting("HF_TOKEN_PATH", hub_home() / "token"))));
+}
+
+/// The files that an index of shards names; none if there is no sound index.
+std::set<std::string> shards_in(const fs::path& index) {
+  std::set<std::string> shards;
+  if (!is_regular_file(index)) return shards;
+  const auto contents = nlohmann::json::parse(read_file(index), nullptr, false);
+  if (!contents.contains("weight_map")) return shards;
+  for (const nlohmann::json& file : contents["weight_map"]) {
+    if (!file.is_string() || !is_hub_word(file.get<std::string>())) return {};
+    shards.insert(file.get<std::string>());
+  }
+  return shards;
+}
+
+bool has_whole_model(const fs::path& snapshot) {
+  const auto is_there = [&](const std::string& file) { return exists(snapshot / file); };
+  if (!is_there(config_file)) return false;
+  if (is_there(weights_file)) return true;
+  const std::set<std::string> shards = shards_in(snapshot / index_file);
+  return !shards.empty() && std::ranges::all_of(shards, is_there);
+}
+
+/// Waits until no other process downloads the model, such as another rank.
+class DownloadLock {
+ public:
+  explicit DownloadLock(const fs::path& folder) {
+    create_directories(folder);
+    descriptor_ = ::open((folder / "flowrun.lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    // Where the file system has no locks, the check of each file's hash still holds.
+    while (::flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) {
+    }
+  }
+  DownloadLock(const DownloadLock&) = delete;
+  DownloadLock& operator=(const DownloadLock&) = delete;
+  ~DownloadLock() { ::close(descriptor_); }
+
+ private:
+  int descriptor_;
+};
+
 class HubModel {
  public:
-  HubModel(std::string_view name, std::vector<std::string_view> files)
-      : files_(std::move(files)),
-        repository_(name.substr(0, name.find('@'))),
+  explicit HubModel(std::string_view name)
+      : repository_(name.substr(0, name.find('@'))),
         revision_(repository_.size() < name.size() ? name.substr(repository_.size() + 1) : "main") {
-    const std::size_t slash = repository_.find('/');
-    const std::string owner = repository_.substr(0, slash);
-    const std::string model = slash == std::string::npos ? "" : repository_.substr(slash + 1);
-    if (!is_hub_word(owner) || !is_hub_word(model) || !is_hub_word(revision_)) {
+    if (std::ranges::count(repository_, '/') != 1 || !is_hub_path(repository_) ||
+        !is_hub_path(revision_)) {
       throw InputError(
           fmt::format("{} names no model; write hf:OWNER/NAME or hf:OWNER/NAME@REVISION",
                       in_quotes("hf:" + std::string(name))));
     }
-    folder_ = hub_cache() / fmt::format("models--{}--{}", owner, model);
+    folder_ = hub_cache() / ("models--" + with_slashes_as("--", repository_));
   }
 
-  [[nodiscard]] fs::path cached() const {
-    const std::string commit = first_word_in(folder_ / "refs" / revision_);
-    const fs::path snapshot = folder_ / "snapshots" / (is_hub_word(commit) ? commit : revision_);
-    const auto is_there = [&](std::string_view file) { return exists(snapshot / file); };
-    return std::ranges::all_of(files_, is_there) ? snapshot : fs::path();
-  }
+  /// Where the revision's files are, or would be.
+  [[nodiscard]] fs::path snapshot() const { return folder_ / "snapshots" / known_commit(); }
 
-  void download() const {
-    refuse_if_offline(files_.back());
+  void download_model() const {
+    const DownloadLock lock = begin_download(weights_file);
+    if (has_whole_model(snapshot())) return;
     std::cerr << fmt::format("Downloading {} into {}\n", repository_, printable(folder_.string()));
-    create_directories(hub_cache());
-    // Files that come later must be of the commit that the others are from.
-    const std::string known = first_word_in(folder_ / "refs" / revision_);
-    std::string commit = is_hub_word(known) ? known : revision_;
-    for (const std::string_view file : files_) {
-      commit = fetch(commit, file, /*may_be_missing=*/false);
+    // The revision may have gained the weights since the cache last saw it.
+    const std::string commit = require(revision_, config_file);
+    if (!fetch(commit, weights_file)) {
+      if (!fetch(commit, index_file)) refuse_without_weights();
+      for (const std::string& shard : shards_in(folder_ / "snapshots" / commit / index_file))
+        require(commit, shard);
     }
-    if (commit == revision_) return;
-    create_directories(folder_ / "refs");
-    replace_file(folder_ / "refs" / revision_, commit);
+    if (!has_whole_model(folder_ / "snapshots" / commit)) refuse_without_weights();
+    remember(commit);
+  }
+
+  /// It is of the commit that the other files are from.
+  void download_file(const std::string& file) const {
+    const DownloadLock lock = begin_download(file);
+    remember(require(known_commit(), file));
   }
 
   /// Whether the snapshot has the companion, or is known to have none.
-  [[nodiscard]] bool settle(const HubCompanion& companion, const fs::path& snapshot,
-                            bool may_download) const {
-    const auto is_there = [&](std::string_view file) { return exists(snapshot / file); };
+  [[nodiscard]] bool settle(const HubCompanion& companion, bool may_download) const {
+    const auto is_there = [&](std::string_view file) { return exists(snapshot() / file); };
     for (const std::string_view file : companion.names) {
       if (std::ranges::any_of(companion.names, is_there)) break;
-      if (exists(mark_of_absence(snapshot.filename(), file))) continue;
+      // As the hub's own clients note it.
+      const fs::path absence = folder_ / ".no_exist" / known_commit() / file;
+      if (exists(absence)) continue;
       if (!may_download) return false;
-      refuse_if_offline(file);
-      fetch(snapshot.filename(), file, /*may_be_missing=*/true);
+      const DownloadLock lock = begin_download(file);
+      if (fetch(known_commit(), std::string(file))) break;
+      create_directories(absence.parent_path());
+      replace_file(absence, "");
     }
     return true;
   }
 
  private:
-  /// As the hub's own clients note it.
-  [[nodiscard]] fs::path mark_of_absence(const std::string& commit, std::string_view file) const {
-    return folder_ / ".no_exist" / commit / file;
+  [[nodiscard]] std::string known_commit() const {
+    const std::string commit = first_word_in(folder_ / "refs" / revision_);
+    return is_hub_word(commit) ? commit : revision_;
   }
 
-  void refuse_if_offline(std::string_view file) const {
-    if (holds({"1", "true", "TRUE", "True", "yes", "YES", "on", "ON"}, setting("HF_HUB_OFFLINE")))
-      refuse(fmt::format("{}: HF_HUB_OFFLINE is set", file));
+  void remember(const std::string& commit) const {
+    if (commit == revision_) return;
+    create_directories((folder_ / "refs" / revision_).parent_path());
+    replace_file(folder_ / "refs" / revision_, commit);
   }
 
-  [[noreturn]] void refuse(const std::string& reason) const {
+  [[nodiscard]] DownloadLock begin_download(std::string_view file) const {
+    for (const char* variable : {"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}) {
+      std::string value = setting(variable);
+      std::ranges::transform(value, value.begin(), g_ascii_tolower);
+      if (holds({"1", "true", "yes", "on"}, value))
+        refuse(file, fmt::format("{} is set", variable));
+      if (!value.empty()) break;
+    }
+    return DownloadLock(hub_cache() / ".locks" / folder_.filename());
+  }
+
+  [[noreturn]] void refuse(std::string_view file, const std::string& reason) const {
     throw InputError(fmt::format(
-        "hf:{0} is not in the cache {1}, and cannot be downloaded: {2}. Fetch it with 'hf download "
-        "{0}', or give a folder that holds its {3}",
-        repository_, printable(hub_cache().string()), printable(reason),
-        fmt::join(files_, " and ")));
+        "hf:{0} is not in the cache {1}, and its {2} cannot be downloaded: {3}. Fetch it with 'hf "
+        "download {0}', or give a folder that holds it",
+        repository_, printable(hub_cache().string()), file, printable(reason)));
   }
 
-  /// Puts the file into the cache, and returns the commit that it is from.
+  [[noreturn]] void refuse_without_weights() const {
+    throw InputError(fmt::format(
+        "hf:{0} has no {1} at {2}, and flowrun reads no pickles. Name a revision that has one, "
+        "such as hf:{0}@refs/pr/1, or a folder that transformers' save_pretrained wrote",
+        repository_, weights_file, revision_));
+  }
+
   // NOLINTNEXTLINE(modernize-use-nodiscard): a caller that gives the commit knows it.
-  std::string fetch(const std::string& revision, std::string_view file, bool may_be_missing) const {
-    const fs::path target = hub_cache() / fmt::format(".flowrun-{}.incomplete", ::getpid());
-    const std::string address =
-        fmt::format("{}/{}/resolve/{}/{}", setting("HF_ENDPOINT", "https://huggingface.co"),
-                    repository_, revision, file);
-    const std::string token = first_word(setting("HF_TOKEN", first_word_in(hub_home() / "token")));
-    ProgramResult result;
+  std::string require(const std::string& revision, const std::string& file) const {
+    if (const auto commit = fetch(revision, file)) return *commit;
+    throw InputError(fmt::format("the hub has no {} for hf:{}@{} (404); check the name", file,
+                                 repository_, revision_));
+  }
+
+  /// Puts the file into the cache, and returns the commit that it is from; nothing if the hub has
+  /// no such file.
+  [[nodiscard]] std::optional<std::string> fetch(const std::string& revision,
+                                                 const std::string& file) const {
+    if (exists(folder_ / "snapshots" / revision / file)) return revision;
+    const DownloadRequest request{
+        .address = fmt::format("{}/{}/resolve/{}/{}", setting("HF_ENDPOINT", default_endpoint),
+                               repository_, with_slashes_as("%2F", revision), file),
+        .token = hub_token(),
+        .part = hub_cache() / ".locks" / folder_.filename() /
+                (digest_of(revision + "/" + file) + ".incomplete"),
+        .label = file};
+    // Only a commit's file is sure to be what an earlier command began to download.
+    if (revision.size() != commit_digits) remove(request.part);
+    DownloadResult result;
     try {
-      // The token goes by standard input, where other users cannot see it.
-      result = run_program({"curl", "--silent", "--show-error", "--fail", "--location",
-                            "--connect-timeout", "20", "--speed-time", "120", "--header", "@-",
-                            "--dump-header", "-", "--output", target, "--url", address},
-                           token.empty() ? "" : "Authorization: Bearer " + token);
+      result = download(request);
     } catch (const CannotStart&) {
-      refuse("curl is not installed");
+      refuse(file, "curl is not installed");
     }
-    std::string commit = commit_in(result.output, revision);
-    if (result.succeeded && is_hub_word(commit)) {
-      create_directories(folder_ / "snapshots" / commit);
-      sync_path(target);
-      rename(target, folder_ / "snapshots" / commit / file);
-      return commit;
-    }
-    std::error_code ignored;
-    remove(target, ignored);
-    if (may_be_missing && result.errors.find("error: 404") != std::string::npos) {
-      create_directories(mark_of_absence(revision, file).parent_path());
-      replace_file(mark_of_absence(revision, file), "");
-      return revision;
-    }
-    refuse(fmt::format("{}: {}", file, result.errors.substr(0, result.errors.find('\n'))));
+    if (result.status == 404) return std::nullopt;
+    if (result.status == 401 || result.status == 403) refuse_access(result);
+    if (!result.failure.empty()) refuse(file, result.failure);
+    std::string commit = result.header("x-repo-commit");
+    if (!is_hub_word(commit)) refuse(file, "the hub names no commit");
+    create_directories(folder_ / "snapshots" / commit);
+    sync_path(request.part);
+    rename(request.part, folder_ / "snapshots" / commit / file);
+    return commit;
   }
 
-  static std::string commit_in(std::string headers, const std::string& otherwise) {
-    constexpr std::string_view name = "\nx-repo-commit:";
-    for (char& c : headers) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-    const std::size_t found = headers.find(name);
-    return found == std::string::npos ? otherwise : first_word(headers.substr(found + name.size()));
+  [[noreturn]] void refuse_access(const DownloadResult& result) const {
+    const bool gated = result.header("x-error-code") == "GatedRepo";
+    throw InputError(
+        fmt::format("hf:{} {} ({}). {}, and {}", repository_,
+                    gated ? "is gated" : "does not exist, or is private", result.status,
+                    gated ? "Accept its terms on its page" : "Check the name",
+                    hub_token().empty() ? "give your token in HF_TOKEN or with 'hf auth login'"
+                                        : "see that your token may read it"));
   }
 
-  std::vector<std::string_view> files_;
   std::string repository_;
   std::string revision_;
   fs::path folder_;
@@ -188,20 +279,20 @@ RegisterHubCompanion::RegisterHubCompanion(HubCompanion (*describe)()) noexcept 
 }
 
 fs::path hub_snapshot(std::string_view name, bool may_download) {
-  const HubModel model(name, {"config.json", "model.safetensors"});
-  if (may_download && model.cached().empty()) model.download();
-  fs::path snapshot = model.cached();
+  const HubModel model(name);
+  if (may_download && !has_whole_model(model.snapshot())) model.download_model();
+  fs::path snapshot = model.snapshot();
   const auto is_settled = [&](const HubCompanion& companion) {
-    return !companion.concerns(snapshot) || model.settle(companion, snapshot, may_download);
+    return !companion.concerns(snapshot) || model.settle(companion, may_download);
   };
-  if (snapshot.empty() || !std::ranges::all_of(hub_companions(), is_settled)) return {};
+  if (!has_whole_model(snapshot) || !std::ranges::all_of(hub_companions(), is_settled)) return {};
   return snapshot;
 }
 
 fs::path hub_file(std::string_view name, std::string_view file) {
-  const HubModel model(name, {file});
-  if (model.cached().empty()) model.download();
-  return model.cached() / file;
+  const HubModel model(name);
+  if (!exists(model.snapshot() / file)) model.download_file(std::string(file));
+  return model.snapshot() / file;
 }
 
 }  // namespace flowrun

@@ -21,8 +21,8 @@ struct RegisterHubCompanion {
 };
 
 /// The cached folder of "owner/name" or "owner/name@revision" that holds config.json,
-/// model.safetensors and their companions. Without one it downloads those if it `may`, and else
-/// gives an empty path. Throws InputError.
+/// model.safetensors or its shards, and their companions. Without one it downloads those if it
+/// `may`, and else gives an empty path. Throws InputError.
 std::filesystem::path hub_snapshot(std::string_view name, bool may_download);
 
 /// Another file of such a model, which is downloaded if it is not in the cache.

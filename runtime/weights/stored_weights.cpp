@@ -2,9 +2,13 @@
 
 #include <fmt/format.h>
 
+#include <fstream>
+#include <nlohmann/json.hpp>
+
 #include "core/read/table.h"
 #include "core/read/toml.h"
 #include "core/text.h"
+#include "runtime/files.h"
 #include "runtime/safetensors.h"
 #include "runtime/store/checkpoint_folder.h"
 #include "runtime/store/command_file.h"
@@ -19,6 +23,25 @@ namespace {
   throw InputError(fmt::format("cannot start from {}{}", printable(place.string()), reason));
 }
 
+/// torch.save writes a zip file, or a bare pickle. A safetensors header may have such a length.
+bool is_pickle(const std::filesystem::path& file) {
+  std::string head(9, '\0');
+  std::ifstream(file, std::ios::binary).read(head.data(), std::ssize(head));
+  return head.back() != '{' &&
+         (head.starts_with("PK\3\4") || head.starts_with('\x80') ||
+          holds({".pt", ".pth", ".th", ".bin", ".ckpt"}, file.extension().string()));
+}
+
+void refuse_if_of_unknown_architecture(const std::filesystem::path& folder) {
+  if (!is_regular_file(folder / "config.json")) return;
+  const auto config = nlohmann::json::parse(read_file(folder / "config.json"), nullptr, false);
+  if (!config.contains("model_type") || !config["model_type"].is_string()) return;
+  refuse_weights(folder,
+                 fmt::format(": its architecture {} is none that flowrun has built in; load "
+                             "it in a Python model, as docs/extending.md shows",
+                             in_quotes(config["model_type"].get<std::string>())));
+}
+
 std::filesystem::path find_weights(const std::filesystem::path& given) {
   if (given.string().starts_with(hub_prefix))
     return hub_snapshot(given.string().substr(hub_prefix.size()), /*may_download=*/true);
@@ -27,10 +50,10 @@ std::filesystem::path find_weights(const std::filesystem::path& given) {
                    ": it does not exist. Give a run folder, a checkpoint, a .safetensors file, a "
                    "Hugging Face folder or hf:OWNER/NAME");
   }
-  if (is_regular_file(given) &&
-      holds({".pt", ".pth", ".th", ".bin", ".ckpt"}, given.extension().string())) {
+  if (is_regular_file(given) && is_pickle(given)) {
     refuse_weights(given,
-                   ": flowrun reads no pickles, since they can run code. Convert it first; see "
+                   ": it is PyTorch's, and flowrun reads no pickles, since they can run code. "
+                   "Convert it first; see "
                    "\"Other people's weights\" in docs/codec.md");
   }
   if (!is_run_folder(given)) return follow_checkpoint_link(given);
@@ -91,6 +114,7 @@ TensorMap StoredWeights::tensors(const std::vector<std::string>& models) const {
     }
     if (!tensors.empty()) return tensors;
   }
+  refuse_if_of_unknown_architecture(path_);
   return {};
 }
 

@@ -26,13 +26,24 @@ std::string_view advice_for(Origin origin) {
   return "Choose models with 'init.models=[\"name\"]', or load what fits with init.partial=true";
 }
 
+/// A tied tensor whose copies differ stays under both names, and is then reported.
+void untie(TensorMap& stored, const Model& model) {
+  for (const auto& [other, own] : model.tied_names()) {
+    const auto copy = stored.find(other);
+    if (copy != stored.end() &&
+        stored.try_emplace(own, copy->second).first->second.equal(copy->second))
+      stored.erase(copy);
+  }
+}
+
 class WeightLoader {
  public:
   explicit WeightLoader(Session& session) : session_(&session) {}
 
   /// Returns whether any tensor fitted.
   bool load(const std::string& model, const WeightOrigin& origin) {
-    const auto [stored, place] = read(origin);
+    auto [stored, place] = read(origin);
+    untie(stored, session_->model(model));
     const Mismatch mismatch = copy_matching(stored, session_->model(model).state());
     const std::string about = fmt::format("model '{}' from {}", model, printable(place.string()));
     const std::string details = stored.empty() ? " no such model is stored there" : mismatch.str();

@@ -40,8 +40,8 @@ set(CPACK_ARCHIVE_COMPONENT_INSTALL ON)
 set(CPACK_COMPONENT_INCLUDE_TOPLEVEL_DIRECTORY ON)
 set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_PACKAGE_MAINTAINER "The flowrun project")
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "graphviz, curl")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "graphviz, curl, ffmpeg")
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libtbb12, libfmt${fmt_VERSION_MAJOR}, libtomlplusplus3, \
 libxxhash0, libsndfile1, libsamplerate0, libsoxr0, libmpg123-0, libvorbisfile3, zlib1g, libpng16-16, \
-libjpeg62-turbo | libjpeg-turbo8, libsentencepiece0")
+libjpeg62-turbo | libjpeg-turbo8, libsentencepiece0, libglib2.0-0")
 include(CPack)

@@ -3,9 +3,11 @@
 
 bundled_headers=(libtbb-dev libtomlplusplus-dev libsndfile1-dev libsamplerate0-dev libsoxr-dev
   libmpg123-dev libcli11-dev nlohmann-json3-dev libfmt-dev libxxhash-dev zlib1g-dev libvorbis-dev
-  libogg-dev libpng-dev libsentencepiece-dev libprotozero-dev libgloo-dev libgtest-dev libgmock-dev)
+  libogg-dev libpng-dev libsentencepiece-dev libprotozero-dev libgloo-dev libgtest-dev libgmock-dev
+  libglib2.0-dev)
 bundled_libraries=(fmt.so tomlplusplus.so tbb.so png16.so xxhash.so sndfile.so samplerate.so soxr.so
-  mpg123.so vorbisfile.so ogg.so z.so jpeg.so sentencepiece.so gmock.a gtest.a gtest_main.a)
+  mpg123.so vorbisfile.so ogg.so z.so jpeg.so sentencepiece.so gmock.a gtest.a gtest_main.a
+  glib-2.0.so)
 # The benchmark's peer imports these. Only their Python files go in, which any Python can run.
 bundled_python=(encodec einops torchaudio)
 
@@ -18,6 +20,7 @@ bundle_headers() {
     name=${file#/usr/include/}
     [[ ! -f $file ]] || install -D -m 644 "$file" "$1/include/${name#"$(g++ -print-multiarch)/"}"
   done < <(dpkg -L "${bundled_headers[@]}" "$(jpeg_headers)" | grep '^/usr/include/')
+  cp "$(pkg-config --variable=libdir glib-2.0)/glib-2.0/include/glibconfig.h" "$1/include"
 }
 
 # With all that they load in turn, except what comes with any g++.

@@ -41,7 +41,7 @@ install_build_packages() {
     libtomlplusplus-dev libsndfile1-dev libsamplerate0-dev libsoxr-dev libmpg123-dev libcli11-dev \
     nlohmann-json3-dev libfmt-dev libxxhash-dev zlib1g-dev libvorbis-dev libpng-dev \
     libjpeg-dev libsentencepiece-dev libprotozero-dev libgloo-dev graphviz fonts-liberation \
-    python3-dev curl
+    python3-dev curl libglib2.0-dev
 }
 
 install_test_packages() {

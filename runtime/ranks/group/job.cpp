@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <charconv>
+#include <sstream>
 
 #include "core/diagnostic.h"
+#include "core/subprocess.h"
 #include "core/text.h"
 
 namespace flowrun {
@@ -66,6 +68,21 @@ std::string first_host(std::string_view list) {
   return host;
 }
 
+/// A node's name in Slurm need not be that of a host.
+std::string address_of_node(const std::string& node) {
+  constexpr std::string_view key = "NodeAddr=";
+  try {
+    std::istringstream words(
+        run_program({"scontrol", "show", "node", node}, "", std::chrono::seconds(20)).output);
+    for (std::string word; words >> word;) {
+      if (word.starts_with(key)) return word.substr(key.size());
+    }
+    return node;
+  } catch (const std::runtime_error&) {
+    return node;  // Containers seldom have Slurm's programs.
+  }
+}
+
 std::optional<Job> torchrun_job(const JobVariables& variables) {
   Job job{.launched_by_flowrun = variables.has(launched_variable)};
   if (variables.number("WORLD_SIZE", 1, most_ranks) == 1 && !job.launched_by_flowrun) return {};
@@ -79,6 +96,8 @@ std::optional<Job> torchrun_job(const JobVariables& variables) {
 }
 
 std::optional<Job> slurm_job(const JobVariables& variables) {
+  // Under `srun --pty bash` only the first task has a shell, and so only it starts flowrun.
+  if (variables.has("SLURM_PTY_PORT")) return {};
   // The batch script itself has SLURM_NTASKS too, but runs once.
   const bool in_step = variables.has("SLURM_STEP_NUM_TASKS");
   if (!in_step && !(variables.has("SLURM_NTASKS") && variables.has("MASTER_ADDR"))) return {};
@@ -88,8 +107,13 @@ std::optional<Job> slurm_job(const JobVariables& variables) {
   Job job{.place = variables.place(size, "SLURM_PROCID", "SLURM_LOCALID")};
   job.place.gpu_is_bound = true;
   job.one_machine = variables.text("SLURM_STEP_NUM_NODES") == "1";
-  job.host = variables.has("MASTER_ADDR") ? variables.text("MASTER_ADDR")
-                                          : first_host(variables.required("SLURM_STEP_NODELIST"));
+  if (variables.has("MASTER_ADDR")) {
+    job.host = variables.text("MASTER_ADDR");
+  } else {
+    job.host = job.one_machine
+                   ? "127.0.0.1"
+                   : address_of_node(first_host(variables.required("SLURM_STEP_NODELIST")));
+  }
   if (variables.has("MASTER_PORT")) {
     job.port = variables.number("MASTER_PORT", 1, highest_port);
   } else {

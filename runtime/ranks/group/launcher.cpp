@@ -5,7 +5,6 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-#include <tbb/info.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -15,6 +14,7 @@
 #include <map>
 #include <thread>
 
+#include "runtime/exec/cores.h"
 #include "runtime/profile.h"
 #include "runtime/ranks/group/meeting_place.h"
 #include "runtime/run/signals.h"
@@ -43,7 +43,7 @@ int listen_on_loopback(Job& job) {
 /// The variables that torchrun would set, over this process's own.
 std::vector<std::string> rank_environment(const Job& job, int rank) {
   const int size = job.place.size;
-  const int cores_each = std::max(1, tbb::info::default_concurrency() / size);
+  const int cores_each = std::max(1, usable_cores() / size);
   std::map<std::string, std::string> variables{{launched_variable, "1"},
                                                {"RANK", std::to_string(rank)},
                                                {"LOCAL_RANK", std::to_string(rank)},

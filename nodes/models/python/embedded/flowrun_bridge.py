@@ -17,7 +17,8 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 
 def check_torch(built_with: str) -> None:
-    if torch.__version__.split("+")[0] != built_with:
+    # Nightlies and builds from source add to the three numbers.
+    if re.findall(r"\d+", torch.__version__)[:3] != built_with.split("."):
         raise ImportError(
             f"this Python has PyTorch {torch.__version__}, but flowrun uses {built_with}"
         )
@@ -29,8 +30,8 @@ def seed_everything(seed: int) -> None:
     if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
         torch.cuda.manual_seed(seed)
     random.seed(seed)
-    if "numpy.random" in sys.modules:
-        sys.modules["numpy.random"].seed(seed % 2**32)
+    if "numpy" in sys.modules:  # NumPy 2 loads its generator only on first use.
+        importlib.import_module("numpy.random").seed(seed % 2**32)
 
 
 def import_file(path: Path) -> ModuleType:
@@ -239,6 +240,12 @@ class Bridge:
             *((name, each, each.requires_grad) for name, each in weights),
             *((name, each, False) for name, each in self.buffers.items()),
         ]
+
+    def tied_names(self) -> dict[str, str]:
+        """The other names of tensors that several layers share, each with its first."""
+        first = {id(each): name for name, each, _ in self.tensors()}
+        saved = self.module.state_dict(keep_vars=True).items()
+        return {name: first[id(each)] for name, each in saved if first.get(id(each), name) != name}
 
     def keeps_state(self) -> bool:
         """If so, training must call it once for each batch."""

@@ -142,6 +142,12 @@ class ModuleModel : public Model {
     return texts;
   }
 
+  [[nodiscard]] std::map<std::string, std::string> tied_names() const override {
+    std::map<std::string, std::string> names;
+    in_python([&] { names = bridge_.attr("tied_names")().cast<decltype(names)>(); });
+    return names;
+  }
+
   [[nodiscard]] PaddingUse padding_use(const MethodCall& call) const override {
     PaddingUse use = PaddingUse::apart;
     in_python([&] {

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+
+namespace flowrun {
+
+/// The cores that this process may keep busy: those that it may run on, but no more than Slurm gave
+/// its task or its control group's quota allows.
+int usable_cores();
+
+/// The tightest CPU quota of a process's control groups, in cores; infinite without one.
+double cpu_quota(const std::filesystem::path& memberships = "/proc/self/cgroup",
+                 const std::filesystem::path& groups = "/sys/fs/cgroup");
+
+}  // namespace flowrun
