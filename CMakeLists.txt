@@ -41,7 +41,7 @@ flowrun_sources(flowrun_engine runtime nodes EXCEPT
 target_link_libraries(flowrun_engine
   PUBLIC flowrun_core flowrun::torch nlohmann_json::nlohmann_json
   PRIVATE TBB::tbb PkgConfig::xxhash PkgConfig::sndfile PkgConfig::samplerate PkgConfig::soxr
-          PkgConfig::codecs PkgConfig::zlib PkgConfig::glib sentencepiece PNG::PNG JPEG::JPEG
+          PkgConfig::codecs PkgConfig::images PkgConfig::containers PkgConfig::glib csv sentencepiece
           ${CMAKE_DL_LIBS})
 # Gloo itself is inside LibTorch, whose packages lack its headers.
 target_include_directories(flowrun_engine SYSTEM PRIVATE ${GLOO_INCLUDE_DIR})
@@ -52,6 +52,7 @@ include(tools/cmake/kernels.cmake)
 include(tools/cmake/report_page.cmake)
 include(tools/cmake/cuda.cmake)
 include(tools/cmake/python.cmake)
+include(tools/cmake/parquet.cmake)
 include(tools/cmake/plugins.cmake)
 include(tools/cmake/fuzz.cmake)
 

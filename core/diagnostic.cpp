@@ -31,8 +31,7 @@ std::string excerpt(const Location& where) {
       (start > 0 ? "..." : "") + printable(line.substr(start, caret - start));
   const std::string after =
       printable(line.substr(caret, end - caret)) + (end < line.size() ? "..." : "");
-  return fmt::format("\n    {}{}\n    {}^", before, after,
-                     std::string(count_characters(before), ' '));
+  return fmt::format("\n    {}{}\n    {}^", before, after, std::string(display_width(before), ' '));
 }
 
 }  // namespace

@@ -2,16 +2,25 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <glib.h>
 
 #include <algorithm>
 
 namespace flowrun {
 namespace {
 
+/// TOML holds only Unicode, and a file's name any bytes. Others are written as these private ones.
+constexpr gunichar first_byte_escape = 0x10fe00;
+
 std::string quoted_toml(std::string_view text) {
   std::string result = "\"";
-  for (const char c : text) {
-    if (c == '"' || c == '\\') {
+  const char* invalid = nullptr;
+  for (const char& c : text) {
+    if (invalid == nullptr || invalid < &c)
+      g_utf8_validate_len(&c, std::to_address(text.end()) - &c, &invalid);
+    if (&c == invalid && c != 0) {
+      result += fmt::format("\\U{:08x}", first_byte_escape + static_cast<unsigned char>(c));
+    } else if (c == '"' || c == '\\') {
       result += {'\\', c};
     } else if (static_cast<unsigned char>(c) < 0x20 || c == 0x7f) {
       result += fmt::format("\\u{:04x}", static_cast<int>(c));
@@ -23,6 +32,17 @@ std::string quoted_toml(std::string_view text) {
 }
 
 }  // namespace
+
+std::string with_bytes_unescaped(std::string_view text) {
+  std::string bytes;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const gunichar code = g_utf8_get_char_validated(&text[at], std::ssize(text.substr(at)));
+    const bool is_escape = code >= first_byte_escape + 0x80 && code <= first_byte_escape + 0xff;
+    bytes += is_escape ? static_cast<char>(code - first_byte_escape) : text[at];
+    if (is_escape) at += 3;
+  }
+  return bytes;
+}
 
 Literal::Literal() = default;
 Literal::Literal(bool value) : data(value) {}

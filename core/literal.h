@@ -69,4 +69,7 @@ struct Literal::Entry {
 /// The key as TOML: bare where it may be, else quoted.
 std::string toml_key(const std::string& key);
 
+/// A TOML string with the bytes that are not UTF-8 restored, as `Literal::str` wrote them.
+std::string with_bytes_unescaped(std::string_view text);
+
 }  // namespace flowrun

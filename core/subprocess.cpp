@@ -1,101 +1,90 @@
 #include "core/subprocess.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
-#include <spawn.h>
+#include <gio/gio.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <array>
 #include <cerrno>
-#include <csignal>
-#include <thread>
+#include <future>
+#include <system_error>
 
 namespace flowrun {
 namespace {
 
-[[noreturn]] void fail_to_reach_program() {
+int checked_descriptor(int descriptor) {
+  if (descriptor >= 0) return descriptor;
   throw std::system_error(errno, std::generic_category(), "cannot talk to another program");
 }
 
-/// Unlike a pipe, it never fills up, and raises no SIGPIPE when the program exits early.
-class MemoryFile {
- public:
-  MemoryFile() : descriptor_(::memfd_create("flowrun", MFD_CLOEXEC)) {
-    if (descriptor_ < 0) fail_to_reach_program();
+std::string string_of(GBytes* bytes) {
+  std::size_t size = 0;
+  const void* data = bytes != nullptr ? g_bytes_get_data(bytes, &size) : nullptr;
+  return size == 0 ? "" : std::string(static_cast<const char*>(data), size);
+}
+
+void check_is_installed(const std::string& program) {
+  g_autofree const char* found = g_find_program_in_path(program.c_str());
+  if (found == nullptr) throw NotInstalled();
+}
+
+/// Takes over the descriptors. Without an `output`, that comes back in the result.
+ProgramResult run_with_files(const std::vector<std::string>& words, int input, int output,
+                             std::optional<std::chrono::seconds> timeout) {
+  // To close other descriptors GLib would fork, which is slow in a process that holds models.
+  const unsigned flags = G_SUBPROCESS_FLAGS_INHERIT_FDS | G_SUBPROCESS_FLAGS_STDERR_PIPE |
+                         (output < 0 ? G_SUBPROCESS_FLAGS_STDOUT_PIPE : G_SUBPROCESS_FLAGS_NONE);
+  // NOLINTNEXTLINE(*EnumCastOutOfRange): these are flags.
+  g_autoptr(GSubprocessLauncher) launcher = g_subprocess_launcher_new(GSubprocessFlags(flags));
+  g_subprocess_launcher_take_stdin_fd(launcher, input);
+  if (output >= 0) g_subprocess_launcher_take_stdout_fd(launcher, output);
+  std::vector<const char*> arguments;
+  for (const std::string& word : words) arguments.push_back(word.c_str());
+  arguments.push_back(nullptr);
+
+  g_autoptr(GError) error = nullptr;
+  g_autoptr(GSubprocess) child = g_subprocess_launcher_spawnv(launcher, arguments.data(), &error);
+  if (child == nullptr) throw CannotStart(error->message);
+  g_autoptr(GBytes) out = nullptr;
+  g_autoptr(GBytes) errors = nullptr;
+  g_autoptr(GCancellable) cancel = g_cancellable_new();
+  auto ended = std::async(timeout ? std::launch::async : std::launch::deferred, [&] {
+    return g_subprocess_communicate(child, nullptr, cancel, &out, &errors, &error) != 0;
+  });
+  if (timeout && ended.wait_for(*timeout) == std::future_status::timeout) {
+    g_subprocess_force_exit(child);
+    g_cancellable_cancel(cancel);
+    ended.wait();
+    g_subprocess_wait(child, nullptr, nullptr);
+    throw TimedOut(fmt::format("{} took more than {} s", words[0], timeout->count()));
   }
-  MemoryFile(const MemoryFile&) = delete;
-  MemoryFile& operator=(const MemoryFile&) = delete;
-  ~MemoryFile() { ::close(descriptor_); }
-
-  [[nodiscard]] int descriptor() const { return descriptor_; }
-
-  void fill(std::string_view bytes) const {
-    for (std::size_t done = 0; done < bytes.size();) {
-      const std::string_view rest = bytes.substr(done);
-      const ssize_t count =
-          ::pwrite(descriptor_, rest.data(), rest.size(), static_cast<off_t>(done));
-      if (count < 0) fail_to_reach_program();
-      done += static_cast<std::size_t>(count);
-    }
-  }
-
-  [[nodiscard]] std::string contents() const {
-    std::string bytes;
-    std::array<char, 16384> block{};
-    while (true) {
-      const ssize_t count =
-          ::pread(descriptor_, block.data(), block.size(), static_cast<off_t>(bytes.size()));
-      if (count < 0) fail_to_reach_program();
-      if (count == 0) return bytes;
-      bytes.append(block.data(), static_cast<std::size_t>(count));
-    }
-  }
-
- private:
-  int descriptor_;
-};
-
-/// Leaves the child to be waited for, so that its id cannot pass to another process.
-bool ends_within(pid_t child, std::chrono::seconds timeout) {
-  const auto deadline = std::chrono::steady_clock::now() + timeout;
-  while (std::chrono::steady_clock::now() < deadline) {
-    siginfo_t ended{};
-    if (::waitid(P_PID, child, &ended, WEXITED | WNOHANG | WNOWAIT) < 0) fail_to_reach_program();
-    if (ended.si_pid != 0) return true;
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));
-  }
-  return false;
+  if (!ended.get()) throw std::runtime_error(error->message);
+  const bool exited = g_subprocess_get_if_exited(child) != 0;
+  return {g_subprocess_get_successful(child) != 0, string_of(out), string_of(errors),
+          exited ? g_subprocess_get_exit_status(child) : -1,
+          exited ? 0 : g_subprocess_get_term_sig(child)};
 }
 
 }  // namespace
 
-ProgramResult run_program(std::vector<std::string> words, std::string_view input,
+ProgramResult run_program(const std::vector<std::string>& words, std::string_view input,
                           std::optional<std::chrono::seconds> timeout) {
-  const MemoryFile in;
-  const MemoryFile out;
-  const MemoryFile errors;
-  in.fill(input);
-  std::vector<char*> argv(words.size() + 1);
-  std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, in.descriptor(), STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, out.descriptor(), STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, errors.descriptor(), STDERR_FILENO);
-  pid_t child = 0;
-  const int error = posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) throw CannotStart(error, std::generic_category());
-  const bool late = timeout && !ends_within(child, *timeout);
-  if (late) ::kill(child, SIGKILL);
-  int status = 0;
-  while (::waitpid(child, &status, 0) < 0) {
-    if (errno != EINTR) fail_to_reach_program();
+  check_is_installed(words.at(0));
+  // Unlike a pipe, a file raises no SIGPIPE when the program exits early.
+  const int file = checked_descriptor(::memfd_create("flowrun", MFD_CLOEXEC));
+  if (::pwrite(file, input.data(), input.size(), 0) != std::ssize(input)) {
+    ::close(file);
+    throw std::bad_alloc();
   }
-  if (late) throw TimedOut(fmt::format("{} took more than {} s", words[0], timeout->count()));
-  return {status == 0, out.contents(), errors.contents()};
+  return run_with_files(words, file, -1, timeout);
+}
+
+ProgramResult run_filter(std::vector<std::string> words, int input, int output) {
+  check_is_installed(words.at(0));
+  words.insert(words.begin(), "setsid");
+  return run_with_files(words, checked_descriptor(::fcntl(input, F_DUPFD_CLOEXEC, 3)),
+                        checked_descriptor(::fcntl(output, F_DUPFD_CLOEXEC, 3)), {});
 }
 
 }  // namespace flowrun

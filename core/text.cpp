@@ -1,10 +1,13 @@
 #include "core/text.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <glib.h>
 
 #include <algorithm>
 #include <cctype>
 #include <numeric>
+#include <ranges>
 
 namespace flowrun {
 namespace {
@@ -12,21 +15,10 @@ namespace {
 /// The length of the valid UTF-8 character that starts the text, or 0 if it is invalid, a control
 /// character, or one that reorders the text around it.
 std::size_t plain_character_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
-  if (lead < 0xc2 || lead > 0xf4) return 0;
-  const std::size_t length = 2 + (lead >= 0xe0 ? 1 : 0) + (lead >= 0xf0 ? 1 : 0);
-  if (text.size() < length) return 0;
-  char32_t code = lead & (0x7fU >> length);
-  for (std::size_t i = 1; i < length; ++i) {
-    const auto next = static_cast<unsigned char>(text[i]);
-    if ((next & 0xc0U) != 0x80) return 0;
-    code = code << 6U | (next & 0x3fU);
-  }
-  const bool overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
-  const bool invalid = overlong || (code >= 0xd800 && code < 0xe000) || code > 0x10ffff;
+  const gunichar code = g_utf8_get_char_validated(text.data(), std::ssize(text));
   const bool reorders = (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-  return code < 0xa0 || invalid || reorders ? 0 : length;
+  if (g_unichar_validate(code) == 0 || g_unichar_iscntrl(code) != 0 || reorders) return 0;
+  return g_unichar_to_utf8(code, nullptr);
 }
 
 /// Insertions, deletions, replacements and swaps of neighbours, ignoring case.
@@ -51,49 +43,6 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
     }
   }
   return row.back();
-}
-
-void append_utf8(std::string& text, char32_t code) {
-  const unsigned trailing =
-      (code >= 0x80 ? 1 : 0) + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
-  const unsigned lead = trailing == 0 ? 0 : 0xff80U >> trailing;
-  text += static_cast<char>(lead | code >> (6 * trailing));
-  for (unsigned left = trailing; left > 0; --left) {
-    text += static_cast<char>(0x80U | (code >> (6 * (left - 1)) & 0x3fU));
-  }
-}
-
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  constexpr char32_t replacement = 0xfffd;
-  const auto unit = [&](std::size_t at) -> char32_t {
-    if (at + 1 >= bytes.size()) return replacement;
-    const unsigned first = static_cast<unsigned char>(bytes[at]);
-    const unsigned second = static_cast<unsigned char>(bytes[at + 1]);
-    return big_endian ? first << 8U | second : second << 8U | first;
-  };
-  std::string text;
-  text.reserve(bytes.size() / 2);
-  for (std::size_t at = 0; at < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if ((code & 0xfc00U) == 0xd800 && (unit(at + 2) & 0xfc00U) == 0xdc00) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3ffU) << 10U | (unit(at) & 0x3ffU));
-    } else if ((code & 0xf800U) == 0xd800) {
-      code = replacement;
-    }
-    append_utf8(text, code);
-  }
-  return text;
-}
-
-/// Unmarked UTF-16 shows in the zero halves of its ASCII characters, all on the same side.
-bool has_zero_halves(std::string_view bytes, std::size_t side) {
-  const std::size_t units = std::min<std::size_t>(bytes.size() / 2, 256);
-  std::size_t zeros = 0;
-  for (std::size_t i = 0; i < units; ++i) {
-    zeros += bytes[2 * i + side] == 0 && bytes[2 * i + 1 - side] != 0 ? 1 : 0;
-  }
-  return zeros > units / 4;
 }
 
 }  // namespace
@@ -124,14 +73,11 @@ std::string closest(std::string_view word, const std::vector<std::string>& candi
   return best;
 }
 
-std::string decode_text(std::string bytes) {
-  const std::string_view view = bytes;
-  if (view.starts_with("\xff\xfe")) return from_utf16(view.substr(2), false);
-  if (view.starts_with("\xfe\xff")) return from_utf16(view.substr(2), true);
-  if (has_zero_halves(view, 1)) return from_utf16(view, false);
-  if (has_zero_halves(view, 0)) return from_utf16(view, true);
-  if (view.starts_with("\xef\xbb\xbf")) bytes.erase(0, 3);
-  return bytes;
+std::string printable_lines(std::string_view text) {
+  std::vector<std::string> lines;
+  for (const auto line : std::views::split(text, '\n'))
+    lines.push_back(printable({line.begin(), line.end()}));
+  return fmt::format("{}", fmt::join(lines, "\n"));
 }
 
 std::string in_quotes(std::string_view text) {
@@ -141,6 +87,24 @@ std::string in_quotes(std::string_view text) {
 
 std::size_t count_characters(std::string_view text) {
   return static_cast<std::size_t>(std::ranges::count_if(text, starts_character));
+}
+
+std::size_t display_width(std::string_view text) {
+  std::size_t width = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (!starts_character(text[at])) continue;
+    const gunichar code = g_utf8_get_char_validated(&text[at], std::ssize(text.substr(at)));
+    if (g_unichar_iszerowidth(code) == 0) width += g_unichar_iswide(code) != 0 ? 2 : 1;
+  }
+  return width;
+}
+
+std::string_view cut_to_width(std::string_view text, std::size_t width) {
+  while (display_width(text) > width) {
+    while (!starts_character(text.back())) text.remove_suffix(1);
+    text.remove_suffix(1);
+  }
+  return text;
 }
 
 bool is_identifier(std::string_view text) {

@@ -15,6 +15,9 @@ std::vector<KeyChange> released_key_changes() {
       {kept, "audio_chunks", "max_seconds", "300"},
       {derived, "hifigan", "remember.floor", "train.features/mel/mel.floor"},
       {derived, "asgan_generator", "remember.floor", "train.item/spectrogram/mel.floor"},
+      {kept, "files", "segments", "false"},
+      {kept, "audio_chunks", "segments", "false"},
+      {added, "files", "item_seconds", "0"},
   };
 }
 

@@ -6,6 +6,7 @@
 #include <iostream>
 
 #include "core/environment.h"
+#include "core/text.h"
 
 namespace flowrun {
 namespace {
@@ -26,18 +27,18 @@ Console::Console(bool muted) : muted_(muted), interactive_(!muted && stdout_can_
 void Console::say(std::string_view line) {
   if (muted_) return;
   clear_status();
-  std::cout << filter_(line) << '\n' << std::flush;
+  std::cout << printable_lines(filter_(line)) << '\n' << std::flush;
 }
 
 void Console::warn(std::string_view message) {
   if (muted_) return;
   clear_status();
-  std::cerr << "warning: " + filter_(message) + '\n';
+  std::cerr << "warning: " + printable_lines(filter_(message)) + '\n';
 }
 
 void Console::status(std::string_view line) {
   if (!interactive_) return;
-  std::cout << '\r' << line.substr(0, terminal_columns() - 1) << "\x1b[K" << std::flush;
+  std::cout << '\r' << cut_to_width(line, terminal_columns() - 1) << "\x1b[K" << std::flush;
   status_shown_ = true;
 }
 

@@ -19,55 +19,42 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "safetensors files are little-endian");
 
 constexpr std::size_t max_header_bytes = std::size_t{16} << 20U;
-constexpr std::size_t max_tensor_dimensions = 16;
-constexpr std::uint64_t max_tensor_elements = std::uint64_t{1} << 48U;
+constexpr std::int64_t header_size_bytes = 8;
 
-using NamedType = std::pair<std::string_view, at::ScalarType>;
-constexpr std::array<NamedType, 10> tensor_types{{{"F64", at::kDouble},
-                                                  {"F32", at::kFloat},
-                                                  {"F16", at::kHalf},
-                                                  {"BF16", at::kBFloat16},
-                                                  {"I64", at::kLong},
-                                                  {"I32", at::kInt},
-                                                  {"I16", at::kShort},
-                                                  {"I8", at::kChar},
-                                                  {"U8", at::kByte},
-                                                  {"BOOL", at::kBool}}};
-
-std::uint64_t header_count(const nlohmann::json& number) {
+std::int64_t header_count(const nlohmann::json& number) {
   if (!number.is_number_unsigned()) throw InputError("a size or offset is no whole number from 0");
-  return number.get<std::uint64_t>();
+  return static_cast<std::int64_t>(std::min<std::uint64_t>(number.get<std::uint64_t>(), INT64_MAX));
 }
 
-/// Takes the tensor's bytes from `unclaimed`: entries that overlap could ask for any amount.
-Tensor decode_tensor(const nlohmann::json& entry, std::string_view data, std::size_t& unclaimed) {
+/// Takes the array's bytes from `unclaimed`: entries that overlap could ask for any amount.
+StoredArray find_entry_array(const nlohmann::json& entry, std::int64_t data_size,
+                             std::int64_t& unclaimed) {
   const auto type_name = entry.at("dtype").get<std::string>();
-  const auto* type = std::ranges::find(tensor_types, type_name, &NamedType::first);
-  if (type == tensor_types.end()) throw InputError("unsupported dtype " + printable(type_name));
+  StoredArray array{.type = array_type(&ArrayType::safetensors, type_name).type};
+  if (array.type == at::ScalarType::Undefined) array.unknown_type = type_name;
+  if (!entry.at("shape").is_array()) throw InputError("its shape is no list");
+  for (const nlohmann::json& size : entry.at("shape")) array.shape.push_back(header_count(size));
+  check_stored_shape(array.shape);
+  const std::int64_t begin = header_count(entry.at("data_offsets").at(0));
+  const std::int64_t end = header_count(entry.at("data_offsets").at(1));
+  if (end > data_size) throw InputError("its data lies past the end; the file is cut short");
+  if (begin > end || (array.type != at::ScalarType::Undefined && end - begin != array.end()))
+    throw InputError("its offsets do not fit its shape");
+  if (end - begin > unclaimed) throw InputError("its data overlaps another tensor's");
+  unclaimed -= end - begin;
+  array.offset = begin;
+  return array;
+}
 
-  const nlohmann::json& sizes = entry.at("shape");
-  if (!sizes.is_array() || sizes.size() > max_tensor_dimensions) {
-    throw InputError(fmt::format("its shape is no list of up to {} sizes", max_tensor_dimensions));
+Tensor decode_tensor(const StoredArray& array, std::string_view file) {
+  if (array.type == at::ScalarType::Undefined) {
+    throw InputError(fmt::format("tensor '{}': unsupported dtype {}", printable(array.name),
+                                 printable(array.unknown_type)));
   }
-  std::vector<std::int64_t> shape;
-  std::uint64_t extent = 1;
-  for (const nlohmann::json& size : sizes) {
-    const std::uint64_t factor = std::max<std::uint64_t>(header_count(size), 1);
-    if (factor > max_tensor_elements / extent) throw InputError("its shape is impossibly large");
-    extent *= factor;
-    shape.push_back(size.get<std::int64_t>());
-  }
-  const std::uint64_t size = c10::multiply_integers(shape) * c10::elementSize(type->second);
-  const std::uint64_t begin = header_count(entry.at("data_offsets").at(0));
-  const std::uint64_t end = header_count(entry.at("data_offsets").at(1));
-  if (end > data.size()) throw InputError("its data lies past the end; the file is cut short");
-  if (begin > end || end - begin != size) throw InputError("its offsets do not fit its shape");
-  if (size > unclaimed) throw InputError("its data overlaps another tensor's");
-  unclaimed -= size;
-
-  const bool flags = type->second == at::kBool;
-  const Tensor tensor = at::empty(shape, flags ? at::kByte : type->second);
-  if (size > 0) std::memcpy(tensor.data_ptr(), data.data() + begin, size);
+  const bool flags = array.type == at::kBool;
+  const Tensor tensor = at::empty(array.shape, flags ? at::kByte : array.type);
+  if (tensor.numel() > 0)
+    std::memcpy(tensor.data_ptr(), file.data() + array.offset, tensor.nbytes());
   return flags ? tensor.ne(0) : tensor;
 }
 
@@ -97,15 +84,16 @@ std::uint64_t read_header_size(std::string_view bytes) {
       fmt::format("{} is no sound safetensors file: {}", printable(file.string()), cause.what()));
 }
 
-nlohmann::json read_header(const std::filesystem::path& file) {
+SafetensorsContents read_header(const std::filesystem::path& file) {
   std::ifstream stream(file, std::ios::binary);
-  const auto read = [&](std::size_t count) {
+  const std::int64_t size = std::max<std::int64_t>(0, stream.seekg(0, std::ios::end).tellg());
+  const auto read = [&](std::int64_t offset, std::int64_t count) {
     std::string bytes(count, '\0');
-    bytes.resize(stream.read(bytes.data(), std::ssize(bytes)).gcount());
+    bytes.resize(stream.seekg(offset).read(bytes.data(), count).gcount());
     return bytes;
   };
   try {
-    return parse_header(read(read_header_size(read(sizeof(std::uint64_t)))));
+    return find_safetensors_arrays(read, size);
   } catch (const InputError& error) {
     refuse_safetensors(file, error);
   }
@@ -113,34 +101,71 @@ nlohmann::json read_header(const std::filesystem::path& file) {
 
 }  // namespace
 
-void encode_safetensors(const TensorMap& tensors, const ByteSink& sink, std::string_view note) {
-  // Wide types go first, so that every tensor is aligned for readers that map the file.
-  std::vector<std::pair<std::string, Tensor>> ordered(tensors.begin(), tensors.end());
-  std::ranges::stable_sort(ordered, std::greater{},
-                           [](const auto& entry) { return entry.second.element_size(); });
-
-  nlohmann::json header = {{"__metadata__", {{"format", "pt"}}}};
-  if (!note.empty()) header["__metadata__"][safetensors_note_key] = note;
-  std::size_t offset = 0;
-  for (const auto& [name, tensor] : ordered) {
-    const auto* type = std::ranges::find(tensor_types, tensor.scalar_type(), &NamedType::second);
-    if (type == tensor_types.end()) {
-      throw std::invalid_argument(fmt::format("cannot store '{}', which has the type {}", name,
-                                              c10::toString(tensor.scalar_type())));
+SafetensorsContents find_safetensors_arrays(const ReadAt& read, std::int64_t file_size) {
+  const auto size = static_cast<std::int64_t>(read_header_size(read(0, header_size_bytes)));
+  const std::int64_t data_start = header_size_bytes + size;
+  if (data_start > file_size) throw InputError("its header is cut short");
+  const nlohmann::json header = parse_header(read(header_size_bytes, size));
+  std::int64_t unclaimed = file_size - data_start;
+  SafetensorsContents contents;
+  for (const auto& entry : header.items()) {
+    if (entry.key() == "__metadata__") {
+      for (const auto& note : entry.value().items()) {
+        if (note.value().is_string()) contents.notes[note.key()] = note.value();
+      }
+      continue;
     }
-    header[name] = {{"dtype", type->first},
-                    {"shape", tensor.sizes().vec()},
-                    {"data_offsets", {offset, offset + tensor.nbytes()}}};
-    offset += tensor.nbytes();
+    const std::string about = "tensor '" + printable(entry.key()) + "': ";
+    try {
+      contents.arrays.push_back(find_entry_array(entry.value(), file_size - data_start, unclaimed));
+    } catch (const nlohmann::json::exception&) {
+      throw InputError(about + "it needs a dtype, a shape and two data_offsets");
+    } catch (const InputError& error) {
+      throw InputError(about + error.what());
+    }
+    contents.arrays.back().name = entry.key();
+    contents.arrays.back().offset += data_start;
+  }
+  return contents;
+}
+
+std::string place_in_safetensors(std::vector<StoredArray>& arrays,
+                                 const std::map<std::string, std::string>& notes) {
+  for (const StoredArray& array : arrays) {
+    if (!array_type(array.type).safetensors.empty()) continue;
+    throw std::invalid_argument(fmt::format("cannot store '{}', which has the type {}", array.name,
+                                            c10::toString(array.type)));
+  }
+  nlohmann::json header = {{"__metadata__", notes}};
+  // Wide types go first, so that every array is aligned for readers that map the file.
+  std::int64_t end = 0;
+  for (const std::size_t width : {8, 4, 2, 1}) {
+    for (StoredArray& array : arrays) {
+      if (c10::elementSize(array.type) != width) continue;
+      array.offset = end;
+      end = array.end();
+      header[array.name] = {{"dtype", array_type(array.type).safetensors},
+                            {"shape", array.shape},
+                            {"data_offsets", {array.offset, end}}};
+    }
   }
   std::string text = header.dump();
   text.resize((text.size() + 7) / 8 * 8, ' ');
+  for (StoredArray& array : arrays) array.offset += header_size_bytes + std::ssize(text);
+  const auto size = std::bit_cast<std::array<char, header_size_bytes>>(std::uint64_t{text.size()});
+  return std::string(size.begin(), size.end()) + text;
+}
 
-  const auto length = std::bit_cast<std::array<char, 8>>(std::uint64_t{text.size()});
-  sink({length.data(), length.size()});
-  sink(text);
-  for (const auto& [name, tensor] : ordered) {
-    const Tensor dense = tensor.detach().cpu().contiguous();
+void encode_safetensors(const TensorMap& tensors, const ByteSink& sink, std::string_view note) {
+  std::vector<StoredArray> arrays;
+  for (const auto& [name, tensor] : tensors)
+    arrays.push_back({name, tensor.scalar_type(), tensor.sizes().vec()});
+  std::map<std::string, std::string> notes = {{"format", "pt"}};
+  if (!note.empty()) notes[safetensors_note_key] = note;
+  sink(place_in_safetensors(arrays, notes));
+  std::ranges::sort(arrays, {}, &StoredArray::offset);
+  for (const StoredArray& array : arrays) {
+    const Tensor dense = tensors.at(array.name).detach().cpu().contiguous();
     sink({static_cast<const char*>(dense.const_data_ptr()), dense.nbytes()});
   }
 }
@@ -152,25 +177,12 @@ std::string encode_safetensors(const TensorMap& tensors, std::string_view note) 
 }
 
 TensorMap decode_safetensors(std::string_view bytes) {
-  const std::uint64_t header_size = read_header_size(bytes);
-  bytes.remove_prefix(sizeof header_size);
-  if (header_size > bytes.size()) throw InputError("its header is cut short");
-
-  const nlohmann::json header = parse_header(bytes.substr(0, header_size));
-  const std::string_view data = bytes.substr(header_size);
-  std::size_t unclaimed = data.size();
+  const auto read = [&](std::int64_t offset, std::int64_t count) {
+    return std::string(bytes.substr(offset, count));
+  };
   TensorMap tensors;
-  for (const auto& entry : header.items()) {
-    if (entry.key() == "__metadata__") continue;
-    const std::string about = "tensor '" + printable(entry.key()) + "': ";
-    try {
-      tensors.emplace(entry.key(), decode_tensor(entry.value(), data, unclaimed));
-    } catch (const nlohmann::json::exception&) {
-      throw InputError(about + "it needs a dtype, a shape and two data_offsets");
-    } catch (const InputError& error) {
-      throw InputError(about + error.what());
-    }
-  }
+  for (const StoredArray& array : find_safetensors_arrays(read, std::ssize(bytes)).arrays)
+    tensors.emplace(array.name, decode_tensor(array, bytes));
   return tensors;
 }
 
@@ -183,18 +195,13 @@ TensorMap read_safetensors(const std::filesystem::path& file) {
 }
 
 std::vector<std::string> safetensors_names(const std::filesystem::path& file) {
-  const nlohmann::json header = read_header(file);
   std::vector<std::string> names;
-  for (const auto& entry : header.items()) {
-    if (entry.key() != "__metadata__") names.push_back(entry.key());
-  }
+  for (const StoredArray& array : read_header(file).arrays) names.push_back(array.name);
   return names;
 }
 
 std::string safetensors_note(const std::filesystem::path& file) {
-  const nlohmann::json metadata = read_header(file)["__metadata__"];
-  const auto note = metadata.find(safetensors_note_key);
-  return note != metadata.end() && note->is_string() ? note->get<std::string>() : "";
+  return read_header(file).notes[safetensors_note_key];
 }
 
 }  // namespace flowrun

@@ -24,6 +24,8 @@ struct AudioInfo {
   /// The duration that was asked for, or 0. It lets crops from files of any rate resample to one
   /// length.
   double seconds = 0;
+  /// The loudspeakers of more than two channels, as WAV's channel mask; 0 for separate tracks.
+  std::uint32_t speakers = 0;
 };
 
 /// What a wire carries. Values are immutable: never change a tensor that came from one in place.

@@ -17,7 +17,7 @@ add_test(NAME core_tests COMMAND core_tests)
 
 flowrun_test_program(engine_tests flowrun_engine support runtime nodes graphs tools
   MERGE "tests/nodes/(kernels|models)|tests/(nodes|runtime)")
-target_link_libraries(engine_tests PRIVATE PkgConfig::sndfile PkgConfig::zlib)
+target_link_libraries(engine_tests PRIVATE PkgConfig::sndfile PkgConfig::containers)
 # In shards, which fill the time beside the Python tests. Spinning threads would make them crawl.
 foreach(shard RANGE 3)
   add_test(NAME engine_tests_${shard} COMMAND engine_tests)

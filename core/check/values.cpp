@@ -159,6 +159,7 @@ Literal absolute_paths(Literal value) {
     for (Literal& element : value.as<Literal::List>()) element = absolute_paths(std::move(element));
   } else if (const Literal* path = value.find("path")) {
     slot(value, "path") = absolute_paths(*path);
+    if (const Literal* root = value.find("root")) slot(value, "root") = absolute_paths(*root);
   }
   return value;
 }

@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "core/describe/phrases.h"
+#include "core/encoding.h"
 #include "core/limits.h"
 #include "core/report.h"
 #include "core/text.h"
@@ -18,7 +19,7 @@ std::string opening_comment(const std::filesystem::path& file) {
   std::string bytes(limits::file_bytes, '\0');
   stream.read(bytes.data(), std::ssize(bytes));
   bytes.resize(static_cast<std::size_t>(stream.gcount()));
-  std::istringstream lines(decode_text(std::move(bytes)));
+  std::istringstream lines(decode_text(bytes));
   std::string comment;
   for (std::string line; std::getline(lines, line) && line.starts_with('#');) {
     if (line.starts_with("#:")) continue;  // Tells an editor the schema.

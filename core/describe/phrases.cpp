@@ -112,8 +112,8 @@ std::string wrapped(const std::string& text, std::size_t indent) {
   std::istringstream words(text);
   std::string lines;
   std::size_t used = 0;
-  for (std::string word; words >> word; used += count_characters(word)) {
-    if (used > 0 && used + 1 + count_characters(word) > width) {
+  for (std::string word; words >> word; used += display_width(word)) {
+    if (used > 0 && used + 1 + display_width(word) > width) {
       lines += '\n' + std::string(indent, ' ');
       used = 0;
     } else if (used > 0) {
@@ -153,7 +153,7 @@ std::string in_columns(const TextRows& rows) {
   for (const auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
     for (std::size_t i = 0; i < row.size(); ++i) {
-      const std::size_t width = count_characters(printable(row[i]));
+      const std::size_t width = display_width(printable(row[i]));
       if (width <= widest) widths[i] = std::max(widths[i], width);
     }
   }
@@ -163,7 +163,7 @@ std::string in_columns(const TextRows& rows) {
     text.append(indent, ' ');
     for (std::size_t i = 0; i + 1 < row.size(); ++i) {
       const std::string cell = printable(row[i]);
-      const std::size_t width = count_characters(cell);
+      const std::size_t width = display_width(cell);
       indent += widths[i] + gap;
       text += cell + (width <= widths[i] ? std::string(widths[i] + gap - width, ' ')
                                          : '\n' + std::string(indent, ' '));

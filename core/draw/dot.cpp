@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <glib.h>
 
 #include <algorithm>
 #include <map>
@@ -23,15 +24,11 @@ constexpr std::string_view dot_defaults = R"(digraph flowrun {
 
 /// Text for an HTML-like label.
 std::string dot_text(std::string_view text) {
+  g_autofree const char* markup = g_markup_escape_text(std::string(text).c_str(), std::ssize(text));
+  g_autoptr(GString) escaped = g_string_new(markup);
   // Graphviz reads a backslash as the start of an escape, even in HTML.
-  static const std::map<char, std::string_view> entities = {
-      {'&', "&amp;"}, {'<', "&lt;"}, {'>', "&gt;"}, {'"', "&quot;"}, {'\\', "\\\\"}};
-  std::string escaped;
-  for (const char c : text) {
-    const auto entity = entities.find(c);
-    escaped += entity != entities.end() ? entity->second : std::string_view(&c, 1);
-  }
-  return escaped;
+  g_string_replace(escaped, "\\", "\\\\", 0);
+  return escaped->str;
 }
 
 /// Ids end up in SVG titles and comments, so all but the plainest bytes are spelt out.

@@ -21,7 +21,7 @@ std::string render_with_graphviz(const std::string& dot, const std::string& form
     throw std::runtime_error(
         fmt::format("cannot run Graphviz's dot ({}); install it with 'sudo apt install graphviz'. "
                     "DOT and Mermaid drawings do not need it",
-                    error.code().message()));
+                    error.what()));
   }
 }
 

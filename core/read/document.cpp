@@ -7,6 +7,7 @@
 #include <fstream>
 #include <set>
 
+#include "core/encoding.h"
 #include "core/graph.h"
 #include "core/limits.h"
 #include "core/read/lookup.h"
@@ -64,8 +65,12 @@ std::shared_ptr<const SourceText> read_source(const fs::path& file, const Locati
     refuse(fmt::format("it is larger than {} bytes", limits::file_bytes),
            "check that it is a graph");
   }
-  bytes.shrink_to_fit();
-  return std::make_shared<SourceText>(SourceText{file.string(), decode_text(std::move(bytes))});
+  try {
+    bytes = decode_text(bytes);
+  } catch (const NotText& cause) {
+    refuse(cause.what(), "save the file as UTF-8");
+  }
+  return std::make_shared<SourceText>(SourceText{file.string(), std::move(bytes)});
 }
 
 void check_format(const Literal& file, Report& report) {

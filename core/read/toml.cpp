@@ -100,7 +100,7 @@ struct TomlConverter {
     if (const auto* flag = node.as_boolean()) return flag->get();
     if (const auto* integer = node.as_integer()) return integer->get();
     if (const auto* number = node.as_floating_point()) return number->get();
-    if (const auto* text = node.as_string()) return text->get();
+    if (const auto* text = node.as_string()) return with_bytes_unescaped(text->get());
     std::ostringstream date;
     date << toml::toml_formatter(node);
     return date.str();
@@ -123,7 +123,6 @@ std::string syntax_advice(std::string_view description, const Location& where) {
   };
   if (says("redefine")) return "write each key and each [table] once";
   if (says("escape")) return "put text with backslashes in 'single quotes'";
-  if (says("utf-8")) return "save the file as UTF-8";
   if (says("inline table")) return "keep { ... } on one line, with commas only between its keys";
   return "write key = value, with text and expressions in straight \"quotes\"";
 }

@@ -13,6 +13,7 @@
 #include "nodes/data/files.h"
 #include "nodes/data/names.h"
 #include "nodes/data/recording.h"
+#include "nodes/data/segment.h"
 #include "nodes/data/shards.h"
 #include "runtime/registry.h"
 #include "runtime/session.h"
@@ -50,7 +51,8 @@ class Durations {
  private:
   static double measure(const std::string& path) {
     if (std::error_code error; !path.starts_with(builtin_prefix) && !is_shard_member(path) &&
-                               !std::filesystem::exists(path, error) && !error)
+                               !std::filesystem::exists(split_segment_path(path).file, error) &&
+                               !error)
       return unreadable;
     try {
       const AudioFormat format = open_audio(path)->format();
@@ -78,7 +80,7 @@ class AudioChunksNode : public CollectionSource {
     spec.outputs.push_back({"start", "In seconds, within the file"});
     spec.outputs.push_back({"duration", "The whole file's, in seconds"});
     std::erase_if(spec.options, [](const OptionSpec& option) {
-      return option.name == "each" || option.name == "distinct";
+      return option.name == "each" || option.name == "distinct" || option.name == "item_seconds";
     });
     spec.options.insert(spec.options.begin() + 1,
                         {{"seconds",

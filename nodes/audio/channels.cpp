@@ -2,35 +2,48 @@
 
 #include <ATen/ATen.h>
 
+#include <algorithm>
 #include <array>
 #include <numbers>
-#include <numeric>
 #include <vector>
 
 #include "nodes/audio/limits.h"
+#include "nodes/audio/speakers.h"
 
 namespace flowrun {
 namespace {
 
-/// What each of `from` channels gives to the channel `target` of `to`; the shares add up to 1.
-std::vector<double> mixing_shares(std::int64_t from, std::int64_t to, std::int64_t target) {
-  // Left, right, centre, low-frequency effects, then pairs of surrounds.
-  constexpr double half_power = std::numbers::sqrt2 / 2;
-  constexpr std::array<std::array<double, 8>, 2> surround = {
-      {{1, 0, half_power, 0, half_power, 0, half_power, 0},
-       {0, 1, half_power, 0, 0, half_power, 0, half_power}}};
-  const bool folds_surround = (from == 6 || from == 8) && to <= 2;
-
-  std::vector<double> shares(from);
-  for (std::int64_t i = 0; i < from; ++i) {
-    if (folds_surround) {
-      shares[i] = to == 2 ? surround.at(target).at(i) : surround[0].at(i) + surround[1].at(i);
-    } else {
-      shares[i] = i % to == target % from ? 1 : 0;
-    }
+/// What each channel gives to the channel `target` of one or two.
+std::vector<double> speaker_shares(std::uint32_t speakers, std::int64_t to, std::int64_t target) {
+  constexpr double half = std::numbers::sqrt2 / 2;  // Of the power.
+  // To the left and the right, in the order of the mask's bits.
+  // clang-format off
+  constexpr std::array<std::array<double, 2>, speaker_count> folded = {{
+      {1, 0}, {0, 1}, {half, half}, {0, 0},        // Left, right, centre, low-frequency effects
+      {half, 0}, {0, half}, {1, 0}, {0, 1},        // Back pair, pair beside the centre
+      {0.5, 0.5}, {half, 0}, {0, half},            // Back centre, side pair
+      {0.5, 0.5}, {half, 0}, {0.5, 0.5}, {0, half},  // Overhead, and the upper front row
+      {half, 0}, {0.5, 0.5}, {0, half}}};          // Upper back row
+  // clang-format on
+  std::vector<double> shares;
+  std::array<double, 2> totals = {};
+  for (unsigned bit = 0; bit < folded.size(); ++bit) {
+    if (((speakers >> bit) & 1U) == 0) continue;
+    const auto [left, right] = folded.at(bit);
+    shares.push_back(to == 2 ? folded.at(bit).at(target) : left + right);
+    totals = {totals[0] + left, totals[1] + right};
   }
-  const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
+  const double total = to == 2 ? std::max(totals[0], totals[1]) : totals[0] + totals[1];
   for (double& share : shares) share /= total;
+  return shares;
+}
+
+/// Tracks go to the channels in turn, and all with the same share.
+std::vector<double> track_shares(std::int64_t from, std::int64_t to, std::int64_t target) {
+  const std::int64_t most_in_one = (from + to - 1) / to;
+  std::vector<double> shares(from);
+  for (std::int64_t i = target % from; i < from; i += to)
+    shares[i] = 1 / static_cast<double>(most_in_one);
   return shares;
 }
 
@@ -55,12 +68,15 @@ bool mix_into(const Tensor& output, const Tensor& samples, const std::vector<dou
 
 }  // namespace
 
-ChannelMix mix_channels(const Tensor& samples, std::int64_t channels) {
+ChannelMix mix_channels(const Tensor& samples, std::int64_t channels, std::uint32_t speakers) {
   if (samples.size(0) == channels) return {.samples = samples};
   check_item_size(channels, samples.size(1));
   ChannelMix mix{.samples = at::zeros({channels, samples.size(1)}, samples.options())};
+  const bool folds = channels <= 2 && fitting_speakers(speakers, samples.size(0)) != 0;
   for (std::int64_t i = 0; i < channels; ++i) {
-    if (!mix_into(mix.samples[i], samples, mixing_shares(samples.size(0), channels, i))) {
+    if (!mix_into(mix.samples[i], samples,
+                  folds ? speaker_shares(speakers, channels, i)
+                        : track_shares(samples.size(0), channels, i))) {
       mix.warning =
           "its channels are in opposite phase and cancel, so one was taken, not their mix";
     }

@@ -13,8 +13,8 @@ struct ChannelMix {
 };
 
 /// [channels, samples] with another number of channels. More channels repeat the given ones in
-/// turn, and fewer average them. 5.1 and 7.1, in WAV order, fold down as ITU-R BS.775 has it.
+/// turn, and fewer average them. Those of `speakers` fold down as ITU-R BS.775 has it.
 /// Where the channels would cancel each other, the loudest one stands for them all.
-ChannelMix mix_channels(const Tensor& samples, std::int64_t channels);
+ChannelMix mix_channels(const Tensor& samples, std::int64_t channels, std::uint32_t speakers = 0);
 
 }  // namespace flowrun

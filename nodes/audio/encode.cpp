@@ -9,6 +9,7 @@
 
 #include "nodes/audio/decode/sound_file.h"
 #include "nodes/audio/limits.h"
+#include "nodes/audio/speakers.h"
 #include "runtime/node.h"
 
 namespace flowrun {
@@ -49,12 +50,25 @@ SF_VIRTUAL_IO encoded_bytes_io() {
   return io;
 }
 
-int sndfile_format(const AudioEncoding& encoding, std::int64_t samples) {
+int sndfile_format(const AudioEncoding& encoding, std::int64_t samples, bool has_speakers) {
   constexpr std::int64_t most_wav_bytes = 4'000'000'000;
-  const int wav = samples * encoding.bits / 8 > most_wav_bytes ? SF_FORMAT_RF64 : SF_FORMAT_WAV;
+  int wav = has_speakers ? SF_FORMAT_WAVEX : SF_FORMAT_WAV;
+  if (samples * encoding.bits / 8 > most_wav_bytes) wav = SF_FORMAT_RF64;
   if (encoding.bits == 32) return wav | SF_FORMAT_FLOAT;
   return (encoding.format == "flac" ? SF_FORMAT_FLAC : wav) |
          (encoding.bits == 24 ? SF_FORMAT_PCM_24 : SF_FORMAT_PCM_16);
+}
+
+/// libsndfile writes only tags that it knows, so a comment goes out with its start replaced.
+void tag_flac_speakers(SNDFILE* file, EncodedBytes& bytes, std::uint32_t speakers) {
+  const std::string tag = fmt::format("{}=0x{:04X}", flac_speakers_tag, speakers);
+  const std::string rest = tag.substr(std::string_view("comment=").size());
+  sf_set_string(file, SF_STR_COMMENT, rest.c_str());
+  bytes.write = [write = bytes.write, tag, rest](std::int64_t offset, std::string_view piece) {
+    std::string changed(piece);
+    if (piece.ends_with(rest)) changed.replace(piece.size() - tag.size(), tag.size(), tag);
+    write(offset, changed);
+  };
 }
 
 /// Rounds here, since libsndfile's own scaling does not give back the integers that it read.
@@ -91,13 +105,19 @@ AudioEncoder::AudioEncoder(WriteAt write, std::int64_t channels, std::int64_t fr
                          encoding.bits,
                          fmt::format("a {} file cannot hold {} channels at {} Hz", encoding.format,
                                      channels, rate)}) {
+  const std::uint32_t speakers = fitting_speakers(encoding.speakers, channels);
   SF_INFO info{.samplerate = static_cast<int>(rate),
                .channels = static_cast<int>(channels),
-               .format = sndfile_format(encoding, channels * frames)};
+               .format = sndfile_format(encoding, channels * frames, speakers != 0)};
   output_->file = open_sound_file(encoded_bytes_io(), &output_->bytes, SFM_WRITE, info);
   output_->check(output_->file != nullptr);
   // That chunk holds the time of writing.
   sf_command(output_->file.get(), SFC_SET_ADD_PEAK_CHUNK, nullptr, SF_FALSE);
+  if (encoding.format == "flac" && speakers != usual_speakers(channels)) {
+    tag_flac_speakers(output_->file.get(), output_->bytes, speakers);
+  } else if (speakers != 0) {
+    write_speakers(output_->file.get(), speakers);
+  }
 }
 
 AudioEncoder::~AudioEncoder() = default;

@@ -13,6 +13,7 @@ namespace flowrun {
 struct AudioEncoding {
   std::string format = "wav";  ///< Or "flac". Also the extension.
   std::int64_t bits = 16;      ///< 16 or 24, or 32 for floating-point WAV.
+  std::uint32_t speakers = 0;  ///< As in AudioInfo.
 
   /// The nearest that the format has to a depth of at least `bits`.
   static AudioEncoding holding(std::string format, std::int64_t bits);

@@ -10,6 +10,7 @@
 #include "nodes/audio/channels.h"
 #include "nodes/audio/items.h"
 #include "nodes/audio/limits.h"
+#include "nodes/audio/speakers.h"
 #include "runtime/node.h"
 
 namespace flowrun {
@@ -125,7 +126,7 @@ class Cropper {
   }
 
   Tensor mix(const Tensor& samples, std::int64_t channels) {
-    ChannelMix mixed = mix_channels(samples, channels);
+    ChannelMix mixed = mix_channels(samples, channels, format_.speakers);
     if (!mixed.warning.empty()) warnings_.push_back(std::move(mixed.warning));
     return mixed.samples;
   }
@@ -148,12 +149,14 @@ class Cropper {
   }
 
   [[nodiscard]] Value at_final_length(const Tensor& samples) const {
+    const std::uint32_t speakers = fitting_speakers(format_.speakers, samples.size(0));
     if (taken_ < wanted_ && request_->if_short == AudioRequest::Short::keep) {
-      return {samples.contiguous(), {.rate = rate_}};
+      return {samples.contiguous(), {.rate = rate_, .speakers = speakers}};
     }
     check_item_size(samples.size(0), final_length());
-    return padded_item(samples, final_length(),
-                       {.rate = rate_, .seconds = request_->seconds.value_or(0)});
+    return padded_item(
+        samples, final_length(),
+        {.rate = rate_, .seconds = request_->seconds.value_or(0), .speakers = speakers});
   }
 
   Decoder* file_;

@@ -4,6 +4,8 @@
 #include "nodes/audio/decode/decoded_cache.h"
 #include "nodes/audio/limits.h"
 #include "nodes/audio/load.h"
+#include "nodes/audio/speakers.h"
+#include "nodes/data/item_file.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -99,11 +101,13 @@ class LoadAudioNode : public Node {
       request.start_seconds = start.number();
       if (!std::isfinite(start.number())) throw BadItem("its start is not a finite number");
     }
-    const std::unique_ptr<Decoder> file = cache_.open(call.in("path").text());
-    LoadedAudio loaded = load_audio(*file, request, call.random());
-    for (const std::string& warning : loaded.warnings) call.warn(warning);
-    call.out("audio", std::move(loaded.audio));
-    call.out("bits", file->format().bits);
+    read_for_item(call, call.in("path").text(), [&](const std::string& path) {
+      const std::unique_ptr<Decoder> file = cache_.open(path);
+      LoadedAudio loaded = load_audio(*file, request, call.random());
+      for (const std::string& warning : loaded.warnings) call.warn(about_file(call, path, warning));
+      call.out("audio", std::move(loaded.audio));
+      call.out("bits", file->format().bits);
+    });
   }
 
  private:
@@ -136,20 +140,23 @@ class ResampleNode : public Node {
 class MixChannelsNode : public Node {
  public:
   static NodeSpec spec() {
-    return {.type = "mix_channels",
-            .help = "Averages or repeats an item's channels to give another number of them.",
-            .inputs = {{.name = "audio", .help = "Audio with any number of channels"}},
-            .outputs = {{.name = "audio", .help = "Audio with `channels` channels"}},
-            .options = {channels_option("The new number of channels", false)},
-            .placement = Placement::data};
+    return {
+        .type = "mix_channels",
+        .help =
+            "Folds down, averages or repeats an item's channels to give another number of them.",
+        .inputs = {{.name = "audio", .help = "Audio with any number of channels"}},
+        .outputs = {{.name = "audio", .help = "Audio with `channels` channels"}},
+        .options = {channels_option("The new number of channels", false)},
+        .placement = Placement::data};
   }
 
   explicit MixChannelsNode(const NodeSetup& setup) : channels_(setup.options.integer("channels")) {}
 
   void run(Call& call) override {
     const Value& audio = call.in("audio");
-    const AudioInfo& info = audio.audio();
-    const ChannelMix mix = mix_channels(audio.tensor(), channels_);
+    AudioInfo info = audio.audio();
+    const ChannelMix mix = mix_channels(audio.tensor(), channels_, info.speakers);
+    info.speakers = fitting_speakers(info.speakers, channels_);
     if (!mix.warning.empty()) call.warn(mix.warning);
     call.out("audio", {mix.samples, info});
   }

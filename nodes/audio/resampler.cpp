@@ -123,7 +123,7 @@ Value Resampler::convert(const Value& audio, std::int64_t rate) const {
                             : std::min(length, resampled_length(valid.size(1), info.rate, rate));
   return padded_item(
       convert(valid, static_cast<double>(info.rate), static_cast<double>(rate), valid_length),
-      length, {.rate = rate, .seconds = info.seconds});
+      length, {.rate = rate, .seconds = info.seconds, .speakers = info.speakers});
 }
 
 std::int64_t resampled_length(std::int64_t length, std::int64_t from_rate, std::int64_t to_rate) {

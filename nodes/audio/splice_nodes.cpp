@@ -25,8 +25,8 @@ Tensor only_recording(const Value& audio) {
 
 /// `length` samples at another rate and in another number of channels.
 Tensor in_other_format(const Tensor& samples, std::int64_t from_rate, std::int64_t rate,
-                       std::int64_t channels, std::int64_t length) {
-  const Tensor mixed = mix_channels(samples, channels).samples.contiguous();
+                       std::int64_t channels, std::int64_t length, std::uint32_t speakers = 0) {
+  const Tensor mixed = mix_channels(samples, channels, speakers).samples.contiguous();
   if (from_rate == rate) return at::constant_pad_nd(mixed, {0, length - mixed.size(1)});
   return Resampler().convert(mixed, static_cast<double>(from_rate), static_cast<double>(rate),
                              length);
@@ -74,8 +74,8 @@ class CutSpanNode : public Node {
     const auto reaching = [&](std::int64_t end) {
       return ((end * rate_) + own_rate - 1) / own_rate;
     };
-    const Tensor converted =
-        in_other_format(kept, own_rate, rate_, channels_, reaching(kept.size(1)));
+    const Tensor converted = in_other_format(kept, own_rate, rate_, channels_,
+                                             reaching(kept.size(1)), audio.audio().speakers);
     const at::Device device = audio.tensor().device();
     const std::int64_t start = span.first * rate_ / own_rate;
     call.out("audio", Value(to_device(converted.unsqueeze(0), device), {.rate = rate_}));

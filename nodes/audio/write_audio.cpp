@@ -1,8 +1,11 @@
+#include <ATen/ATen.h>
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 
+#include "core/text.h"
 #include "nodes/audio/encode.h"
 #include "nodes/audio/items.h"
 #include "nodes/data/output_folder.h"
@@ -20,6 +23,7 @@ struct AudioToWrite {
   std::string wire;
   std::int64_t rate;
   std::vector<Tensor> items;
+  std::uint32_t speakers;
 };
 
 std::vector<AudioToWrite> gather_audio(const Call& call) {
@@ -27,9 +31,27 @@ std::vector<AudioToWrite> gather_audio(const Call& call) {
   for (const auto& [wire, value] : call.inputs()) {
     if (wire == "name" || wire == "depth" || value.absent()) continue;
     const Value detached = value.with(value.tensor().detach());
-    wires.push_back({wire, value.audio().rate, valid_items(detached)});
+    wires.push_back({wire, value.audio().rate, valid_items(detached), value.audio().speakers});
   }
   return wires;
+}
+
+/// Turns down each item that whole numbers would clip, alike on all wires.
+void lower_to_full_scale(const Call& call, const std::vector<std::string>& names,
+                         std::vector<AudioToWrite>& wires) {
+  constexpr double lowered_peak = 0.99;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    double peak = 0;
+    for (const AudioToWrite& audio : wires) {
+      if (audio.items[i].numel() > 0)
+        peak = std::max(peak, at::nan_to_num(audio.items[i], 0, 0, 0).abs_().max().item<double>());
+    }
+    if (peak <= 1) continue;
+    for (AudioToWrite& audio : wires) audio.items[i] = audio.items[i] * (lowered_peak / peak);
+    call.warn(
+        fmt::format("{} is written {:.1f} dB lower so as not to clip; bits=32 keeps its level",
+                    in_quotes(names[i]), 20 * std::log10(peak / lowered_peak)));
+  }
 }
 
 /// Keeps the first step folder, which shows where training began, and the newest ones.
@@ -64,7 +86,8 @@ class SampleWriter {
     const std::int64_t first = written_;
     if (first >= items_) return;
     create_directories(folder);
-    for (const auto& [wire, rate, items] : wires) {
+    for (const auto& [wire, rate, items, speakers] : wires) {
+      encoding_.speakers = speakers;
       const std::int64_t count = std::min(std::ssize(items), items_ - first);
       for (std::int64_t i = 0; i < count; ++i) {
         replace_file(folder / fmt::format("{}-{}.{}", first + i, wire, encoding_.format),
@@ -130,7 +153,8 @@ class WriteAudioNode : public Node {
                      .choices = {"wav", "flac"}},
                     {.name = "bits",
                      .kind = OptionKind::integer,
-                     .help = "16 or 24, which clip at full scale, or 32 for floating-point WAV",
+                     .help = "16 or 24, or 32 for floating-point WAV. With `folder`, an item that "
+                             "would clip is turned down",
                      .fallback = 16,
                      .range = between(16, 32)}},
         .writes = true,
@@ -220,11 +244,12 @@ class WriteAudioNode : public Node {
         depth.absent()
             ? encoding_
             : AudioEncoding::holding(encoding_.format, depth.tensor().max().item<std::int64_t>());
+    if (encoding.bits < 32) lower_to_full_scale(call, names, wires);
     call.write([output = output_, encoding, names, wires = std::move(wires)] {
-      for (const auto& [wire, rate, items] : wires) {
+      for (const auto& [wire, rate, items, speakers] : wires) {
         for (std::size_t i = 0; i < names.size(); ++i) {
           output->write(names[i], wires.size() > 1 ? "-" + wire : "",
-                        encode_audio(items[i], rate, encoding));
+                        encode_audio(items[i], rate, {encoding.format, encoding.bits, speakers}));
         }
       }
     });

@@ -17,8 +17,11 @@
 
 #include "core/text.h"
 #include "nodes/audio/generated.h"
+#include "nodes/audio/lengths.h"
 #include "nodes/data/input_file.h"
 #include "nodes/data/names.h"
+#include "nodes/data/recording.h"
+#include "nodes/data/segment.h"
 #include "nodes/data/shards.h"
 #include "nodes/data/sidecar.h"
 #include "runtime/node.h"
@@ -49,7 +52,8 @@ int claim_rank(std::string_view name) {
 Collection::Collection(const CollectionRequest& request)
     : fields_(request.fields, request.field_sources, request.pattern) {
   for (const CollectionRequest::Part& wanted : request.parts) {
-    Part part{.listing = list_files({wanted.path, request.extensions, fields_.columns()})};
+    Part part{.listing = list_files(request.listing(wanted, fields_.columns())),
+              .encoding = wanted.encoding};
     part.rows.resize(part.listing->files.size());
     std::iota(part.rows.begin(), part.rows.end(), 0U);
     parts_.push_back(std::move(part));
@@ -58,6 +62,8 @@ Collection::Collection(const CollectionRequest& request)
   std::vector<FieldReader::Place> places;
   for (const Part& part : parts_) places.push_back(part.place());
   warnings_ = fields_.survey(places);
+  for (const Part& part : parts_)
+    std::ranges::copy(part.listing->warnings, std::back_inserter(warnings_));
   if (!request.rules.empty()) apply_rules(request);
   if (request.admit) admit(request);
   const std::vector<ListedFiles> other_side = split(request);
@@ -210,24 +216,29 @@ void Collection::name_folders(const CollectionRequest& request) {
 }
 
 void Collection::share_slots(const CollectionRequest& request) {
+  for (Part& part : parts_) {
+    if (request.item_seconds > 0)
+      part.turn_ends = turns_by_length(*part.listing, part.rows, request.item_seconds);
+    slots_ += part.turns();
+  }
   // A score should count every held-out file once.
   const bool weighted =
       request.split != CollectionRequest::Split::valid &&
       std::ranges::any_of(request.parts, [](const auto& part) { return part.weight.has_value(); });
   std::vector<double> ends;
   for (std::size_t i = 0; i < parts_.size(); ++i) {
-    const auto files = static_cast<double>(parts_[i].rows.size());
+    const auto files = static_cast<double>(parts_[i].turns());
     ends.push_back(weighted && files > 0 ? request.parts[i].weight.value_or(1) : files);
   }
   std::partial_sum(ends.begin(), ends.end(), ends.begin());
   std::int64_t given = 0;
   for (std::size_t i = 0; i < parts_.size(); ++i) {
-    parts_[i].slots = std::llround(ends[i] / ends.back() * static_cast<double>(size_)) - given;
+    parts_[i].slots = std::llround(ends[i] / ends.back() * static_cast<double>(slots_)) - given;
     given += parts_[i].slots;
     if (parts_[i].slots == 0 && !parts_[i].rows.empty()) {
       throw InputError(fmt::format(
           "the weight of data part {} is too small to give it one of an epoch's {} items; raise it",
-          i + 1, size_));
+          i + 1, slots_));
     }
   }
 }
@@ -240,14 +251,14 @@ void Collection::number_clashing_names() {
   std::unordered_map<std::string, Claim> claims;
   std::vector<std::int64_t> losers;
   for (std::int64_t file = 0; file < size_; ++file) {
-    const std::string own = name(file);
+    const std::string own = name_with_segment(file);
     const auto [claim, is_first] = claims.emplace(without_extension(own), Claim{file});
     if (is_first) continue;
     std::int64_t& owner = claim->second.owner;
     losers.push_back(claim_rank(own) < claim_rank(name(owner)) ? std::exchange(owner, file) : file);
   }
   for (const std::int64_t file : losers) {
-    const std::string own = name(file);
+    const std::string own = name_with_segment(file);
     const std::string stem(without_extension(own));
     std::string numbered = stem;
     while (claims.contains(numbered)) {
@@ -265,17 +276,32 @@ std::pair<const Collection::Part*, std::int64_t> Collection::locate(std::int64_t
 
 std::int64_t Collection::shuffled(const Random& order, std::int64_t epoch,
                                   std::int64_t slot) const {
-  std::int64_t place = order.at(epoch).shuffled(slot, size_);
+  std::int64_t place = order.at(epoch).shuffled(slot, slots_);
   std::int64_t first = 0;
   const Part* part = parts_.data();
   for (; place >= part->slots; ++part) {
     place -= part->slots;
     first += std::ssize(part->rows);
   }
-  const std::int64_t files = std::ssize(part->rows);
-  if (part->slots == files) return first + place;
+  const std::int64_t turns = part->turns();
+  if (part->slots == turns) return first + part->file_of_turn(place);
   const std::int64_t turn = (epoch * part->slots) + place;
-  return first + order.at(part->folder).at(turn / files).shuffled(turn % files, files);
+  return first +
+         part->file_of_turn(order.at(part->folder).at(turn / turns).shuffled(turn % turns, turns));
+}
+
+std::int64_t Collection::in_order(std::int64_t slot) const {
+  std::int64_t first = 0;
+  const Part* part = parts_.data();
+  for (; slot >= part->turns(); ++part) {
+    slot -= part->turns();
+    first += std::ssize(part->rows);
+  }
+  return first + part->file_of_turn(slot);
+}
+
+std::int64_t Collection::Part::file_of_turn(std::int64_t turn) const {
+  return turn_ends.empty() ? turn : std::ranges::upper_bound(turn_ends, turn) - turn_ends.begin();
 }
 
 std::string Collection::path(std::int64_t file) const {
@@ -288,17 +314,29 @@ std::string Collection::name(std::int64_t file) const {
   return part->folder + std::string(part->listing->files.name(row));
 }
 
+std::string Collection::name_with_segment(std::int64_t file) const {
+  const auto [part, row] = locate(file);
+  const FileTable& files = part->listing->files;
+  const std::optional<Segment> segment = parse_segment_mark(files.segment(row));
+  const auto is_same = [&, own = files.name(row)](std::int64_t other) {
+    return other >= 0 && other < files.size() && files.name(other) == own;
+  };
+  if (!segment || !(is_same(row - 1) || is_same(row + 1))) return name(file);
+  return name_of_chunk(name(file), std::llround(segment->start * 1000));
+}
+
 std::string Collection::unique_name(std::int64_t file) const {
   const auto numbered = numbered_names_.find(file);
-  return numbered == numbered_names_.end() ? name(file) : numbered->second;
+  return numbered == numbered_names_.end() ? name_with_segment(file) : numbered->second;
 }
 
 std::string Collection::stamp(std::int64_t file) const {
   const auto [part, row] = locate(file);
   const FileTable& files = part->listing->files;
   if (files.bytes(row) != FileTable::unseen) return std::to_string(files.bytes(row));
-  if (files.columns.empty()) return {};
-  return fmt::format("{:x}", hash_text(fmt::format("{}", fmt::join(files.cells(row), "\t"))));
+  if (files.columns.empty()) return std::string(files.segment(row));
+  return fmt::format("{:x}{}", hash_text(fmt::format("{}", fmt::join(files.cells(row), "\t"))),
+                     files.segment(row));
 }
 
 std::vector<Literal> Collection::fields(std::int64_t file) const {
@@ -333,12 +371,14 @@ std::vector<Source::Content> Collection::contents() const {
     if (!sample.takes(file) || status.size == FileStatus::missing) return;
     contents[file].digest = digest_of_file(file, sample);
     if (sample.reads_whole(status.size)) contents[file].time = 0;
-    if (!fields_.columns().empty() && sidecar_time(path(file)) != 0) has_sidecars = true;
+    if (!fields_.columns().empty() && sidecar_time(part->listing->file(row)) != 0)
+      has_sidecars = true;
   });
   if (!has_sidecars) return contents;
   tbb::parallel_for(std::int64_t{0}, size_, [&](std::int64_t file) {
+    const auto [part, row] = locate(file);
     // Any number will do that changes with either time.
-    if (!sample.takes(file)) contents[file].time ^= sidecar_time(path(file)) / 2;
+    if (!sample.takes(file)) contents[file].time ^= sidecar_time(part->listing->file(row)) / 2;
   });
   return contents;
 }

@@ -26,6 +26,8 @@ struct CollectionRequest {
   struct Part {
     std::string path;
     std::optional<double> weight = {};
+    std::string encoding = {};
+    std::string root = {};
   };
 
   std::vector<Part> parts;
@@ -44,6 +46,12 @@ struct CollectionRequest {
   /// Training leaves out the twins of what is held out, and of what these requests take.
   bool keeps_apart = true;
   std::vector<std::shared_ptr<const EvaluatedData>> evaluated = {};
+  bool segments = true;
+  double item_seconds = 0;  ///< A recording comes once an epoch for each such stretch, if not 0.
+
+  [[nodiscard]] ListingRequest listing(const Part& part, std::vector<std::string> columns) const {
+    return {part.path, extensions, std::move(columns), part.encoding, part.root, segments};
+  }
 };
 
 /// The data of a flow that a training evaluates.
@@ -60,6 +68,8 @@ class Collection {
   explicit Collection(const CollectionRequest& request);
 
   [[nodiscard]] std::int64_t size() const { return size_; }
+  /// In an epoch, where a long recording may come several times.
+  [[nodiscard]] std::int64_t slots() const { return slots_; }
   /// Likely mistakes in the request, which the user should hear of.
   [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
   /// What was left out of training, and why.
@@ -71,6 +81,9 @@ class Collection {
   /// each goes through all its files before it repeats one.
   [[nodiscard]] std::int64_t shuffled(const Random& order, std::int64_t epoch,
                                       std::int64_t slot) const;
+
+  /// The same in order, and without weights.
+  [[nodiscard]] std::int64_t in_order(std::int64_t slot) const;
 
   [[nodiscard]] std::string path(std::int64_t file) const;
   /// Relative to the listing's root; with several parts, below a folder for each.
@@ -95,9 +108,16 @@ class Collection {
     std::shared_ptr<const Listing> listing;
     std::vector<std::uint32_t> rows;
     std::string folder;
+    std::string encoding;
     std::int64_t slots = 0;  ///< In an epoch.
+    /// For each file, the turns up to its last; empty if every file has one turn.
+    std::vector<std::int64_t> turn_ends;
 
-    [[nodiscard]] FieldReader::Place place() const { return {listing.get(), folder}; }
+    [[nodiscard]] std::int64_t turns() const {
+      return turn_ends.empty() ? std::ssize(rows) : turn_ends.back();
+    }
+    [[nodiscard]] std::int64_t file_of_turn(std::int64_t turn) const;
+    [[nodiscard]] FieldReader::Place place() const { return {listing.get(), folder, encoding}; }
   };
 
   [[nodiscard]] std::pair<const Part*, std::int64_t> locate(std::int64_t file) const;
@@ -113,12 +133,15 @@ class Collection {
   [[nodiscard]] std::int64_t count_rows() const;
   [[nodiscard]] std::uint64_t digest_of_file(std::int64_t file, const ContentSample& sample) const;
   void share_slots(const CollectionRequest& request);
+  /// The name, with the start of the segment if the recording has others.
+  [[nodiscard]] std::string name_with_segment(std::int64_t file) const;
   void number_clashing_names();
 
   std::vector<Part> parts_;
   FieldReader fields_;
   std::vector<std::string> warnings_;
   std::int64_t size_ = 0;
+  std::int64_t slots_ = 0;
   std::map<std::int64_t, std::string> numbered_names_;
   std::vector<std::string> notes_;
   std::set<std::uint64_t> held_keys_;

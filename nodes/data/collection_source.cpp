@@ -24,7 +24,7 @@ bool is_other_side(const GraphNode& training, const GraphNode& evaluated) {
   };
   return training.options.text("split") == "train" && evaluated.options.text("split") == "valid" &&
          std::ranges::all_of(std::array{"path", "valid_share", "split_by", "extensions", "pattern",
-                                        "keep", "drop", "seconds", "max_seconds"},
+                                        "keep", "drop", "root", "seconds", "max_seconds"},
                              are_equal);
 }
 

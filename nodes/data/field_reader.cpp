@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/encoding.h"
 #include "core/text.h"
 #include "nodes/data/names.h"
 #include "nodes/data/sidecar.h"
@@ -20,8 +21,14 @@ bool is_plain_integer(std::string_view text) {
 }
 
 /// "loops/solo_trumpet-03.flac" gives "loops solo trumpet": numbers only tell files apart.
-std::string words_of_name(std::string_view name) {
-  std::vector<std::string> words = words_of(to_utf8(without_extension(name)));
+std::string words_of_name(std::string_view name, const std::string& encoding) {
+  std::vector<std::string> words;
+  try {
+    // A name from a manifest has been decoded with it.
+    words = words_of(decode_text(without_extension(name), is_utf8(name) ? "" : encoding));
+  } catch (const NotText&) {
+    throw BadItem("its name is not in UTF-8; name its encoding with the option `encoding`");
+  }
   if (!std::ranges::all_of(words, is_plain_integer)) std::erase_if(words, is_plain_integer);
   return fmt::format("{}", fmt::join(words, " "));
 }
@@ -51,10 +58,12 @@ std::vector<std::string> FieldReader::survey(const std::vector<Place>& places) {
     if (from_name == sources_.from_name.end() || from_name->second || any_file_has(field, places))
       continue;
     from_name->second = true;
+    const std::string_view example = places[0].listing->files.name(0);
     warnings.push_back(fmt::format(
         "no manifest column or JSON sidecar gives the field {}, so it is made from the files' "
         "names, as in {}",
-        in_quotes(columns_[field]), in_quotes(words_of_name(places[0].listing->files.name(0)))));
+        in_quotes(columns_[field]),
+        in_quotes(is_utf8(example) ? words_of_name(example, {}) : std::string(example))));
   }
   return warnings;
 }
@@ -64,7 +73,7 @@ void FieldReader::find_integer_fields(const NamePattern& pattern,
   is_integer_.assign(pattern.fields().size(), true);
   bool any_fits = false;
   std::string name;
-  for (const auto& [listing, folder] : places) {
+  for (const auto& [listing, folder, encoding] : places) {
     for (std::int64_t row = 0; row < listing->files.size(); ++row) {
       name.assign(folder).append(listing->files.name(row));
       const auto texts = pattern.match(name);
@@ -113,19 +122,27 @@ std::vector<Literal> FieldReader::find(const Place& place, std::int64_t row) con
     }
   }
   for (const auto& [field, in_force] : sources_.from_name) {
-    if (in_force) give(field, words_of_name(listed_name));
+    if (in_force) give(field, words_of_name(listed_name, place.encoding));
   }
   std::vector<Literal> values(fields_);
   const auto is_unset = [](const Literal& value) { return value.is<Literal::None>(); };
-  const auto take_cells = [&] {
-    for (std::size_t column = 0; column < cells.size(); ++column) {
-      if (Literal& value = values[field_of_column_[column]]; is_unset(value)) value = cells[column];
+  const auto complete_with = [&](const std::vector<Literal>& found) {
+    for (std::size_t column = 0; column < found.size(); ++column) {
+      if (Literal& value = values[field_of_column_[column]]; is_unset(value)) value = found[column];
     }
+    return std::ranges::none_of(values, is_unset);
   };
-  take_cells();
-  if (std::ranges::none_of(values, is_unset)) return values;
-  fill_what_sidecar_has(place.listing->root + listed_name, columns_, cells);
-  take_cells();
+  if (complete_with(cells)) return values;
+  const std::string file = place.listing->file(row);
+  fill_from_json_sidecar(file, columns_, cells, place.encoding);
+  if (complete_with(cells)) return values;
+  const bool is_of_manifest = !place.listing->files.columns.empty();
+  if (!is_of_manifest &&
+      complete_with(tables_->fields_of(*place.listing, row,
+                                       {.fields = columns_, .encoding = place.encoding})))
+    return values;
+  fill_from_text_sidecars(file, columns_, cells, place.encoding);
+  complete_with(cells);
   return values;
 }
 

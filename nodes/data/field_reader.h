@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "nodes/data/folder_tables.h"
 #include "nodes/data/listing.h"
 #include "nodes/data/name_pattern.h"
 
@@ -17,7 +18,7 @@ struct FieldSources {
   std::map<std::string, bool> from_name = {};
 };
 
-/// Finds a file's fields in its name, its row of a manifest or its sidecar.
+/// Finds a file's fields in its name, its row of a manifest, its sidecars or its folder's table.
 class FieldReader {
  public:
   FieldReader(const std::vector<std::string>& fields, FieldSources sources,
@@ -30,6 +31,7 @@ class FieldReader {
   struct Place {
     const Listing* listing;
     std::string folder;
+    std::string encoding;
   };
   /// Settles what depends on all files, so that flows which keep different ones agree. Returns
   /// warnings, and throws InputError.
@@ -50,6 +52,7 @@ class FieldReader {
   FieldSources sources_;
   std::optional<NamePattern> pattern_;
   std::vector<bool> is_integer_;  ///< For each field of the pattern.
+  std::shared_ptr<FolderTables> tables_ = std::make_shared<FolderTables>();
 };
 
 }  // namespace flowrun

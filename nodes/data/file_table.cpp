@@ -37,9 +37,9 @@ Literal read_cell(FileTable::Column column, const std::string& cell) {
 }  // namespace
 
 void FileTable::add(std::string_view name, std::int64_t bytes,
-                    const std::vector<std::string>& cells) {
+                    const std::vector<std::string>& cells, std::string_view segment) {
   constexpr std::size_t block_size = 1U << 18U;
-  std::size_t needed = name.size() + 1;
+  std::size_t needed = name.size() + segment.size() + 2;
   for (const std::string& cell : cells) needed += cell.size() + 1;
   if (blocks_.empty() || blocks_.back().size() + needed > blocks_.back().capacity()) {
     blocks_.emplace_back().reserve(std::max(needed, block_size));
@@ -47,6 +47,7 @@ void FileTable::add(std::string_view name, std::int64_t bytes,
   std::string& block = blocks_.back();
   rows_.push_back({block.data() + block.size(), bytes});
   block.append(name).push_back('\0');
+  block.append(segment).push_back('\0');
   for (const std::string& cell : cells) block.append(cell).push_back('\0');
 }
 
@@ -56,7 +57,7 @@ void FileTable::rename(const std::function<std::string(std::string_view)>& new_n
   renamed.rows_.reserve(rows_.size());
   for (std::int64_t row = 0; row < size(); ++row) {
     if (blocks_.size() > 1 && rows_[row].text == blocks_[1].data()) blocks_.pop_front();
-    renamed.add(new_name(name(row)), bytes(row), cells(row));
+    renamed.add(new_name(name(row)), bytes(row), cells(row), segment(row));
   }
   *this = std::move(renamed);
 }
@@ -79,9 +80,13 @@ std::string FileTable::strip_common_folder() {
   return std::string(common);
 }
 
+std::string_view FileTable::segment(std::int64_t row) const {
+  return rows_[row].text + name(row).size() + 1;
+}
+
 std::vector<std::string> FileTable::cells(std::int64_t row) const {
   std::vector<std::string> cells(columns.size());
-  const char* text = rows_[row].text;
+  const char* text = rows_[row].text + name(row).size() + 1;
   for (std::string& cell : cells) {
     text += std::strlen(text) + 1;
     cell = text;
@@ -110,6 +115,24 @@ Literal json_field(const nlohmann::json& value) {
   Literal::List elements;
   for (const nlohmann::json& element : value) elements.push_back(json_scalar(element));
   return elements;
+}
+
+std::string without_non_finite(std::string json) {
+  if (json.find("NaN") == std::string::npos && json.find("Infinity") == std::string::npos) {
+    return json;
+  }
+  std::string result;
+  bool in_text = false;
+  for (std::string_view rest = json; !rest.empty();) {
+    std::string_view taken = rest.substr(0, in_text && rest[0] == '\\' ? 2 : 1);
+    in_text = in_text != (taken == "\"");
+    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+      if (!in_text && rest.starts_with(word)) taken = word;
+    }
+    result += taken.size() > 2 ? "null" : taken;
+    rest.remove_prefix(taken.size());
+  }
+  return result;
 }
 
 nlohmann::json parse_shallow_json(std::string_view text) {

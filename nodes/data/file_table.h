@@ -28,7 +28,8 @@ class FileTable {
   ~FileTable() = default;
 
   /// One cell for each column. No text may hold a null character.
-  void add(std::string_view name, std::int64_t bytes, const std::vector<std::string>& cells = {});
+  void add(std::string_view name, std::int64_t bytes, const std::vector<std::string>& cells = {},
+           std::string_view segment = {});
   /// Before sorting only: it frees the old names as it goes, so the table never exists twice.
   void rename(const std::function<std::string(std::string_view)>& new_name);
   /// Bytewise by name; equal names keep their order.
@@ -39,6 +40,8 @@ class FileTable {
   [[nodiscard]] std::int64_t size() const { return std::ssize(rows_); }
   [[nodiscard]] std::string_view name(std::int64_t row) const { return rows_[row].text; }
   [[nodiscard]] std::int64_t bytes(std::int64_t row) const { return rows_[row].bytes; }
+  /// The mark of the row's `Segment`; empty if it stands for the whole file.
+  [[nodiscard]] std::string_view segment(std::int64_t row) const;
   [[nodiscard]] std::vector<std::string> cells(std::int64_t row) const;
   /// The cells as values; `Literal::None` where there is none.
   [[nodiscard]] std::vector<Literal> fields(std::int64_t row) const;
@@ -47,7 +50,7 @@ class FileTable {
 
  private:
   struct Row {
-    const char* text;  ///< The name, then each cell, each ended by a null character.
+    const char* text;  ///< The name, the segment and each cell, each ended by a null character.
     std::int64_t bytes;
   };
 
@@ -60,6 +63,9 @@ Literal parse_cell_number(std::string_view text);
 
 /// Null has no value. Objects, and lists within lists, become their JSON text.
 Literal json_field(const nlohmann::json& value);
+
+/// Python writes NaN and Infinity, which JSON does not have. They become null.
+std::string without_non_finite(std::string json);
 
 /// Limits nesting, which nlohmann-json follows by recursion when it copies or prints.
 nlohmann::json parse_shallow_json(std::string_view text);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/encoding.h"
 #include "core/read/table.h"
 #include "core/report.h"
 #include "core/text.h"
@@ -17,18 +18,33 @@ namespace {
 
 std::optional<CollectionRequest::Part> read_data_part(const Literal& value) {
   if (value.is<std::string>()) return CollectionRequest::Part{value.as<std::string>()};
-  const Literal* const path = value.find("path");
-  const Literal* const weight = value.find("weight");
-  if (path == nullptr || !path->is<std::string>() ||
-      value.as<Literal::Table>().size() != (weight == nullptr ? 1U : 2U)) {
-    return std::nullopt;
+  CollectionRequest::Part part;
+  for (const auto& [key, given, where] : entries_of(&value)) {
+    const std::string text = given.is<std::string>() ? given.as<std::string>() : "";
+    if (key == "path") {
+      part.path = text;
+    } else if (key == "root" && !text.empty()) {
+      part.root = text;
+    } else if (key == "encoding" && !text.empty()) {
+      part.encoding = text;
+    } else if (key == "weight" && given.is_number() && given.number() > 0 &&
+               std::isnormal(static_cast<float>(given.number()))) {
+      part.weight = given.number();
+    } else {
+      return std::nullopt;
+    }
   }
-  if (weight == nullptr) return CollectionRequest::Part{path->as<std::string>()};
-  if (!weight->is_number() || !std::isnormal(static_cast<float>(weight->number())) ||
-      weight->number() < 0) {
-    return std::nullopt;
+  return part;
+}
+
+/// Each with the node's `encoding` and `root`, unless it has its own.
+std::vector<CollectionRequest::Part> parts_of_node(const Options& options) {
+  std::vector<CollectionRequest::Part> parts = read_data_parts(options.literal("path"));
+  for (CollectionRequest::Part& part : parts) {
+    if (part.encoding.empty() && options.has("encoding")) part.encoding = options.text("encoding");
+    if (part.root.empty() && options.has("root")) part.root = options.text("root");
   }
-  return CollectionRequest::Part{path->as<std::string>(), weight->number()};
+  return parts;
 }
 
 /// Nothing if the option is malformed.
@@ -106,7 +122,13 @@ void check_field_sources(const Options& options, const Complain& complain) {
 
 void check_files_options(const Options& options, const std::vector<std::string>& /*wires*/,
                          const Complain& complain) {
-  const std::vector<CollectionRequest::Part> parts = read_data_parts(options.literal("path"));
+  const std::vector<CollectionRequest::Part> parts = parts_of_node(options);
+  for (const CollectionRequest::Part& part : parts) {
+    if (part.encoding.empty() || is_known_encoding(part.encoding)) continue;
+    complain(options.has("encoding") ? "encoding" : "path",
+             "there is no encoding " + in_quotes(part.encoding),
+             "give a name that `iconv -l` lists, such as latin1, cp1251, cp932 or utf-16le");
+  }
   if (parts.empty()) {
     complain("path", fmt::format("{} does not name data", options.literal("path").str()),
              R"(give a path, or a list such as ["speech", { path = "music", weight = 2 }] with )"
@@ -139,9 +161,29 @@ NodeSpec files_spec() {
       .options =
           {{.name = "path",
             .help = "A folder, file, glob, manifest, tar shard or builtin:audio; or a list of "
-                    "these, each "
-                    "optionally as { path, weight }",
+                    "these, each optionally as { path, weight, encoding, root }",
             .harmless = true},
+           {.name = "encoding",
+            .kind = OptionKind::text,
+            .help = "Of manifests and sidecars that have no byte-order mark; without it, UTF-8",
+            .optional = true,
+            .harmless = true},
+           {.name = "root",
+            .kind = OptionKind::path,
+            .help = "The folder at which a manifest's relative paths start",
+            .optional = true,
+            .harmless = true},
+           {.name = "segments",
+            .kind = OptionKind::flag,
+            .help = "A manifest's row that gives a part of a recording stands for that part",
+            .fallback = true,
+            .harmless = true},
+           {.name = "item_seconds",
+            .kind = OptionKind::number,
+            .help = "A recording comes once an epoch for each stretch of this length; with 0, "
+                    "every file comes once",
+            .fallback = 0,
+            .range = between(0, 86'400)},
            {.name = "shuffle",
             .kind = OptionKind::flag,
             .help = "A new order each epoch; otherwise by name, and without weights",
@@ -198,7 +240,8 @@ NodeSpec files_spec() {
            {.name = "extensions",
             .help =
                 R"(What to take from a folder: "audio", "images", "all", or a list of extensions)",
-            .fallback = "audio"},
+            .fallback = "audio",
+            .harmless = true},
            {.name = "max_bad_share",
             .kind = OptionKind::number,
             .help = "The share of unusable files past which the run stops",
@@ -213,7 +256,8 @@ NodeSpec files_spec() {
 NodeSpec file_source_spec() {
   NodeSpec spec = files_spec();
   std::erase_if(spec.options, [](const OptionSpec& option) {
-    return !holds({"path", "limit", "extensions", "max_bad_share"}, option.name);
+    return !holds({"path", "encoding", "root", "segments", "limit", "extensions", "max_bad_share"},
+                  option.name);
   });
   return {.options = spec.options, .placement = spec.placement, .check = spec.check};
 }
@@ -237,11 +281,13 @@ std::vector<CollectionRequest::Part> read_data_parts(const Literal& option) {
 CollectionRequest files_request(const GraphNode& node) {
   const Options& options = node.options;
   CollectionRequest request{
-      .parts = read_data_parts(options.literal("path")),
+      .parts = parts_of_node(options),
       .extensions = read_extensions(options.literal("extensions")).value_or(audio_extensions()),
       .unique_names = !options.has("split")};
   if (options.has("limit")) request.limit = options.integer("limit");
+  request.segments = options.flag("segments");
   if (!options.has("split")) return request;
+  if (options.has("item_seconds")) request.item_seconds = options.number("item_seconds");
   if (options.has("distinct") && options.flag("distinct")) request.admit = first_of_each_path;
   request.spread = options.flag("spread");
   request.split_rule = {options.number("valid_share"), options.text("split_by") == "name"};
@@ -256,6 +302,8 @@ CollectionRequest files_request(const GraphNode& node) {
       request.fields.push_back(output);
     }
   }
+  // A flow that reads the offset goes there by itself.
+  if (holds(request.fields, "offset")) request.segments = false;
   if (options.has("pattern")) request.pattern.emplace(options.text("pattern"));
   for (const std::string_view option : {"keep", "drop"}) {
     for (const Literal::Entry& rule : entries_of(options.values.find(option))) {

@@ -18,7 +18,7 @@ class FilesNode : public CollectionSource {
         each_(setup.options.has("each") ? setup.options.numbers("each") : std::vector<double>{}),
         shuffle_(setup.options.flag("shuffle")) {}
 
-  [[nodiscard]] std::int64_t size() const override { return files() * rounds(); }
+  [[nodiscard]] std::int64_t size() const override { return collection().slots() * rounds(); }
 
   void list(const std::function<void(std::string_view, std::string_view)>& visit) const override {
     for (std::int64_t file = 0; file < files(); ++file)
@@ -32,7 +32,9 @@ class FilesNode : public CollectionSource {
     const std::int64_t slot = place / rounds();
     if (!each_.empty() && holds(call.output_names(), "each"))
       call.out("each", each_[place % rounds()]);
-    yield_file(shuffle_ ? collection().shuffled(order_, item.epoch, slot) : slot, call);
+    yield_file(
+        shuffle_ ? collection().shuffled(order_, item.epoch, slot) : collection().in_order(slot),
+        call);
   }
 
  private:

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <system_error>
 
+#include "nodes/data/segment.h"
 #include "nodes/data/shards.h"
 #include "runtime/node.h"
 
@@ -30,7 +31,8 @@ void throw_io_error(const std::string& action, int error) {
   throw IoError(action + ": " + std::generic_category().message(error));
 }
 
-std::shared_ptr<const InputFile> InputFile::open(const std::string& path) {
+std::shared_ptr<const InputFile> InputFile::open(const std::string& file_or_segment) {
+  const std::string path = split_segment_path(file_or_segment).file;
   if (auto member = open_shard_member(path)) return member;
   // Merely opening a device can have effects, so look first.
   struct stat status = {};

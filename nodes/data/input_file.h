@@ -17,7 +17,7 @@ class InputFile {
 
   /// Never waits for a pipe or a device. Throws BadItem if the path cannot be a readable file, and
   /// IoError if it is gone or the system fails.
-  static std::shared_ptr<const InputFile> open(const std::string& path);
+  static std::shared_ptr<const InputFile> open(const std::string& file_or_segment);
 
   /// Takes over a descriptor.
   explicit InputFile(int descriptor) : descriptor_(descriptor) {}

@@ -60,4 +60,20 @@ std::string ItemFile::operator()(const std::string& given) const {
   throw BadItem(fmt::format("it has no {}{}", printable(stem), fmt::join(extensions_, " or .")));
 }
 
+std::string about_file(const Call& call, const std::string& path, const std::string& message) {
+  if (path == call.item().source) return message;
+  return fmt::format("the file '{}' that goes with it: {}", printable(path), message);
+}
+
+void read_for_item(const Call& call, const std::string& path,
+                   const std::function<void(const std::string&)>& read) {
+  try {
+    read(path);
+  } catch (const BadItem& error) {
+    throw BadItem(about_file(call, path, error.what()));
+  } catch (const IoError& error) {
+    throw IoError(about_file(call, path, error.what()));
+  }
+}
+
 }  // namespace flowrun

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -26,5 +27,12 @@ class ItemFile {
   const Options* options_;
   std::vector<std::string> extensions_;
 };
+
+/// A message about a file. It is shown under the item's name, so any other file is named in it.
+std::string about_file(const Call& call, const std::string& path, const std::string& message);
+
+/// Calls `read` with `path`, and words what it throws with `about_file`.
+void read_for_item(const Call& call, const std::string& path,
+                   const std::function<void(const std::string&)>& read);
 
 }  // namespace flowrun

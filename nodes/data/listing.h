@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -14,14 +15,24 @@ struct ListingRequest {
   std::string path;  ///< A folder, a file, a glob, a manifest or a built-in set.
   std::vector<std::string> extensions = {};  ///< What to take from a folder; all files if empty.
   std::vector<std::string> fields = {};      ///< What to keep of a manifest's columns.
+  std::string encoding = {};                 ///< Of manifests and sidecars.
+  std::string root = {};                     ///< Where a manifest's paths start.
+  bool segments = true;  ///< A row that gives a part of a recording stands for that part.
+
+  auto operator<=>(const ListingRequest&) const = default;
 };
 
 struct Listing {
   std::string root;  ///< A file's path is this, followed by its name.
   FileTable files;   ///< Sorted, and never empty. Has no columns unless it is from a manifest.
+  std::vector<std::string> warnings = {};
 
-  [[nodiscard]] std::string path(std::int64_t row) const {
+  [[nodiscard]] std::string file(std::int64_t row) const {
     return root + std::string(files.name(row));
+  }
+  /// The file, with the mark of the row's segment if it has one.
+  [[nodiscard]] std::string path(std::int64_t row) const {
+    return file(row).append(files.segment(row));
   }
   /// By row, as they were at the first call.
   [[nodiscard]] const std::vector<FileStatus>& statuses() const;

@@ -1,9 +1,6 @@
 #include "nodes/data/names.h"
 
 #include <algorithm>
-#include <bit>
-
-#include "core/text.h"
 
 namespace flowrun {
 
@@ -66,7 +63,8 @@ const std::vector<std::string>& audio_extensions() {
 }
 
 const std::vector<std::string>& image_extensions() {
-  static const std::vector<std::string> extensions = {"png", "jpg", "jpeg", "jpe", "jfif"};
+  static const std::vector<std::string> extensions = {"png",  "jpg", "jpeg", "jpe", "jfif",
+                                                      "webp", "bmp", "tif",  "tiff"};
   return extensions;
 }
 
@@ -81,35 +79,6 @@ std::vector<std::string> words_of(std::string_view text) {
   }
   if (words.back().empty()) words.pop_back();
   return words;
-}
-
-bool is_utf8(std::string_view text) {
-  int awaited = 0;
-  for (const char byte : text) {
-    if (starts_character(byte) != (awaited == 0)) return false;
-    const int length = std::countl_one(static_cast<unsigned char>(byte));
-    if (length > 4) return false;
-    awaited = length > 1 ? length - 1 : awaited - length;
-  }
-  return awaited == 0;
-}
-
-std::string to_utf8(std::string_view text) {
-  if (is_utf8(text)) return std::string(text);
-  // 0x80 to 0x9F; the code page agrees with Unicode everywhere else.
-  constexpr std::u16string_view specials = u"€?‚ƒ„…†‡ˆ‰Š‹Œ?Ž??‘’“”•–—˜™š›œ?žŸ";
-  std::string result;
-  for (const unsigned char byte : text) {
-    const unsigned code = byte >= 0x80 && byte < 0xA0 ? specials[byte - 0x80] : byte;
-    if (code >= 0x800) {
-      result += static_cast<char>(0xE0U | (code >> 12U));
-      result += static_cast<char>(0x80U | ((code >> 6U) & 0x3FU));
-    } else if (code >= 0x80) {
-      result += static_cast<char>(0xC0U | (code >> 6U));
-    }
-    result += static_cast<char>(code >= 0x80 ? 0x80U | (code & 0x3FU) : code);
-  }
-  return result;
 }
 
 }  // namespace flowrun

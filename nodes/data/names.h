@@ -22,8 +22,4 @@ bool has_extension(std::string_view name, const std::vector<std::string>& extens
 const std::vector<std::string>& audio_extensions();
 const std::vector<std::string>& image_extensions();
 
-bool is_utf8(std::string_view text);
-/// Text that is not UTF-8 is taken for Windows-1252, which spreadsheets save by default.
-std::string to_utf8(std::string_view text);
-
 }  // namespace flowrun

@@ -5,26 +5,20 @@
 #include <fmt/ranges.h>
 
 #include <bit>
-#include <map>
 
 #include "core/diagnostic.h"
+#include "runtime/stored_array.h"
 
 namespace flowrun {
 namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-std::string_view npy_type_code(at::ScalarType type) {
-  static const std::map<at::ScalarType, std::string_view> codes = {
-      {at::kBool, "|b1"},         {at::kByte, "|u1"},          {at::kChar, "|i1"},
-      {at::kShort, "<i2"},        {at::kInt, "<i4"},           {at::kLong, "<i8"},
-      {at::kHalf, "<f2"},         {at::kFloat, "<f4"},         {at::kDouble, "<f8"},
-      {at::kComplexFloat, "<c8"}, {at::kComplexDouble, "<c16"}};
-  const auto found = codes.find(type);
-  if (found == codes.end()) {
+std::string npy_type_code(at::ScalarType type) {
+  const std::string_view code = array_type(type).npy;
+  if (code.empty())
     throw InputError(fmt::format(".npy files cannot hold the type {}", c10::toString(type)));
-  }
-  return found->second;
+  return fmt::format("{}{}", c10::elementSize(type) == 1 ? '|' : '<', code);
 }
 
 }  // namespace

@@ -76,9 +76,9 @@ void OutputFolder::refuse_inputs(const GraphNode& source,
   // Comparing inodes sees through links on either side.
   const CollectionRequest request = files_request(source);
   for (const CollectionRequest::Part& part : request.parts) {
-    const auto listing = list_files({part.path, request.extensions, request.fields});
+    const auto listing = list_files(request.listing(part, request.fields));
     for (std::int64_t row = 0; row < listing->files.size(); ++row) {
-      const std::string input = listing->path(row);
+      const std::string input = listing->file(row);
       struct stat status = {};
       if (::stat(input.c_str(), &status) == 0 && at_risk.contains({status.st_dev, status.st_ino})) {
         throw InputError(fmt::format(

@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "nodes/data/files.h"
 #include "nodes/data/names.h"
+#include "nodes/data/segment.h"
 #include "runtime/session.h"
 
 namespace flowrun {
@@ -59,7 +60,8 @@ OutputTarget::OutputTarget(const NodeSetup& setup)
                                         : "the flow makes several files",
                                  output));
   }
-  if (std::error_code no_such_file; inputs && equivalent(path_, inputs->path(0), no_such_file))
+  if (std::error_code no_such_file;
+      inputs && equivalent(path_, split_segment_path(inputs->path(0)).file, no_such_file))
     throw InputError(
         fmt::format("writing {} would overwrite the input; choose another name", output));
   results_->check(path_);

@@ -12,6 +12,23 @@
 
 namespace flowrun {
 
+Tensor read_stored_elements(FileCursor& file, const StoredArray& array, std::int64_t first,
+                            std::int64_t count) {
+  check_array_is_usable(array);
+  const auto width = static_cast<std::int64_t>(c10::elementSize(array.type));
+  Tensor bytes = at::empty({count, width}, at::kByte);
+  file.seek(array.offset_of(first), SEEK_SET);
+  const std::int64_t got = file.read(bytes.data_ptr(), bytes.numel());
+  file.check();
+  if (got != bytes.numel()) throw BadItem("truncated: an array ends early");
+  if (array.big_endian) bytes = bytes.flip(1);
+  const Tensor stored = (array.type == at::kBool ? bytes.ne(0) : bytes.view(array.type)).flatten();
+  Tensor numbers = stored.to(stored.is_floating_point() ? at::kFloat : at::kLong);
+  if (array.type == at::kUInt64 && numbers.lt(0).any().item<bool>())
+    throw BadItem("it holds whole numbers of 2^63 or more");
+  return numbers;
+}
+
 Tensor read_stored_array(FileCursor& file, const StoredArray& array) {
   constexpr std::int64_t most_tensor_elements = std::int64_t{1} << 29;
   if (array.elements() > most_tensor_elements)
@@ -23,13 +40,7 @@ Tensor read_stored_array(FileCursor& file, const StoredArray& array) {
     std::ranges::reverse(shape);
     std::ranges::reverse(axes);
   }
-  const Tensor stored = at::empty(shape, array.type);
-  const auto bytes = static_cast<std::int64_t>(stored.nbytes());
-  file.seek(array.offset, SEEK_SET);
-  const std::int64_t got = file.read(stored.data_ptr(), bytes);
-  file.check();
-  if (got != bytes) throw BadItem("truncated: an array ends early");
-  return stored.permute(axes).to(stored.is_floating_point() ? at::kFloat : at::kLong);
+  return read_stored_elements(file, array, 0, array.elements()).view(shape).permute(axes);
 }
 
 Tensor read_table(const std::string& path) {

@@ -8,7 +8,8 @@
 #include "nodes/data/input_file.h"
 
 // WebDataset shards: tar files in which neighbours whose names agree up to the first dot of the
-// file name form one sample. A member's path is "<shard>.tar/<its name>".
+// file name form one sample. A member's path is "<shard>.tar/<its name>". A Parquet file is read as
+// the tar file that it is converted to.
 namespace flowrun {
 
 bool is_shard_name(std::string_view name);
@@ -16,10 +17,11 @@ bool is_shard_member(const std::string& path);
 /// The shard of such a member.
 std::string shard_of(const std::string& member);
 
-/// Visits one member of each sample: the one that fits the `extensions` best, if any does. A shard
+/// Visits the members that are items, and returns a warning or nothing; see `visit_items`. A shard
 /// that is damaged adds a name that can only be opened as a bad file.
-void list_shard(const std::string& shard, const std::vector<std::string>& extensions,
-                const std::function<void(const std::string& name, std::int64_t bytes)>& visit);
+std::string list_shard(
+    const std::string& shard, const std::vector<std::string>& extensions,
+    const std::function<void(const std::string& name, std::int64_t bytes)>& visit);
 
 /// Null if the path names no member. Suffixes match in any letter case. Throws BadItem or IoError.
 std::shared_ptr<const InputFile> open_shard_member(const std::string& path);
@@ -32,8 +34,5 @@ bool shard_has_member(const std::string& path);
 std::string sibling_file(const std::string& path, std::string_view suffix);
 /// The same without looking.
 std::string sibling_path(const std::string& path, std::string_view suffix);
-
-/// "out-{008..010}.tar" gives three names. A text without such a range gives itself.
-std::vector<std::string> expand_range(const std::string& text);
 
 }  // namespace flowrun

@@ -62,7 +62,7 @@ class LoadRowNode : public Node {
         lists_files(source) ? files_request(source) : CollectionRequest{};
     if (request.parts.size() != 1)
       throw InputError("it needs a flow that lists the files of one path");
-    listing_ = list_files({request.parts[0].path, request.extensions, request.fields});
+    listing_ = list_files(request.listing(request.parts[0], request.fields));
     const FileTable& files = listing_->files;
     if (files.size() != table_.size(0)) {
       throw InputError(fmt::format(

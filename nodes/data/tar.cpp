@@ -1,13 +1,15 @@
 #include "nodes/data/tar.h"
 
+#include <archive.h>
+#include <archive_entry.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
-#include <cerrno>
-#include <charconv>
-#include <numeric>
+#include <algorithm>
+#include <array>
+#include <clocale>
+#include <optional>
+#include <unordered_map>
 
-#include "nodes/data/names.h"
 #include "runtime/node.h"
 
 namespace flowrun {
@@ -15,93 +17,100 @@ namespace {
 
 constexpr std::int64_t tar_block = 512;
 
-std::string header_text(std::string_view header, std::size_t offset, std::size_t size) {
-  const std::string_view field = header.substr(offset, size);
-  return std::string(field.substr(0, field.find('\0')));
-}
-
-/// Octal, or big-endian after a marker. Negative if it is neither.
-std::int64_t header_number(std::string_view field) {
-  std::int64_t number = -1;
-  if (field.starts_with('\x80')) {
-    number = 0;
-    for (const char byte : field.substr(field.size() - 7))
-      number = (number * 256) + static_cast<unsigned char>(byte);
-    return number;
+class TarHeaders {
+ public:
+  explicit TarHeaders(const std::shared_ptr<const InputFile>& file) : file_(file) {
+    archive_read_support_format_tar(reader_.get());
+    archive_read_set_options(reader_.get(), "read_concatenated_archives,!mac-ext");
+    const auto read = [](archive*, void* self, const void** bytes) -> la_ssize_t {
+      auto& headers = *static_cast<TarHeaders*>(self);
+      *bytes = headers.block_.data();
+      return headers.file_.read(headers.block_.data(), std::ssize(headers.block_));
+    };
+    const auto skip = [](archive*, void* self, la_int64_t count) -> la_int64_t {
+      FileCursor& cursor = static_cast<TarHeaders*>(self)->file_;
+      count = std::min(count, cursor.size() - cursor.position());
+      cursor.seek(count, SEEK_CUR);
+      return count;
+    };
+    status_ = archive_read_open2(reader_.get(), this, nullptr, read, skip, nullptr);
   }
-  field = trim_spaces(field);
-  std::from_chars(field.data(), field.data() + field.size(), number, 8);
-  return number;
-}
 
-bool has_right_checksum(std::string header) {
-  const std::int64_t claimed = header_number(std::string_view(header).substr(148, 8));
-  header.replace(148, 8, 8, ' ');
-  return claimed == std::accumulate(header.begin(), header.end(), 0,
-                                    [](int sum, unsigned char byte) { return sum + byte; });
-}
-
-std::string name_in_header(const std::string& header) {
-  const bool is_posix = header_text(header, 257, 6) == "ustar";
-  const std::string folder = is_posix ? header_text(header, 345, 155) : "";
-  return (folder.empty() ? "" : folder + "/") + header_text(header, 0, 100);
-}
-
-/// The value of a key among pax records, which are "<length> <key>=<value>\n".
-std::optional<std::string> pax_value(std::string_view records, const std::string& key) {
-  for (std::size_t length = 0; !records.empty(); records.remove_prefix(length)) {
-    length = 0;
-    std::from_chars(records.data(), records.data() + records.size(), length);
-    if (length < 3 || length > records.size()) break;
-    std::string_view record = records.substr(0, length - 1);
-    record.remove_prefix(record.find(' ') + 1);
-    if (record.starts_with(key + "=")) return std::string(record.substr(key.size() + 1));
+  /// Null at the end, and where the file is damaged.
+  archive_entry* next() {
+    // In any other locale, the library would rewrite names.
+    static const locale_t plain = ::newlocale(LC_ALL_MASK, "C", nullptr);
+    archive_entry* entry = nullptr;
+    if (is_going()) {
+      const locale_t before = ::uselocale(plain);
+      status_ = archive_read_next_header(reader_.get(), &entry);
+      ::uselocale(before);
+    }
+    file_.check();
+    return is_going() ? entry : nullptr;
   }
-  return std::nullopt;
+
+  [[nodiscard]] std::int64_t position() const { return archive_filter_bytes(reader_.get(), 0); }
+  [[nodiscard]] bool has_ended() const { return status_ == ARCHIVE_EOF; }
+
+ private:
+  [[nodiscard]] bool is_going() const { return status_ == ARCHIVE_OK || status_ == ARCHIVE_WARN; }
+
+  FileCursor file_;
+  std::array<char, 2 * tar_block> block_{};
+  std::unique_ptr<archive, decltype(&archive_read_free)> reader_{archive_read_new(),
+                                                                 archive_read_free};
+  int status_ = ARCHIVE_OK;
+};
+
+/// Writers end with two blocks of zeros, and fill up to a record: 20 blocks, or a power of two.
+bool is_usual_padding(std::int64_t zeros, std::int64_t size) {
+  const auto bits = static_cast<std::uint64_t>(size);
+  const auto record = static_cast<std::int64_t>(std::min<std::uint64_t>(bits & -bits, 1U << 20U));
+  return zeros <= std::max(record, 20 * tar_block) + (2 * tar_block);
 }
 
 }  // namespace
 
-TarReader::TarReader(std::shared_ptr<const InputFile> archive, std::int64_t header)
-    : archive_(std::move(archive)), size_(std::get<2>(archive_->identity())), position_(header) {}
-
-std::string TarReader::bytes_at(std::int64_t offset, std::int64_t count) {
-  std::string bytes(count, '\0');
-  const ssize_t got = ::pread(archive_->descriptor(), bytes.data(), count, offset);
-  if (got < 0) throw_io_error("cannot read the shard", errno);
-  bytes.resize(got);
-  return bytes;
-}
-
-std::optional<TarMember> TarReader::next() {
-  constexpr std::int64_t longest_extension = 1 << 20;
-  TarMember member{.header = position_};
-  while (position_ < size_) {
-    const std::string header = bytes_at(position_, tar_block);
-    if (header.find_first_not_of('\0') == std::string::npos) break;
-    const bool sound = header.size() == tar_block && has_right_checksum(header);
-    const std::int64_t size = sound ? header_number(std::string_view(header).substr(124, 12)) : -1;
-    if (size < 0)
+void read_tar(const std::shared_ptr<const InputFile>& file,
+              const std::function<void(TarMember)>& visit) {
+  FileCursor bytes(file);
+  TarHeaders headers(file);
+  std::unordered_map<std::string, InputFile::Window> link_targets;
+  std::optional<TarMember> last;  // Whole only if something sound follows it.
+  const auto pass_on_last = [&] {
+    if (last) visit(std::move(*last));
+    last.reset();
+  };
+  std::int64_t end = 0;
+  while (archive_entry* const entry = headers.next()) {
+    pass_on_last();
+    InputFile::Window data{headers.position(), archive_entry_size(entry)};
+    if (data.size < 0 || data.size > bytes.size() - data.offset ||
+        archive_entry_sparse_count(entry) > 0) {
       throw BadItem(
-          fmt::format("the shard is damaged or no plain tar file, at byte {}", position_));
-    member.data = {position_ + tar_block, size};
-    if (member.data.offset + size > size_)
-      throw BadItem(
-          fmt::format("truncated: the shard ends within the member at byte {}", position_));
-    position_ = member.data.offset + ((size + tar_block - 1) / tar_block * tar_block);
-    const char type = header[156];
-    if (type == 'L' || type == 'x') {
-      const std::string more = bytes_at(member.data.offset, std::min(size, longest_extension));
-      member.name = type == 'L' ? header_text(more, 0, more.size())
-                                : pax_value(more, "path").value_or(member.name);
-    } else if (type == '0' || type == '\0' || type == '7') {
-      if (member.name.empty()) member.name = name_in_header(header);
-      return member;
-    } else {
-      member = {.header = position_};
+          fmt::format("truncated: the shard lacks a part of the member at byte {}", data.offset));
     }
+    end = data.offset + ((data.size + tar_block - 1) / tar_block * tar_block);
+    const char* const name = archive_entry_pathname(entry);
+    const char* const link = archive_entry_hardlink(entry);
+    const bool is_file =
+        link != nullptr ? link_targets.contains(link) : archive_entry_filetype(entry) == AE_IFREG;
+    if (name == nullptr || !is_file) continue;
+    if (link != nullptr) data = link_targets[link];
+    link_targets[name] = data;
+    last = {name, data};
   }
-  return std::nullopt;
+  if (headers.has_ended() && !is_usual_padding(bytes.size() - end, bytes.size())) {
+    if (last && bytes.bytes_at(last->data.offset + last->data.size - 1, 1)[0] != '\0')
+      pass_on_last();
+    throw BadItem("truncated: the shard ends in zeros, as an unfinished download does");
+  }
+  pass_on_last();
+  if (!headers.has_ended())
+    throw BadItem(fmt::format("the shard is damaged or no plain tar file, at byte {}", end));
+  if (bytes.size() - end < tar_block)
+    throw BadItem("truncated: the shard has no end mark, so members may be missing");
 }
 
 }  // namespace flowrun

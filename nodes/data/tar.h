@@ -1,7 +1,6 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
+#include <functional>
 #include <string>
 
 #include "nodes/data/input_file.h"
@@ -10,25 +9,12 @@ namespace flowrun {
 
 struct TarMember {
   std::string name;
-  std::int64_t header = 0;  ///< Where its first header starts.
   InputFile::Window data;
 };
 
-/// Walks over the regular files of an uncompressed ustar, GNU or pax archive. Archive libraries
-/// read only from the start, whereas this may begin at any member.
-class TarReader {
- public:
-  explicit TarReader(std::shared_ptr<const InputFile> archive, std::int64_t header = 0);
-
-  /// Nothing at the end. Throws BadItem where the archive is damaged or cut short.
-  std::optional<TarMember> next();
-
- private:
-  std::string bytes_at(std::int64_t offset, std::int64_t count);
-
-  std::shared_ptr<const InputFile> archive_;
-  std::int64_t size_;
-  std::int64_t position_;
-};
+/// Visits the regular files of an uncompressed tar file, or of several that were joined. Where it
+/// is damaged or cut short, it throws BadItem after the members that are whole.
+void read_tar(const std::shared_ptr<const InputFile>& file,
+              const std::function<void(TarMember)>& visit);
 
 }  // namespace flowrun

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "nodes/audio/same_sound.h"
 #include "nodes/data/input_file.h"
 #include "nodes/data/names.h"
 #include "nodes/data/recording.h"
+#include "nodes/data/segment.h"
 #include "runtime/digest.h"
 #include "runtime/node.h"
 
@@ -27,7 +27,10 @@ struct ListedFile {
   std::uint32_t row;
 
   [[nodiscard]] std::string_view name() const { return listing->files.name(row); }
-  [[nodiscard]] std::string path() const { return listing->path(row); }
+  [[nodiscard]] std::string path() const { return listing->file(row); }
+  [[nodiscard]] Segment segment() const {
+    return parse_segment_mark(listing->files.segment(row)).value_or(Segment{});
+  }
   [[nodiscard]] const FileStatus& status() const { return listing->statuses()[row]; }
 };
 
@@ -76,7 +79,7 @@ class TwinSearch {
       for (const std::uint32_t row : rows) {
         const ListedFile other{listing, row};
         by_recording_.emplace(recording_key(other.name()), other);
-        if (other.status().inode != 0) inodes_.insert(other.status().inode);
+        if (other.status().inode != 0) by_inode_[other.status().inode].push_back(other.segment());
         if (other.status().size >= least_telling_bytes)
           by_size_[other.status().size].push_back(other);
       }
@@ -96,7 +99,12 @@ class TwinSearch {
 
   void look_at(std::size_t i) {
     const ListedFile file = file_at(i);
-    is_twin[i] = inodes_.contains(file.status().inode);
+    if (const auto same = by_inode_.find(file.status().inode); same != by_inode_.end()) {
+      is_twin[i] = std::ranges::any_of(same->second, [own = file.segment()](const Segment& other) {
+        return own.overlaps(other);
+      });
+      return;
+    }
     const auto [first, last] = by_recording_.equal_range(recording_key(file.name()));
     // Where many files have one name, it tells nothing about any of them.
     constexpr std::size_t most_namesakes = 8;
@@ -149,7 +157,7 @@ class TwinSearch {
   }
 
   const ListedFiles* files_;
-  std::unordered_set<std::uint64_t> inodes_;
+  std::unordered_map<std::uint64_t, std::vector<Segment>> by_inode_;
   std::unordered_multimap<std::uint64_t, ListedFile> by_recording_;
   std::unordered_map<std::int64_t, std::vector<ListedFile>> by_size_;
   std::vector<std::size_t> of_same_size_;

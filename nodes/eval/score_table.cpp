@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "core/report.h"
-#include "runtime/store/skipped_file.h"
+#include "runtime/csv.h"
 
 namespace flowrun {
 namespace {

@@ -2,6 +2,9 @@
 
 #include <ATen/ATen.h>
 #include <fmt/format.h>
+#include <libexif/exif-data.h>
+
+#include <memory>
 
 #include "nodes/audio/generated.h"
 #include "nodes/data/input_file.h"
@@ -11,28 +14,9 @@
 namespace flowrun {
 namespace {
 
-/// 1 to 8, where 1 is upright. Broken metadata counts as none.
-std::uint64_t exif_orientation(std::string_view exif) {
-  constexpr std::uint64_t orientation_tag = 0x112;
-  const auto number = [&](std::uint64_t offset, std::uint64_t bytes) {
-    std::uint64_t value = 0;
-    for (std::uint64_t i = 0; i < bytes && offset + bytes <= exif.size(); ++i)
-      value = (value * 256) +
-              static_cast<unsigned char>(exif[offset + (exif[0] == 'M' ? i : bytes - 1 - i)]);
-    return value;
-  };
-  const std::uint64_t directory = number(4, 4);
-  for (std::uint64_t entry = 0; entry < number(directory, 2); ++entry) {
-    const std::uint64_t place = directory + 2 + (12 * entry);
-    const bool is_long = number(place + 2, 2) == 4;
-    if (number(place, 2) == orientation_tag) return number(place + 8, is_long ? 4 : 2);
-  }
-  return 1;
-}
-
 Tensor upright(const StoredImage& stored) {
   Tensor image = stored.photo.samples;
-  const std::uint64_t orientation = exif_orientation(stored.exif);
+  const std::uint32_t orientation = stored.orientation;
   if (orientation < 2 || orientation > 8) return image;
   if (orientation >= 5) image = image.transpose(1, 2);
   if (orientation % 4 >= 2) image = image.flip(2);
@@ -40,18 +24,22 @@ Tensor upright(const StoredImage& stored) {
   return image;
 }
 
-[[noreturn]] void refuse_format(std::string_view bytes) {
+StoredImage decode_by_content(std::string_view bytes, Decoding decoding) {
   using namespace std::string_view_literals;
-  for (const auto& [mark, name] : {std::pair("GIF8"sv, "GIF"),
-                                   {"WEBP", "WebP"},
-                                   {"BM", "BMP"},
-                                   {"II*\0"sv, "TIFF"},
-                                   {"MM\0*"sv, "TIFF"},
-                                   {"ftyp", "HEIC or AVIF"}}) {
-    if (bytes.substr(0, mark.size() < 4 ? 2 : 12).find(mark) != std::string_view::npos)
-      throw BadItem(fmt::format("it is a {} file; convert it to PNG or JPEG", name));
+  const auto has = [&](std::size_t offset, std::string_view mark) {
+    return bytes.size() >= offset && bytes.substr(offset).starts_with(mark);
+  };
+  if (has(0, "\xff\xd8")) return decode_jpeg(bytes, decoding);
+  if (has(0, "\x89PNG")) return decode_png(bytes, decoding);
+  if (has(0, "RIFF") && has(8, "WEBP")) return decode_webp(bytes, decoding);
+  if (has(0, "BM")) return decode_bmp(bytes, decoding);
+  if (has(0, "II*\0"sv) || has(0, "MM\0*"sv) || has(0, "II+\0"sv) || has(0, "MM\0+"sv))
+    return decode_tiff(bytes, decoding);
+  if (has(0, "GIF8") || has(4, "ftyp")) {
+    throw BadItem(fmt::format("it is a {} file; convert it to PNG or JPEG",
+                              has(0, "GIF8") ? "GIF" : "HEIC or AVIF"));
   }
-  throw BadItem(bytes.empty() ? "empty file" : "not an image: neither JPEG nor PNG");
+  throw BadItem(bytes.empty() ? "empty file" : "not an image: no JPEG, PNG, WebP, TIFF or BMP");
 }
 
 Photo read_upright(const std::string& path, Decoding decoding) {
@@ -59,14 +47,25 @@ Photo read_upright(const std::string& path, Decoding decoding) {
   if (path.starts_with(builtin_prefix))
     return {generated_image(path.substr(builtin_prefix.size()))};
   const std::string bytes = read_input_file(path, max_bytes);
-  const bool is_jpeg = bytes.starts_with("\xff\xd8");
-  if (!is_jpeg && !bytes.starts_with("\x89PNG")) refuse_format(bytes);
-  StoredImage stored = is_jpeg ? decode_jpeg(bytes, decoding) : decode_png(bytes, decoding);
+  StoredImage stored = decode_by_content(bytes, decoding);
   stored.photo.samples = upright(stored);
   return stored.photo;
 }
 
 }  // namespace
+
+std::uint32_t exif_orientation(std::string_view exif) {
+  const std::string mark("Exif\0\0", 6);
+  if (exif.empty()) return 1;
+  const std::string marked = (exif.starts_with(mark) ? "" : mark) + std::string(exif);
+  const std::unique_ptr<ExifData, decltype(&exif_data_unref)> data(
+      exif_data_new_from_data(reinterpret_cast<const unsigned char*>(marked.data()), marked.size()),
+      exif_data_unref);
+  const ExifEntry* entry =
+      data ? exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
+  if (entry == nullptr || entry->format != EXIF_FORMAT_SHORT || entry->size < 2) return 1;
+  return exif_get_short(entry->data, exif_data_get_byte_order(data.get()));
+}
 
 void check_image_size(std::int64_t height, std::int64_t width) {
   if (std::max(height, width) <= max_image_side && height * width <= max_image_pixels) return;
@@ -75,7 +74,9 @@ void check_image_size(std::int64_t height, std::int64_t width) {
 }
 
 Tensor load_image(const std::string& path) {
-  return read_upright(path, Decoding::rgb_bytes).samples;
+  Tensor colors = colors_of(read_upright(path, Decoding::rgb_bytes).samples);
+  if (colors.scalar_type() == at::kInt) colors = (colors + 128).floor_divide_(257).to(at::kByte);
+  return colors.size(0) == 1 ? colors.repeat({3, 1, 1}) : colors;
 }
 
 Photo load_photo(const std::string& path) {

@@ -41,16 +41,24 @@ inline Tensor alpha_of(const Tensor& samples) {
   return samples.slice(-3, samples.size(-3) < 3 ? 1 : 3);
 }
 
+/// A decoder may give more than `rgb_bytes`, which only lets it save work.
 enum class Decoding { rgb_bytes, as_stored };
 
 /// What a decoder yields.
 struct StoredImage {
-  Photo photo;       ///< Not yet upright.
-  std::string exif;  ///< From its TIFF header on; may be empty.
+  Photo photo;                    ///< Not yet upright.
+  std::uint32_t orientation = 1;  ///< As in EXIF and TIFF, where 1 is upright.
 };
 
 StoredImage decode_jpeg(std::string_view bytes, Decoding decoding);
 StoredImage decode_png(std::string_view bytes, Decoding decoding);
+
+StoredImage decode_webp(std::string_view bytes, Decoding decoding);
+StoredImage decode_tiff(std::string_view bytes, Decoding decoding);
+StoredImage decode_bmp(std::string_view bytes, Decoding decoding);
+
+/// From an EXIF block, with or without the mark before its TIFF header. A broken one says upright.
+std::uint32_t exif_orientation(std::string_view exif);
 
 /// Throws BadItem for a size past the limits.
 void check_image_size(std::int64_t height, std::int64_t width);

@@ -4,6 +4,7 @@
 
 #include "nodes/data/files.h"
 #include "nodes/data/item_file.h"
+#include "nodes/data/names.h"
 #include "nodes/data/sidecar.h"
 #include "nodes/image/holes.h"
 #include "nodes/image/listed_boxes.h"
@@ -22,7 +23,7 @@ std::vector<ListingRequest> listings_with_boxes(const NodeSetup& setup) {
     fields.insert(fields.end(), aliases->second.begin(), aliases->second.end());
   std::vector<ListingRequest> requests;
   for (const CollectionRequest::Part& part : files.parts)
-    requests.push_back({part.path, files.extensions, fields});
+    requests.push_back(files.listing(part, fields));
   return requests;
 }
 
@@ -58,7 +59,7 @@ class FindHolesNode : public Node {
         listed_(listings_),
         bbox_(setup.options.text("bbox")),
         has_masks_(setup.options.has("folder")),
-        mask_of_(setup, {"png", "jpg", "jpeg"}) {}
+        mask_of_(setup, image_extensions()) {}
 
   void run(Call& call) override {
     const ImageSize size = ImageSize::of(call.in("like").tensor());
@@ -73,7 +74,10 @@ class FindHolesNode : public Node {
     }
     const Tensor mask = mask_of_boxes(boxes, size);
     if (has_masks_) {
-      const Tensor holes = painted_holes(load_photo(mask_of_(call.in("name").text())), size);
+      Tensor holes;
+      read_for_item(call, mask_of_(call.in("name").text()), [&](const std::string& path) {
+        holes = painted_holes(load_photo(path), size);
+      });
       mask.masked_fill_(holes, 0);
       std::erase_if(boxes,
                     [&](const ImageBox& box) { return box.within(holes).all().item<bool>(); });

@@ -28,7 +28,7 @@ void add_given(const std::vector<std::string>& fields, const std::vector<Literal
 }  // namespace
 
 ListedBoxes::ListedBoxes(const std::vector<ListingRequest>& requests)
-    : fields_(requests.at(0).fields) {
+    : fields_(requests.at(0).fields), encoding_(requests[0].encoding) {
   for (const ListingRequest& request : requests) {
     const Listing& listing = *listings_.emplace_back(list_files(request));
     for (std::int64_t row = 0; row < listing.files.size(); ++row) {
@@ -48,7 +48,8 @@ ListedBoxes::Found ListedBoxes::of(const std::string& path) const {
   }
   for (const std::string& name : names) {
     std::vector<Literal> cells(fields_.size());
-    fill_what_sidecar_has(name, fields_, cells);
+    fill_from_json_sidecar(name, fields_, cells, encoding_);
+    fill_from_text_sidecars(name, fields_, cells, encoding_);
     add_given(fields_, cells, values);
   }
   return values;

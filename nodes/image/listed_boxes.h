@@ -29,6 +29,7 @@ class ListedBoxes {
   };
 
   std::vector<std::string> fields_;
+  std::string encoding_;
   std::vector<std::shared_ptr<const Listing>> listings_;
   std::multimap<std::string, Row> rows_;  ///< By `real_path`.
 };

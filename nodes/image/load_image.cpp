@@ -1,4 +1,5 @@
 #include "nodes/data/item_file.h"
+#include "nodes/data/names.h"
 #include "nodes/image/color.h"
 #include "nodes/image/decode.h"
 #include "runtime/registry.h"
@@ -11,7 +12,8 @@ class LoadImageNode : public Node {
   static NodeSpec spec() {
     return {
         .type = "load_image",
-        .help = "Decodes a JPEG or PNG file, upright and without its alpha channel.",
+        .help =
+            "Decodes a JPEG, PNG, WebP, TIFF or BMP file, upright and without its alpha channel.",
         .inputs = {ItemFile::input()},
         .outputs = {{"image", "Bytes [channels, height, width]"}},
         .options = {{"gray", OptionKind::flag, "One channel instead of red, green and blue", false},
@@ -21,11 +23,13 @@ class LoadImageNode : public Node {
   }
 
   explicit LoadImageNode(const NodeSetup& setup)
-      : file_of_(setup, {"png", "jpg", "jpeg"}), gray_(setup.options.flag("gray")) {}
+      : file_of_(setup, image_extensions()), gray_(setup.options.flag("gray")) {}
 
   void run(Call& call) override {
-    const Tensor image = load_image(file_of_(call.in("path").text()));
-    call.out("image", gray_ ? luminance(image) : image);
+    read_for_item(call, file_of_(call.in("path").text()), [&](const std::string& path) {
+      const Tensor image = load_image(path);
+      call.out("image", gray_ ? luminance(image) : image);
+    });
   }
 
  private:
@@ -38,7 +42,7 @@ class LoadPhotoNode : public Node {
   static NodeSpec spec() {
     return {.type = "load_photo",
             .help =
-                "Decodes a JPEG or PNG file that is to be written again: upright, and with its "
+                "Decodes an image file that is to be written again: upright, and with its "
                 "own channels, depth and colour space.",
             .inputs = {{"path", "The file"}},
             .outputs = {{"image", "[1 to 4, height, width]: bytes, or int32 for 16 bits"},
@@ -47,9 +51,11 @@ class LoadPhotoNode : public Node {
   }
 
   void run(Call& call) override {
-    const Photo photo = load_photo(call.in("path").text());
-    call.out("image", photo.samples);
-    call.out("color_space", photo.color_space);
+    read_for_item(call, call.in("path").text(), [&](const std::string& path) {
+      const Photo photo = load_photo(path);
+      call.out("image", photo.samples);
+      call.out("color_space", photo.color_space);
+    });
   }
 };
 

@@ -1,62 +1,69 @@
 #include "nodes/image/png_writer.h"
 
 #include <ATen/ATen.h>
-#include <png.h>
+#include <endian.h>
+#include <spng.h>
 #include <zlib.h>
 
 #include <array>
+#include <bit>
+#include <memory>
 #include <new>
 #include <stdexcept>
 
 namespace flowrun {
-namespace {
 
-/// libpng leaves a failing call by a long jump, so this owns nothing that needs destroying.
-/// `bytes` is [height, width, channels, bytes of a sample].
-bool write_png(png_structp encoder, png_infop info, const Tensor& bytes) {
-  static constexpr std::array<int, 4> types = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA,
-                                               PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGB_ALPHA};
-  // NOLINTNEXTLINE(modernize-avoid-setjmp-longjmp): C frames lie between here and the failure.
-  if (setjmp(png_jmpbuf(encoder)) != 0) return false;
-  png_set_IHDR(encoder, info, bytes.size(1), bytes.size(0), static_cast<int>(8 * bytes.size(3)),
-               types.at(bytes.size(2) - 1), PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT,
-               PNG_FILTER_TYPE_DEFAULT);
-  png_write_info(encoder, info);
-  for (std::int64_t row = 0; row < bytes.size(0); ++row)
-    png_write_row(encoder, bytes.data_ptr<std::uint8_t>() + (row * bytes.stride(0)));
-  png_write_end(encoder, nullptr);
-  return true;
-}
-
-}  // namespace
-
-std::string encode_photo(const Photo& photo) {
-  const Tensor pixels = photo.samples.cpu().permute({1, 2, 0});
+std::string encode_pixels(const Tensor& pixels, std::span<const std::uint8_t> palette) {
   const Tensor bytes = (pixels.scalar_type() == at::kByte
                             ? pixels.unsqueeze(3)
                             : at::stack({pixels.floor_divide(256), pixels.remainder(256)}, 3))
                            .to(at::kByte)
                            .contiguous();
+  constexpr std::array<std::uint8_t, 4> types = {
+      SPNG_COLOR_TYPE_GRAYSCALE, SPNG_COLOR_TYPE_GRAYSCALE_ALPHA, SPNG_COLOR_TYPE_TRUECOLOR,
+      SPNG_COLOR_TYPE_TRUECOLOR_ALPHA};
+  spng_ihdr header{.width = static_cast<std::uint32_t>(bytes.size(1)),
+                   .height = static_cast<std::uint32_t>(bytes.size(0)),
+                   .bit_depth = static_cast<std::uint8_t>(8 * bytes.size(3)),
+                   .color_type = types.at(bytes.size(2) - 1)};
+  spng_plte colors{};
+  for (; !palette.empty(); palette = palette.subspan(3))
+    colors.entries[colors.n_entries++] = {palette[0], palette[1], palette[2]};
+  if (colors.n_entries > 0) header.color_type = SPNG_COLOR_TYPE_INDEXED;
+  const std::unique_ptr<spng_ctx, decltype(&spng_ctx_free)> png(spng_ctx_new(SPNG_CTX_ENCODER),
+                                                                spng_ctx_free);
   std::string file;
-  const auto append = [](png_structp encoder, png_bytep data, std::size_t size) {
-    static_cast<std::string*>(png_get_io_ptr(encoder))->append(data, data + size);
+  const auto append = [](spng_ctx*, void* text, void* data, std::size_t size) {
+    static_cast<std::string*>(text)->append(static_cast<const char*>(data), size);
+    return 0;
   };
-  png_structp encoder = png_create_write_struct(PNG_LIBPNG_VER_STRING, nullptr, nullptr, nullptr);
-  png_infop info = png_create_info_struct(encoder);
-  png_set_write_fn(encoder, &file, append, [](png_structp) {});
-  const bool written = info != nullptr && write_png(encoder, info, bytes);
-  png_destroy_write_struct(&encoder, &info);
-  if (!written) throw std::runtime_error("cannot encode a PNG");
+  if (spng_set_png_stream(png.get(), append, &file) != 0 ||
+      spng_set_ihdr(png.get(), &header) != 0 ||
+      (colors.n_entries > 0 && spng_set_plte(png.get(), &colors) != 0) ||
+      spng_encode_image(png.get(), bytes.const_data_ptr(), bytes.nbytes(), SPNG_FMT_RAW,
+                        SPNG_ENCODE_FINALIZE) != 0)
+    throw std::runtime_error("cannot encode a PNG");
+  return file;
+}
+
+std::string encode_photo(const Photo& photo) {
   constexpr std::size_t end_of_header = 33;
-  return file.insert(end_of_header, photo.color_space);
+  return encode_pixels(photo.samples.cpu().permute({1, 2, 0}))
+      .insert(end_of_header, photo.color_space);
+}
+
+std::string png_numbers(std::initializer_list<std::uint32_t> numbers) {
+  std::string bytes;
+  for (const std::uint32_t number : numbers)
+    bytes.append(std::bit_cast<std::array<char, 4>>(htobe32(number)).data(), 4);
+  return bytes;
 }
 
 std::string png_chunk(std::string_view type, std::string_view data) {
-  std::string chunk = std::string(4, '\0').append(type).append(data).append(4, '\0');
-  auto* const bytes = reinterpret_cast<png_bytep>(chunk.data());
-  png_save_uint_32(bytes, data.size());
-  png_save_uint_32(bytes + chunk.size() - 4, crc32_z(0, bytes + 4, chunk.size() - 8));
-  return chunk;
+  const std::string body = std::string(type).append(data);
+  const auto check = crc32_z(0, reinterpret_cast<const Bytef*>(body.data()), body.size());
+  return png_numbers({static_cast<std::uint32_t>(data.size())}) + body +
+         png_numbers({static_cast<std::uint32_t>(check)});
 }
 
 std::string icc_profile_chunk(std::string_view profile) {

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/encoding.h"
 #include "core/read/arguments.h"
 #include "core/read/table.h"
 #include "core/text.h"
@@ -30,7 +31,11 @@ nlohmann::json parse_config(const std::string& text) {
   const auto is_shallow = [](int depth, nlohmann::json::parse_event_t, const nlohmann::json&) {
     return depth < 8;
   };
-  return nlohmann::json::parse(decode_text(text), is_shallow, /*allow_exceptions=*/false);
+  try {
+    return nlohmann::json::parse(decode_text(text), is_shallow, /*allow_exceptions=*/false);
+  } catch (const NotText&) {
+    return nlohmann::json::value_t::discarded;
+  }
 }
 
 std::string model_type_in(const std::filesystem::path& folder) {

@@ -1,7 +1,6 @@
 #include "nodes/report/pictures.h"
 
 #include <ATen/ATen.h>
-#include <png.h>
 
 #include <algorithm>
 #include <array>
@@ -9,6 +8,7 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "nodes/image/png_writer.h"
 #include "nodes/spectral/mel.h"
 
 namespace flowrun {
@@ -37,22 +37,8 @@ std::vector<std::uint8_t> palette_colors(Palette palette) {
 
 /// `pixels` is contiguous bytes, [height, width, 1 or 3].
 std::string png_of(const Tensor& pixels, Palette palette) {
-  const std::vector<std::uint8_t> colors = palette_colors(palette);
-  png_image image{};
-  image.version = PNG_IMAGE_VERSION;
-  image.height = static_cast<png_uint_32>(pixels.size(0));
-  image.width = static_cast<png_uint_32>(pixels.size(1));
-  image.format = pixels.size(2) == 3 ? PNG_FORMAT_RGB : PNG_FORMAT_RGB_COLORMAP;
-  image.colormap_entries = palette_size;
-  // Enough for data that does not compress, with its row marks, palette and headers.
-  std::string png((2 * pixels.nbytes()) + 4096, '\0');
-  png_alloc_size_t size = png.size();
-  if (png_image_write_to_memory(&image, png.data(), &size, 0, pixels.data_ptr<std::uint8_t>(), 0,
-                                colors.data()) == 0) {
-    throw std::runtime_error(std::string("cannot encode a PNG: ") + image.message);
-  }
-  png.resize(size);
-  return png;
+  return pixels.size(2) == 3 ? encode_pixels(pixels)
+                             : encode_pixels(pixels, palette_colors(palette));
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
+#include "core/encoding.h"
+#include "core/text.h"
 #include "nodes/data/field_rules.h"
 #include "nodes/data/names.h"
 #include "nodes/text/tokenizer.h"
@@ -52,7 +54,12 @@ class TokenizeNode : public Node {
     const Tensor ids = at::zeros({std::ssize(texts), length_}, at::kLong);
     const Tensor mask = at::zeros_like(ids);
     for (std::int64_t row = 0; row < std::ssize(texts); ++row) {
-      const std::string text = texts[row].absent() ? "" : to_utf8(field_text(texts[row].literal()));
+      const std::string text = texts[row].absent() ? "" : field_text(texts[row].literal());
+      if (!is_utf8(text)) {
+        const std::string cause = fmt::format("the text {} is not UTF-8", in_quotes(text));
+        if (one_item) throw BadItem(cause);
+        throw InputError(cause);
+      }
       if (one_item && trim_spaces(text).empty()) throw BadItem("its caption is empty");
       const std::vector<std::int64_t> tokens = tokens_of(text, is_prompt);
       ids[row].narrow(0, 0, std::ssize(tokens)).copy_(at::tensor(tokens, at::kLong));

@@ -56,8 +56,11 @@ void BuiltNode::rethrow_named(const Frame& frame, const std::vector<NamedValue>&
     throw;
   } catch (const std::exception& error) {
     cause = plain_message(error);
-    if (!frame.item && is_out_of_memory(cause))
-      cause = out_of_memory_message(cause, frame.session().graph(), *flow_);
+    if (is_out_of_memory(cause)) {
+      // Training must not depend on how much memory happens to be free.
+      if (frame.item && !pass.training && !pass.evaluation) throw BadItem(oversized_item_reason);
+      if (!frame.item) cause = out_of_memory_message(cause, frame.session().graph(), *flow_);
+    }
     bad_input = dynamic_cast<const IoError*>(&error) == nullptr &&
                 dynamic_cast<const std::system_error*>(&error) == nullptr &&
                 (bad_input || exit_status_of(error) == 2);

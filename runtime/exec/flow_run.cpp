@@ -7,6 +7,8 @@
 #include "core/text.h"
 #include "runtime/digest.h"
 #include "runtime/exec/batch_parts.h"
+#include "runtime/exec/node_error.h"
+#include "runtime/exec/out_of_memory.h"
 #include "runtime/expr/evaluate.h"
 #include "runtime/non_finite.h"
 #include "runtime/ranks/values.h"
@@ -83,7 +85,7 @@ double FlowRun::fetch() {
   record_bad_items();
   if (batch_.error) std::rethrow_exception(batch_.error);
   drop_piece_after_gap();
-  check_enough_is_usable();
+  check_enough_is_usable(steps_done_ + 1);
   return waited;
 }
 
@@ -93,10 +95,10 @@ void FlowRun::drop_piece_after_gap() {
   next_piece_ = batch_.sources.empty() || batch_.piece.last() ? 0 : batch_.piece.index + 1;
 }
 
-void FlowRun::check_enough_is_usable() const {
+void FlowRun::check_enough_is_usable(std::int64_t steps_with_this) const {
   const Source& source = *flow_->source();
   const std::size_t bad = pass_.bad_items.size();
-  const bool last_chance = pass_.training || (!any_item_done_ && flow_ends(pass_, steps_done_ + 1));
+  const bool last_chance = pass_.training || (!any_item_done_ && flow_ends(pass_, steps_with_this));
   const bool all_bad = std::cmp_greater_equal(bad, source.files());
   if (batch_.sources.empty() && all_bad) {
     stop_for_bad_items(fmt::format("none of its {} files is usable", source.files()));
@@ -136,6 +138,18 @@ void FlowRun::stop_for_bad_items(const std::string& why) const {
   throw InputError(message);
 }
 
+bool FlowRun::skip_oversized_item() {
+  if (pass_.training || pass_.evaluation || pass_.session->ranks().grouped() ||
+      batch_.sources.size() != 1 || !batch_.piece.whole() || flow_->source()->files() == 1)
+    return false;
+  batch_.bad_items = {{.source = batch_.sources[0], .reason = oversized_item_reason}};
+  batch_.sources.clear();
+  frame_.reset();
+  record_bad_items();
+  check_enough_is_usable(steps_done_);
+  return true;
+}
+
 void FlowRun::step() {
   Session& session = *pass_.session;
   Frame& frame = frame_.emplace(pass_, steps_done_++);
@@ -154,7 +168,12 @@ void FlowRun::step() {
   for (const auto& optimizer : session.optimizers()) {
     frame.updates_before.push_back(optimizer->updates());
   }
-  step_lane_.run(frame);
+  try {
+    step_lane_.run(frame);
+  } catch (const NodeError& error) {
+    if (!is_out_of_memory(error.what()) || !skip_oversized_item()) throw;
+    return;
+  }
   any_step_ran_ = true;
   any_item_done_ = any_item_done_ || frame.piece.last();
   if (!pass_.training) return;

@@ -47,7 +47,10 @@ class FlowRun {
   void record_bad_items();
   /// Once a piece is bad, the rest of its file is of no use.
   void drop_piece_after_gap();
-  void check_enough_is_usable() const;
+  void check_enough_is_usable(std::int64_t steps_with_this) const;
+  /// After memory has run out. False unless the step was one file's among many, and trained
+  /// nothing.
+  bool skip_oversized_item();
   [[noreturn]] void stop_for_bad_items(const std::string& why) const;
 
   const BuiltFlow* flow_;

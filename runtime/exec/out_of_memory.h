@@ -10,6 +10,9 @@ namespace flowrun {
 /// Goes by the words, because Python and some models pass on only those.
 bool is_out_of_memory(std::string_view message);
 
+inline constexpr const char* oversized_item_reason =
+    "memory ran out while it was worked on; split it into shorter files";
+
 /// What was asked for, and settings that would need less.
 std::string out_of_memory_message(std::string_view message, const Graph& graph,
                                   const GraphFlow& flow);

@@ -40,7 +40,7 @@ void apply_key_change(const KeyChange& change, const Setting& owner, int format,
     for (Setting& setting : stored) {
       if (is_meant(setting)) setting.key.replace(0, key.size(), owner.key + change.other);
     }
-  } else if (change.kind == kept) {
+  } else if (change.kind == kept || change.kind == added) {
     if (!has_key && format == 1) stored.push_back({key, change.other, owner.harmless});
   } else if (const Setting* from = find_setting(stored, change.other);
              from != nullptr && !has_key && format == 1) {
@@ -48,9 +48,11 @@ void apply_key_change(const KeyChange& change, const Setting& owner, int format,
   }
 }
 
-void keep_option(GraphNode& node, const OptionSpec& option, const Setting& stored, Graph& graph) {
+void keep_option(GraphNode& node, const OptionSpec& option, const Setting& stored,
+                 bool overrules_graph, Graph& graph) {
   const Literal* now = node.options.values.find(option.name);
-  if (now != nullptr && (on_command_line(now->where) || !host::equal(*now, option.fallback)))
+  if (now != nullptr &&
+      (on_command_line(now->where) || (!overrules_graph && !host::equal(*now, option.fallback))))
     return;
   slot(node.options.values, option.name) = value_of(stored);
   for (std::vector<Setting>* settings : {&graph.settings, &graph.settings_at_stored_length}) {
@@ -85,7 +87,8 @@ void upgrade_settings(std::vector<Setting>& stored, int format,
 void keep_stored_options(Graph& graph, const std::vector<Setting>& stored,
                          const std::vector<KeyChange>& changes) {
   for (const KeyChange& change : changes) {
-    if (change.kind != KeyChange::Kind::kept) continue;
+    const bool is_added = change.kind == KeyChange::Kind::added;
+    if (change.kind != KeyChange::Kind::kept && !is_added) continue;
     for (GraphFlow& flow : graph.flows) {
       for (GraphNode& node : flow.nodes) {
         if (node.spec->type != change.type) continue;
@@ -93,7 +96,7 @@ void keep_stored_options(Graph& graph, const std::vector<Setting>& stored,
         const Setting* was = find_setting(stored, flow.name + "." + node.name + "." + change.key);
         if (option >= 0 && was != nullptr &&
             host::equal(value_of(*was), value_of({.value = change.other})))
-          keep_option(node, node.spec->options[option], *was, graph);
+          keep_option(node, node.spec->options[option], *was, is_added, graph);
       }
     }
   }

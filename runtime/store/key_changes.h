@@ -16,6 +16,8 @@ struct KeyChange {
     /// New runs get another value, and a run that has `other`, in TOML, keeps that. A run of format
     /// 1 that lacks the key counts as having it.
     kept,
+    /// The same for a key that the recipes have come to set, so only the command line overrules it.
+    added,
   };
 
   Kind kind;

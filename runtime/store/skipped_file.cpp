@@ -1,5 +1,8 @@
 #include "runtime/store/skipped_file.h"
 
+#include <fstream>
+
+#include "runtime/csv.h"
 #include "runtime/files.h"
 
 namespace flowrun {
@@ -7,30 +10,15 @@ namespace {
 
 constexpr std::string_view skipped_header = "path,reason\n";
 
-/// Where the first `wanted` outside quotes is, or npos.
-std::size_t find_unquoted(std::string_view text, char wanted) {
-  bool quoted = false;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '"') quoted = !quoted;
-    if (text[i] == wanted && !quoted) return i;
-  }
-  return std::string_view::npos;
+std::string skipped_row(const std::string& path, const std::string& reason) {
+  return csv_cell(path) + "," + csv_cell(reason) + "\n";
 }
 
 }  // namespace
 
-std::string csv_cell(std::string_view text) {
-  const bool formula = text.find_first_of("=+-@\t\r") == 0;
-  if (!formula && text.find_first_of(",;\"\n\r\t") == std::string_view::npos)
-    return std::string(text);
-  std::string cell = formula ? "\"'" : "\"";
-  for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
-  return cell + '"';
-}
-
 void SkippedFile::open(const std::filesystem::path& folder, std::size_t rows_to_keep) {
   file_ = folder / "skipped.csv";
-  path_cells_.clear();
+  paths_.clear();
   if (!std::filesystem::exists(file_)) return;
   const std::string stored = read_file(file_);
   std::string kept(skipped_header);
@@ -38,14 +26,11 @@ void SkippedFile::open(const std::filesystem::path& folder, std::size_t rows_to_
     // Someone else's file of that name is added to, never replaced.
     return;
   }
-  std::string_view rest = std::string_view(stored).substr(std::min(stored.size(), kept.size()));
   // A row without its line end was cut short, and will be written again.
-  for (std::size_t end = 0;
-       rows() < rows_to_keep && (end = find_unquoted(rest, '\n')) != std::string_view::npos;) {
-    const std::string_view row = rest.substr(0, end + 1);
-    path_cells_.emplace(row.substr(0, find_unquoted(row, ',')));
-    kept += row;
-    rest.remove_prefix(row.size());
+  for (const auto& row : parse_own_csv(stored.substr(std::min(stored.size(), kept.size())))) {
+    if (rows() >= rows_to_keep) break;
+    paths_.insert(row.front());
+    kept += skipped_row(row.front(), row.back());
   }
   if (kept != stored) replace_file(file_, kept);
 }
@@ -57,11 +42,22 @@ void SkippedFile::create() const {
 }
 
 bool SkippedFile::add(const std::string& path, const std::string& reason) {
-  const auto [cell, is_new] = path_cells_.insert(csv_cell(path));
-  if (!is_new) return false;
+  if (!paths_.insert(path).second) return false;
   create();
-  append_file(file_, *cell + "," + csv_cell(reason) + "\n");
+  append_file(file_, skipped_row(path, reason));
   return true;
+}
+
+std::vector<std::vector<std::string>> first_skipped_rows(const std::filesystem::path& file,
+                                                         std::size_t most) {
+  constexpr std::size_t room_for_a_row = 8192;
+  std::string start(most * room_for_a_row, '\0');
+  std::ifstream stream(file, std::ios::binary);
+  start.resize(stream.read(start.data(), std::ssize(start)).gcount());
+  auto rows = parse_own_csv(start);
+  if (!rows.empty()) rows.erase(rows.begin());
+  rows.resize(std::min(rows.size(), most));
+  return rows;
 }
 
 }  // namespace flowrun

@@ -3,12 +3,9 @@
 #include <filesystem>
 #include <set>
 #include <string>
-#include <string_view>
+#include <vector>
 
 namespace flowrun {
-
-/// One CSV cell that any reader, a spreadsheet too, takes as this text and never as a formula.
-std::string csv_cell(std::string_view text);
 
 /// skipped.csv, which names each bad file once, with its reason.
 class SkippedFile {
@@ -20,12 +17,16 @@ class SkippedFile {
   /// Returns false if the path has a row already.
   bool add(const std::string& path, const std::string& reason);
 
-  [[nodiscard]] std::size_t rows() const { return path_cells_.size(); }
+  [[nodiscard]] std::size_t rows() const { return paths_.size(); }
   [[nodiscard]] const std::filesystem::path& path() const { return file_; }
 
  private:
   std::filesystem::path file_;
-  std::set<std::string> path_cells_;
+  std::set<std::string> paths_;
 };
+
+/// The cells of the first rows of skipped.csv, below its header, as the text that they stand for.
+std::vector<std::vector<std::string>> first_skipped_rows(const std::filesystem::path& file,
+                                                         std::size_t most);
 
 }  // namespace flowrun

@@ -1,6 +1,7 @@
 #include "runtime/watch/records.h"
 
-#include <array>
+#include <isa-l/crc.h>
+
 #include <bit>
 #include <cstring>
 #include <fstream>
@@ -13,26 +14,15 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-constexpr auto crc32c_table = [] {
-  std::array<std::uint32_t, 256> table{};
-  for (std::uint32_t byte = 0; byte < table.size(); ++byte) {
-    std::uint32_t crc = byte;
-    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1U) ^ ((crc & 1U) * 0x82f63b78U);
-    table[byte] = crc;
-  }
-  return table;
-}();
-
 template <class Number>
 std::string bytes_of(Number number) {
   return {reinterpret_cast<const char*>(&number), sizeof number};
 }
 
 std::string masked_crc32c(std::string_view bytes) {
-  std::uint32_t crc = ~0U;
-  for (const char byte : bytes) {
-    crc = crc32c_table[(crc ^ static_cast<unsigned char>(byte)) & 0xffU] ^ (crc >> 8U);
-  }
+  auto* const start = const_cast<char*>(bytes.data());  // NOLINT(*-const-cast): it is only read.
+  const std::uint32_t crc =
+      crc32_iscsi(reinterpret_cast<unsigned char*>(start), static_cast<int>(bytes.size()), ~0U);
   return bytes_of<std::uint32_t>(std::rotr(~crc, 15) + 0xa282ead8U);
 }
 

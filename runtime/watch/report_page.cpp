@@ -1,32 +1,20 @@
 #include "runtime/watch/report_page.h"
 
+#include <glib.h>
+
 #include <algorithm>
 #include <array>
 #include <ctime>
 #include <nlohmann/json.hpp>
 
 #include "core/text.h"
+#include "runtime/store/skipped_file.h"
 #include "runtime/watch/local_folders.h"
-#include "runtime/watch/skipped_rows.h"
 
 namespace flowrun {
 namespace {
 
 using PageJson = nlohmann::json;
-
-void append_base64(std::string& text, std::string_view bytes) {
-  constexpr std::string_view digits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::size_t out = text.size();
-  text.resize(out + ((bytes.size() + 2) / 3 * 4), '=');
-  std::uint32_t pending = 0;
-  unsigned bits = 0;
-  for (const char byte : bytes) {
-    pending = (pending << 8U) | static_cast<unsigned char>(byte);
-    for (bits += 8; bits >= 6; bits -= 6) text[out++] = digits[(pending >> (bits - 6)) & 63U];
-  }
-  if (bits > 0) text[out] = digits[(pending << (6 - bits)) & 63U];
-}
 
 /// The page's sounds and pictures, each once, as far as they fit.
 class Attachments {
@@ -44,8 +32,9 @@ class Attachments {
   /// A line of base64 for each.
   void append_to(std::string& page) const {
     for (const std::string_view bytes : files_) {
-      append_base64(page, bytes);
-      page += '\n';
+      g_autofree const char* text =
+          g_base64_encode(reinterpret_cast<const guchar*>(bytes.data()), bytes.size());
+      page.append(text).push_back('\n');
     }
   }
 

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "core/encoding.h"
+
 namespace flowrun::test {
 namespace {
 
@@ -19,14 +21,21 @@ TEST(Closest, SuggestsOnlyNearMisses) {
   EXPECT_EQ(closest("forward", names), "");
 }
 
-TEST(DecodeText, ReadsUtf16WithOrWithoutAMark) {
+TEST(DecodeText, GoesByTheMarkOrTheStatedEncoding) {
   using std::string_literals::operator""s;
   EXPECT_EQ(decode_text("\xff\xfez\0\xe9\0\xf3\x97\x3c\xd8\xb5\xdf"s), "zé音🎵");
-  EXPECT_EQ(decode_text("\xfe\xff\0z\0\xe9"s), "zé");
-  EXPECT_EQ(decode_text("x\0y\0"s), "xy");
-  EXPECT_EQ(decode_text("\0x\0y"s), "xy");
-  EXPECT_EQ(decode_text("\xff\xfe\x3c\xd8z\0z"s), "\ufffdz\ufffd");
+  EXPECT_EQ(decode_text("\xfe\xff\0z\0\xe9"s, "cp1251"), "zé");
   EXPECT_EQ(decode_text("\xef\xbb\xbfzé\r\n"), "zé\r\n");
+  EXPECT_EQ(decode_text("x\0y\0"s, "utf-16le"), "xy");
+  EXPECT_EQ(decode_text("\xe4\xe0", "cp1251"), "да");
+  EXPECT_EQ(decode_text("\x89\xb9", "cp932"), "音");
+}
+
+TEST(DecodeText, GuessesNothing) {
+  using std::string_literals::operator""s;
+  for (const std::string& bytes :
+       {"caf\xe9"s, "x\0y\0"s, "\xc0\xaf"s, "\xed\xa0\x80"s, "\xff\xfe\x3c\xd8z\0"s})
+    EXPECT_THROW(decode_text(bytes), NotText);
 }
 
 }  // namespace

@@ -118,3 +118,14 @@ def codec(flowrun, tmp_path):
         return flowrun(*command, cwd=tmp_path, status=status, env=env)
 
     return run
+
+
+@pytest.fixture
+def run_nodes(flowrun, tmp_path):
+    """Runs a flow of these nodes in the test's folder."""
+
+    def run(nodes, *arguments, status=0):
+        (tmp_path / "graph.toml").write_text(f"format = 1\n[flow.look]\n[look]\n{nodes}")
+        return flowrun("graph.toml", "--overwrite", *arguments, cwd=tmp_path, status=status)
+
+    return run

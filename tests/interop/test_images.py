@@ -91,6 +91,12 @@ def test_files_as_people_save_them_decode_as_in_pillow(through, tmp_path):
     files |= {f"j{mode}.JPG": encoded(image.convert(mode), "JPEG") for mode in ["RGB", "L", "CMYK"]}
     files["progressive.jpeg"] = encoded(image, "JPEG", progressive=True)
     files["really_png.jpg"] = encoded(image.quantize(8), transparency=2, bits=4)
+    files["lossy.webp"] = encoded(image, "WEBP")
+    files["lossless.webp"] = encoded(image.convert("RGBA"), "WEBP", lossless=True)
+    for mode in ["RGB", "RGBA", "L", "P", "1"]:
+        files[f"b{mode}.bmp"] = encoded(image.convert(mode), "BMP")
+        files[f"t{mode}.tif"] = encoded(image.convert(mode), "TIFF")
+    files["strips.tiff"] = encoded(image, "TIFF", compression="tiff_lzw", strip_size=1000)
     files["trailing.jpg"] = encoded(image, "JPEG") + b"a video"
     for orientation in range(10):
         exif = Image.Exif()
@@ -98,6 +104,10 @@ def test_files_as_people_save_them_decode_as_in_pillow(through, tmp_path):
         exif.endian = "<>"[orientation % 2]
         files[f"turned{orientation}.jpg"] = encoded(image, "JPEG", exif=exif)
         files[f"png_turned{orientation}.png"] = encoded(image, exif=exif)
+        files[f"webp_turned{orientation}.webp"] = encoded(image, "WEBP", exif=exif)
+        if 1 <= orientation <= 8:
+            files[f"tiff_turned{orientation}.tif"] = encoded(image, "TIFF", exif=exif)
+            files[f"palette_turned{orientation}.tif"] = encoded(image.convert("P"), "TIFF", exif=exif)
     expected = {
         name.partition(".")[0]: ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
         .convert("RGBA")
@@ -109,6 +119,8 @@ def test_files_as_people_save_them_decode_as_in_pillow(through, tmp_path):
     files["deep_gray.png"] = encoded(
         Image.fromarray(np.asarray(image.convert("L")) * np.uint16(257))
     )
+    deep_gray = Image.open(io.BytesIO(files["deep_gray.png"]))
+    files["deep_tiff.tif"], expected["deep_tiff"] = encoded(deep_gray, "TIFF"), expected["L"]
     files["unclosed.jpg"] = files["jRGB.JPG"][:-2]
     expected |= {"deep": image, "deep_gray": expected["L"], "unclosed": expected["jRGB"]}
     for name, data in files.items():
@@ -134,10 +146,22 @@ def test_bad_files_are_named_with_their_cause(through, tmp_path):
         "huge.png": (raw_png(60_000, 60_000, 8, b""), "limit"),
         "huge_jpeg.jpg": (jpeg[:size_at] + b"\xea\x60" * 2 + jpeg[size_at + 4 :], "limit"),
     }
-    for name, (data, _) in {**files, "good.png": (png, ""), "._good.png": (b"", "")}.items():
+    for kind in ["WEBP", "BMP", "TIFF"]:
+        files[f"cut_{kind}.{kind}"] = (encoded(photo(), kind)[:-300], "truncated")
+    (tmp_path / "scans").write_text("0; 1; 2;")
+    arithmetic, by_color = (
+        subprocess.run(["jpegtran", *how], input=jpeg, capture_output=True, check=True).stdout
+        for how in [["-arithmetic"], ["-scans", tmp_path / "scans"]]
+    )
+    files["cut_arithmetic.jpg"] = (arithmetic[: len(arithmetic) // 2], "truncated")
+    files["fewer_colors.jpg"] = (by_color[: by_color.rindex(b"\xff\xda")], "truncated")
+    sound = {"good.png": png, "good_arithmetic.jpg": arithmetic, "good_by_color.jpg": by_color}
+    for name, data in sound.items():
+        (tmp_path / "in" / name).write_bytes(data)
+    for name, (data, _) in {**files, "._good.png": (b"", "")}.items():
         (tmp_path / "in" / name).write_bytes(data)
     ours, bad = through(LOAD, ["load"])
-    assert list(ours) == ["good"]
+    assert ours.keys() == {name.partition(".")[0] for name in sound}
     assert bad.keys() == files.keys()
     assert all(cause in bad[name] for name, (_, cause) in files.items()), bad
 

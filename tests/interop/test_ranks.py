@@ -8,13 +8,16 @@ import sys
 import numpy as np
 import pytest
 import soundfile
+import torch
 from ranks import (
     CUSTOM_GRAPH,
     assert_same_up_to_rounding,
+    by_hand,
     free_port,
     metrics,
     started,
     tensors,
+    wait_until,
     write_clips,
 )
 
@@ -74,6 +77,25 @@ def test_under_torchrun(bin_dir, recipe, alone, tmp_path):
     result = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
     assert "Ranks: 2, over Gloo" in result.stdout
+    assert_same_up_to_rounding(tmp_path, alone())
+
+
+def test_a_launchers_store_serves_restarts_that_its_machines_count_differently(
+    bin_dir, recipe, alone, tmp_path
+):
+    environments = by_hand(2)
+    port = int(environments[0]["MASTER_PORT"])
+    store = torch.distributed.TCPStore("127.0.0.1", port, is_master=True, wait_for_workers=False)
+    for rank, environment in enumerate(environments):
+        environment["TORCHELASTIC_USE_AGENT_STORE"] = "True"
+        environment["TORCHELASTIC_RESTART_COUNT"] = str(rank)
+    command = [bin_dir / "flowrun", *recipe, "--out", tmp_path]
+    # In the first start, rank 1 never comes.
+    with started(command, environments[:1]):
+        wait_until(lambda: store.num_keys() >= 3)
+    for stop in [["--stop-at", 1], []]:
+        with started([*command, *stop], environments) as ranks:
+            assert [rank.wait(120) for rank in ranks] == [0, 0]
     assert_same_up_to_rounding(tmp_path, alone())
 
 

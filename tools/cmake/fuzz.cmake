@@ -12,7 +12,10 @@ if(FLOWRUN_FUZZ)
 
   # Of the engine, only the parsers are instrumented.
   file(GLOB parsers nodes/data/manifest/*.cpp nodes/data/file_table.cpp nodes/data/names.cpp
-                    runtime/safetensors.cpp)
+                    nodes/data/segment.cpp nodes/data/tar.cpp nodes/data/samples.cpp
+                    nodes/data/braces.cpp nodes/data/array_file.cpp nodes/audio/decode/*.cpp
+                    nodes/image/formats/*.cpp runtime/csv.cpp runtime/safetensors.cpp
+                    runtime/stored_array.cpp)
   set_source_files_properties(${parsers} PROPERTIES
     COMPILE_OPTIONS "${sanitize}" SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 endif()

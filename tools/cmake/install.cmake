@@ -16,6 +16,7 @@ set_target_properties(${installed} PROPERTIES
   INSTALL_RPATH "${search_path}" INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS ${installed} RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 install(FILES ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/flowrun_bridge.py ${tbb_link}
+              ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/parquet_to_tar.py
         DESTINATION lib OPTIONAL)
 install(DIRECTORY core runtime nodes DESTINATION include/flowrun FILES_MATCHING PATTERN *.h)
 install(DIRECTORY graphs DESTINATION share/flowrun)
@@ -41,7 +42,11 @@ set(CPACK_COMPONENT_INCLUDE_TOPLEVEL_DIRECTORY ON)
 set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_PACKAGE_MAINTAINER "The flowrun project")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "graphviz, curl, ffmpeg")
+# The package is named after the library's version.
+file(GLOB simdjson_package "${containers_simdjson_LIBDIR}/libsimdjson.so.*.*")
+string(REGEX REPLACE ".*[.]so[.]([0-9]+)[.].*" "libsimdjson\\1" simdjson_package "${simdjson_package}")
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libtbb12, libfmt${fmt_VERSION_MAJOR}, libtomlplusplus3, \
-libxxhash0, libsndfile1, libsamplerate0, libsoxr0, libmpg123-0, libvorbisfile3, zlib1g, libpng16-16, \
-libjpeg62-turbo | libjpeg-turbo8, libsentencepiece0, libglib2.0-0")
+libxxhash0, libsndfile1, libsamplerate0, libsoxr0, libmpg123-0, libvorbis0a, libopusfile0, zlib1g, \
+libflac12 | libflac14, libjpeg62-turbo | libjpeg-turbo8, libspng0, libwebpdemux2, libtiff6, libstb0, \
+libexif12, libarchive13, libisal2, libcsv3, ${simdjson_package}, libsentencepiece0, libglib2.0-0")
 include(CPack)

@@ -144,7 +144,7 @@ int main(int argc, char** argv) {
     const auto arguments = flowrun::parse_arguments(argc, argv);
     return arguments ? flowrun::act(*arguments) : 0;
   } catch (const std::exception& error) {
-    std::cerr << "error: " << flowrun::plain_message(error) << '\n';
+    std::cerr << "error: " << flowrun::printable_lines(flowrun::plain_message(error)) << '\n';
     return flowrun::exit_status_of(error);
   }
 }

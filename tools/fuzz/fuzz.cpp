@@ -1,6 +1,7 @@
 // libFuzzer targets for the parsers that this project wrote; FLOWRUN_FUZZ_TARGET picks one.
-// Any input may be refused with an InputError. A crash, another exception, a sanitizer's report or
-// a result that does not read back is a finding.
+// Any input may be refused with an InputError or a BadItem. A crash, another exception, a
+// sanitizer's report or a result that does not read back is a finding.
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstdint>
@@ -8,9 +9,17 @@
 #include <fstream>
 #include <map>
 #include <stdexcept>
+#include <utility>
 
 #include "core/load.h"
+#include "nodes/audio/decode/formats.h"
+#include "nodes/audio/decode/mp4_length.h"
+#include "nodes/data/braces.h"
 #include "nodes/data/manifest/manifest.h"
+#include "nodes/data/read_array.h"
+#include "nodes/data/samples.h"
+#include "nodes/image/decode.h"
+#include "runtime/node.h"
 #include "runtime/registry.h"
 #include "runtime/safetensors.h"
 
@@ -43,9 +52,21 @@ void fuzz_graph(std::string_view input) {
 }
 
 void fuzz_manifest(std::string_view input) {
-  for (const char* name : {"list.txt", "table.csv", "lines.jsonl"}) {
+  // The input also stands for every file beside the manifest.
+  const auto open = [input](const std::string&) -> ByteSource {
+    return [rest = input]() mutable { return std::exchange(rest, {}); };
+  };
+  for (const char* name : {"list.txt", "table.csv", "supervisions.jsonl", "wav.scp"}) {
     try {
-      FileTable table = parse_manifest(input, {name, {"caption", "label"}, {"wav", "flac"}});
+      FileTable table =
+          parse_manifest(input,
+                         {.name = name,
+                          .fields = {"text", "label"},
+                          .extensions = {"wav", "flac"},
+                          .encoding = input.size() % 5 == 0 ? "cp932" : "",
+                          .has_beside = [&](const std::string&) { return input.size() % 2 == 0; },
+                          .open_beside = open})
+              .files;
       table.sort();
       table.strip_common_folder();
       for (std::int64_t row = 0; row < table.size(); ++row) {
@@ -62,8 +83,55 @@ void fuzz_safetensors(std::string_view input) {
   require(encode_safetensors(decode_safetensors(encoded)) == encoded, "it reads back differently");
 }
 
+/// For the parsers that read from a file.
+std::string stored(std::string_view input) {
+  static const int file = ::memfd_create("fuzz", 0);
+  require(::ftruncate(file, 0) == 0 &&
+              ::pwrite(file, input.data(), input.size(), 0) == std::ssize(input),
+          "cannot store the input");
+  return "/proc/self/fd/" + std::to_string(file);
+}
+
+void fuzz_npy(std::string_view input) {
+  FileCursor file(InputFile::open(stored(input)));
+  const StoredArray array = find_npy_array(file, 0);
+  require(read_stored_array(file, array).numel() == array.elements(), "it has another size");
+}
+
+void fuzz_shard(std::string_view input) {
+  if (input.size() < 64) expand_braces(std::string(input.substr(0, 16)));
+  std::vector<TarMember> members;
+  try {
+    read_tar(InputFile::open(stored(input)),
+             [&](TarMember member) { members.push_back(std::move(member)); });
+  } catch (const BadItem&) {  // NOLINT(bugprone-empty-catch): the members before are used.
+  }
+  visit_items(group_samples(std::move(members)), {"wav"}, [&](const TarMember& member) {
+    require(member.data.offset + member.data.size <= std::ssize(input),
+            "a member lies past the end");
+  });
+}
+
+void fuzz_audio(std::string_view input) {
+  constexpr std::int64_t most_frames = 2000;
+  const FileCursor file(InputFile::open(stored(input)));
+  recorded_mp4_seconds(file);
+  for (const auto& decoder : {open_flac(file), open_ogg(file)}) {
+    if (!decoder) continue;
+    const AudioFormat format = decoder->format();
+    std::vector<float> frames(std::min(format.frames / 2, most_frames) * format.channels);
+    if (!frames.empty()) decoder->read(std::min(format.frames / 2, 20 * format.rate), frames);
+  }
+}
+
+void fuzz_image(std::string_view input) { load_photo(stored(input)); }
+
 auto chosen_target() {
   const std::map<std::string, void (*)(std::string_view)> targets{
+      {"audio", fuzz_audio},
+      {"image", fuzz_image},
+      {"npy", fuzz_npy},
+      {"shard", fuzz_shard},
       {"expression", fuzz_expression},
       {"graph", fuzz_graph},
       {"manifest", fuzz_manifest},
@@ -82,6 +150,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   try {
     target({reinterpret_cast<const char*>(data), size});
   } catch (const flowrun::InputError&) {
+    return 0;
+  } catch (const flowrun::BadItem&) {
     return 0;
   }
   return 0;

@@ -3,23 +3,25 @@
 
 bundled_headers=(libtbb-dev libtomlplusplus-dev libsndfile1-dev libsamplerate0-dev libsoxr-dev
   libmpg123-dev libcli11-dev nlohmann-json3-dev libfmt-dev libxxhash-dev zlib1g-dev libvorbis-dev
-  libogg-dev libpng-dev libsentencepiece-dev libprotozero-dev libgloo-dev libgtest-dev libgmock-dev
-  libglib2.0-dev)
-bundled_libraries=(fmt.so tomlplusplus.so tbb.so png16.so xxhash.so sndfile.so samplerate.so soxr.so
-  mpg123.so vorbisfile.so ogg.so z.so jpeg.so sentencepiece.so gmock.a gtest.a gtest_main.a
-  glib-2.0.so)
+  libogg-dev libspng-dev libsentencepiece-dev libprotozero-dev libgloo-dev libgtest-dev libgmock-dev
+  libglib2.0-dev libflac-dev libopus-dev libopusfile-dev libwebp-dev libtiff-dev libstb-dev
+  libexif-dev libarchive-dev libisal-dev libsimdjson-dev libcsv-dev)
+bundled_libraries=(fmt.so tomlplusplus.so tbb.so spng.so xxhash.so sndfile.so samplerate.so soxr.so
+  mpg123.so vorbis.so ogg.so z.so jpeg.so sentencepiece.so gmock.a gtest.a gtest_main.a
+  glib-2.0.so gobject-2.0.so gio-2.0.so FLAC.so opus.so opusfile.so webp.so webpdemux.so tiff.so
+  stb.so exif.so archive.so isal.so simdjson.so csv.so)
 # The benchmark's peer imports these. Only their Python files go in, which any Python can run.
 bundled_python=(encodec einops torchaudio)
 
-# Debian and Ubuntu name the package behind libjpeg-dev differently.
-jpeg_headers() { dpkg -S /usr/include/jpeglib.h | cut -d: -f1; }
+# Systems differ in which packages own these.
+other_headers() { dpkg -S /usr/include/jpeglib.h /usr/include/glib-2.0/gio/gio.h | cut -d: -f1; }
 
 bundle_headers() {
   local file name
   while IFS= read -r file; do
     name=${file#/usr/include/}
     [[ ! -f $file ]] || install -D -m 644 "$file" "$1/include/${name#"$(g++ -print-multiarch)/"}"
-  done < <(dpkg -L "${bundled_headers[@]}" "$(jpeg_headers)" | grep '^/usr/include/')
+  done < <(other_headers | xargs dpkg -L "${bundled_headers[@]}" | grep '^/usr/include/')
   cp "$(pkg-config --variable=libdir glib-2.0)/glib-2.0/include/glibconfig.h" "$1/include"
 }
 

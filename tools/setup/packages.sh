@@ -39,16 +39,17 @@ install_packages() {
 install_build_packages() {
   install_packages g++ cmake ninja-build ccache pkg-config python3-venv libtbb-dev \
     libtomlplusplus-dev libsndfile1-dev libsamplerate0-dev libsoxr-dev libmpg123-dev libcli11-dev \
-    nlohmann-json3-dev libfmt-dev libxxhash-dev zlib1g-dev libvorbis-dev libpng-dev \
+    nlohmann-json3-dev libfmt-dev libxxhash-dev zlib1g-dev libvorbis-dev libspng-dev \
     libjpeg-dev libsentencepiece-dev libprotozero-dev libgloo-dev graphviz fonts-liberation \
-    python3-dev curl libglib2.0-dev
+    python3-dev curl libglib2.0-dev libflac-dev libopusfile-dev libwebp-dev libtiff-dev libstb-dev \
+    libexif-dev libarchive-dev libisal-dev libsimdjson-dev libcsv-dev
 }
 
 install_test_packages() {
   local browser=()
   # Ubuntu has Chromium only as a snap. Without a browser, the tests that need one are skipped.
   if grep -qsx ID=debian /etc/os-release; then browser=(chromium); fi
-  install_packages libgtest-dev libgmock-dev ffmpeg "${browser[@]}"
+  install_packages libgtest-dev libgmock-dev ffmpeg libjpeg-turbo-progs "${browser[@]}"
 }
 
 site_packages() { "$1/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))'; }

@@ -5,7 +5,7 @@ torch_version=2.11.0
 conda_torch_version=2.10.0
 torch_venv=$cache/torch-$torch_version
 
-install_torch_wheel() { install_venv "$torch_venv" "" torch "torch==$torch_version" numpy; }
+install_torch_wheel() { install_venv "$torch_venv" "" torch "torch==$torch_version" numpy pyarrow; }
 
 install_conda_libtorch() {
   local client prefix=$cache/torch-$conda_torch_version-conda
@@ -51,7 +51,7 @@ install_interop_venv() {
   mapfile -t requirements < <(grep '^[^#]' "$root/tests/interop/requirements.txt")
   if [[ ! -f $base/.installed ]]; then
     base=
-    requirements+=("torch==$torch_version" numpy)
+    requirements+=("torch==$torch_version" numpy pyarrow)
   fi
   install_venv "$cache/interop" "$base" pytest "${requirements[@]}"
 }

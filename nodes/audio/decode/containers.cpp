@@ -1,10 +1,6 @@
 #include "nodes/audio/decode/containers.h"
 
-#include <ogg/ogg.h>
-
 #include <algorithm>
-#include <array>
-#include <functional>
 #include <string>
 #include <string_view>
 
@@ -43,6 +39,12 @@ bool starts_mpeg_frame(std::string_view bytes) {
   return (second & 0xE0U) == 0xE0U && (second & 0x06U) != 0 && second != 0xFEU;
 }
 
+Codec codec_of_wav_tag(std::int64_t tag) {
+  if (tag == 0x50 || tag == 0x55) return Codec::mpeg;
+  const bool vorbis = (tag >= 0x674F && tag <= 0x6751) || (tag >= 0x676F && tag <= 0x6771);
+  return vorbis ? Codec::ogg : Codec::other;
+}
+
 bool starts_chunk_or_tag(FileCursor& file, std::int64_t offset) {
   const std::string header = file.bytes_at(offset, 8);
   if (header.starts_with("ID3") || header.starts_with("TAG") || header.starts_with("APETAGEX")) {
@@ -53,36 +55,15 @@ bool starts_chunk_or_tag(FileCursor& file, std::int64_t offset) {
          !header.starts_with("RIFF") && offset + little_endian(header.substr(4)) <= file.size();
 }
 
-/// Visits the whole, undamaged pages from an offset on.
-void visit_ogg_pages(FileCursor& file, std::int64_t offset,
-                     const std::function<void(const ogg_page&)>& visit) {
-  constexpr std::int64_t block = 1 << 16;
-  ogg_sync_state sync;
-  ogg_sync_init(&sync);
-  const std::unique_ptr<ogg_sync_state, decltype(&ogg_sync_clear)> owner(&sync, ogg_sync_clear);
-  for (; offset < file.size(); offset += block) {
-    const std::string bytes = file.bytes_at(offset, block);
-    char* const buffer = ogg_sync_buffer(&sync, block);
-    if (buffer == nullptr) throw std::bad_alloc();
-    std::ranges::copy(bytes, buffer);
-    ogg_sync_wrote(&sync, std::ssize(bytes));
-    ogg_page page;
-    while (const auto advance = ogg_sync_pageseek(&sync, &page)) {
-      if (advance > 0) visit(page);
-    }
-  }
-}
-
 }  // namespace
 
 Codec identify_codec(FileCursor& file) {
   const std::string head = file.bytes_at(skip_id3_tags(file), 64);
   if (starts_mpeg_frame(head)) return Codec::mpeg;
-  if (head.starts_with("OggS") && head.find("\x01vorbis") != std::string::npos) {
-    return Codec::vorbis;
-  }
+  if (head.starts_with("OggS")) return Codec::ogg;
+  if (head.starts_with("fLaC")) return Codec::flac;
   const std::optional<WavData> wav = find_wav_data(file);
-  return wav && wav->holds_mpeg ? Codec::mpeg : Codec::other;
+  return wav ? wav->codec : Codec::other;
 }
 
 std::optional<WavData> find_wav_data(FileCursor& file) {
@@ -96,8 +77,7 @@ std::optional<WavData> find_wav_data(FileCursor& file) {
     const std::int64_t size = little_endian(header.substr(4));
     const std::int64_t end = offset + 8 + size;
     if (header.starts_with("fmt ")) {
-      const std::int64_t tag = little_endian(file.bytes_at(offset + 8, 2));
-      data.holds_mpeg = tag == 0x50 || tag == 0x55;
+      data.codec = codec_of_wav_tag(little_endian(file.bytes_at(offset + 8, 2)));
     } else if (header.starts_with("data")) {
       data.start = offset + 8;
       data.declared = size;
@@ -119,55 +99,6 @@ void hide_flac_length(FileCursor& file) {
   std::string bytes(5, '\0');
   bytes[0] = static_cast<char>(little_endian(file.bytes_at(offset, 1)) / 16 * 16);
   file.overlay(offset, bytes);
-}
-
-OggEnding find_ogg_ending(FileCursor& file) {
-  constexpr std::int64_t two_pages = std::int64_t{2} * 65'307;
-  const auto first_serial = static_cast<std::uint32_t>(little_endian(file.bytes_at(14, 4)));
-  OggEnding ending;
-  visit_ogg_pages(
-      file, std::max<std::int64_t>(0, file.size() - two_pages), [&](const ogg_page& page) {
-        ending = {
-            .complete = ogg_page_eos(&page) != 0,
-            .other_stream = static_cast<std::uint32_t>(ogg_page_serialno(&page)) != first_serial};
-      });
-  return ending;
-}
-
-bool opus_uses_silk(FileCursor& file) {
-  constexpr int header_packets = 2;
-  constexpr int first_celt_byte = 128;
-  constexpr std::int64_t lacing_start = 27;
-  bool silk = false;
-  bool starts_packet = true;
-  std::int64_t packets = 0;
-  visit_ogg_pages(file, 0, [&](const ogg_page& page) {
-    const unsigned char* body = page.body;
-    for (const unsigned char size : std::span(page.header, page.header_len).subspan(lacing_start)) {
-      if (starts_packet && ++packets > header_packets && size > 0 && *body < first_celt_byte)
-        silk = true;
-      starts_packet = size < 255;
-      body += size;
-    }
-  });
-  return silk;
-}
-
-void ogg_to_wav_order(std::span<float> frames, std::int64_t channels) {
-  // For 3 to 8 channels: where Ogg keeps each of WAV's.
-  constexpr std::array<std::array<int, 8>, 6> places = {{{0, 2, 1},
-                                                         {0, 1, 2, 3},
-                                                         {0, 2, 1, 3, 4},
-                                                         {0, 2, 1, 5, 3, 4},
-                                                         {0, 2, 1, 6, 5, 3, 4},
-                                                         {0, 2, 1, 7, 5, 6, 3, 4}}};
-  if (channels < 3 || channels > 8) return;
-  const auto& place = places.at(channels - 3);
-  std::array<float, 8> stored{};
-  for (auto frame = frames.begin(); frame != frames.end(); frame += channels) {
-    std::copy_n(frame, channels, stored.begin());
-    for (std::int64_t i = 0; i < channels; ++i) frame[i] = stored[place[i]];
-  }
 }
 
 }  // namespace flowrun

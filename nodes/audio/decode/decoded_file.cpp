@@ -1,13 +1,8 @@
 #include "nodes/audio/decode/decoded_file.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdlib>
-#include <filesystem>
 
 #include "nodes/audio/decode/file_cache.h"
 #include "runtime/node.h"
@@ -34,14 +29,6 @@ std::shared_ptr<const DecodedFile> decode_once(const FileCursor& file,
                                                const std::function<DecodedFile()>& decode) {
   static FileCache<DecodedFile> recent(kept_decoded_bytes);
   return recent.get(file.identity(), decode);
-}
-
-std::shared_ptr<const InputFile> make_scratch_file() {
-  std::string name = std::filesystem::temp_directory_path() / "flowrun-XXXXXX";
-  const int descriptor = ::mkostemp(name.data(), O_CLOEXEC);
-  if (descriptor < 0) throw_io_error("cannot make a temporary file", errno);
-  ::unlink(name.c_str());
-  return std::make_shared<const InputFile>(descriptor);
 }
 
 }  // namespace flowrun

@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include "nodes/data/input_file.h"
+#include "nodes/data/scratch_file.h"
 
 // For recordings that can only be decoded from their start: that is done once, to a scratch file.
 namespace flowrun {
@@ -25,8 +25,5 @@ constexpr std::int64_t max_decoded_bytes = std::int64_t{4} << 30U;
 /// The result of `decode`, which is kept for the most recent files.
 std::shared_ptr<const DecodedFile> decode_once(const FileCursor& file,
                                                const std::function<DecodedFile()>& decode);
-
-/// It has no name, so it is gone once it is closed, even after a crash.
-std::shared_ptr<const InputFile> make_scratch_file();
 
 }  // namespace flowrun

@@ -6,6 +6,7 @@
 
 #include "nodes/audio/decode/containers.h"
 #include "nodes/audio/decode/formats.h"
+#include "nodes/audio/decode/segment_decoder.h"
 #include "nodes/audio/generated.h"
 #include "nodes/audio/limits.h"
 #include "runtime/node.h"
@@ -26,8 +27,11 @@ std::unique_ptr<Decoder> open_by_content(FileCursor file) {
     case Codec::mpeg:
       decoder = open_with_mpg123(file);
       break;
-    case Codec::vorbis:
-      decoder = open_with_vorbisfile(file);
+    case Codec::flac:
+      decoder = open_flac(file);
+      break;
+    case Codec::ogg:
+      decoder = open_ogg(file);
       break;
     case Codec::other:
       decoder = open_with_sndfile(file);
@@ -74,7 +78,8 @@ std::unique_ptr<Decoder> open_audio(const std::string& path) {
   }
   std::unique_ptr<Decoder> decoder = open_by_content(FileCursor(InputFile::open(path)));
   if (decoder->format().frames <= 0) throw BadItem("no samples: the file has only a header");
-  return decoder;
+  const std::optional<Segment> segment = split_segment_path(path).segment;
+  return segment ? open_segment(std::move(decoder), *segment) : std::move(decoder);
 }
 
 }  // namespace flowrun

@@ -15,6 +15,7 @@ struct AudioFormat {
   bool exact_crops = false;  ///< A crop has the very bits of a full decode, not just nearly.
   /// The least of 16, 24 and 32 (floating point) that holds every sample as it is decoded.
   std::int64_t bits = 32;
+  std::uint32_t speakers = 0;  ///< As in AudioInfo.
 };
 
 /// One open recording, for one thread. Everything here throws BadItem for what is wrong with the
@@ -33,8 +34,8 @@ class Decoder {
   virtual void read(std::int64_t start, std::span<float> frames) = 0;
 };
 
-/// Opens a file by its content, whatever its name, or a built-in clip. The result holds some
-/// audio, and its rate and channels are within the limits.
+/// Opens a file by its content, whatever its name, or a segment of one, or a built-in clip. The
+/// result holds some audio, and its rate and channels are within the limits.
 std::unique_ptr<Decoder> open_audio(const std::string& path);
 
 }  // namespace flowrun

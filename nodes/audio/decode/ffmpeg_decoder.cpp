@@ -1,7 +1,4 @@
 #include <fmt/format.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -9,8 +6,11 @@
 #include <system_error>
 #include <vector>
 
+#include "core/subprocess.h"
 #include "nodes/audio/decode/decoded_file.h"
 #include "nodes/audio/decode/formats.h"
+#include "nodes/audio/decode/mp4_length.h"
+#include "nodes/audio/decode/segment_decoder.h"
 #include "runtime/node.h"
 
 namespace flowrun {
@@ -22,54 +22,44 @@ constexpr const char* ffmpeg_formats =
     "mpc8,mpeg,mpegts,mxf,nistsphere,nut,ogg,oma,qcp,rm,shn,tak,truehd,tta,voc,w64,wav,wv,xwma";
 
 /// FFmpeg gets open files and never sees a name, so no name can pass for an option or an address.
-pid_t start_ffmpeg(const InputFile& input, const InputFile& output, const InputFile& messages) {
-  // clang-format off
-  std::vector<std::string> words = {
-      "ffmpeg", "-nostdin", "-loglevel", "error", "-threads", "1",
-      "-protocol_whitelist", "file", "-format_whitelist", ffmpeg_formats, "-i", "file:/dev/stdin",
-      "-map", "0:a:0", "-map_metadata", "-1", "-codec:a", "pcm_f32be", "-f", "au",
-      "-fs", std::to_string(max_decoded_bytes), "pipe:1"};
-  // clang-format on
-  std::vector<char*> arguments(words.size() + 1);
-  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
-
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, input.descriptor(), STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&files, output.descriptor(), STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&files, messages.descriptor(), STDERR_FILENO);
-  // In a process group of its own, Ctrl-C does not reach it and make a sound file look bad.
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-  pid_t child = 0;
-  const int error = posix_spawnp(&child, "ffmpeg", &files, &attributes, arguments.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-
-  if (error == ENOENT || error == EACCES) {
+ProgramResult run_ffmpeg(const InputFile& input, const InputFile& output) {
+  try {
+    // clang-format off
+    return run_filter({
+        "ffmpeg", "-nostdin", "-loglevel", "error", "-threads", "1", "-guess_layout_max", "2",
+        "-protocol_whitelist", "file", "-format_whitelist", ffmpeg_formats, "-i", "file:/dev/stdin",
+        "-map", "0:a:0", "-map_metadata", "-1", "-codec:a", "pcm_f32le", "-f", "wav",
+        "-fs", std::to_string(max_decoded_bytes), "pipe:1"}, input.descriptor(), output.descriptor());
+    // clang-format on
+  } catch (const NotInstalled&) {
     throw BadItem(
         "not audio, or a format such as M4A/AAC that needs FFmpeg: install ffmpeg to read those");
+  } catch (const std::runtime_error& error) {
+    throw IoError(fmt::format("cannot start FFmpeg: {}", error.what()));
   }
-  if (error != 0) throw_io_error("cannot start FFmpeg", error);
-  return child;
 }
 
-/// Whether FFmpeg succeeded. Throws IoError if it was stopped.
-bool wait_for_ffmpeg(pid_t child) {
-  constexpr int caught_signal = 255;
+/// Throws IoError if the machine is to blame for how FFmpeg ended, and not the file.
+void check_ffmpeg_could_work(const ProgramResult& result, FileCursor input) {
+  // FFmpeg has this status both for a signal that it caught and for some damaged files.
+  constexpr int signal_or_damage = 255;
   constexpr int cannot_load = 127;
-  int status = 0;
-  while (::waitpid(child, &status, 0) < 0) {
-    if (errno != EINTR) throw_io_error("cannot wait for FFmpeg", errno);
+  const auto says = [&](const std::string& words) {
+    return result.errors.find(words) != std::string::npos;
+  };
+  if (result.signal != 0 && result.signal != SIGSEGV && result.signal != SIGABRT)
+    throw IoError(fmt::format("FFmpeg was stopped by signal {}", result.signal));
+  if (result.exit_status == signal_or_damage && (result.errors.empty() || says("Immediate exit")))
+    throw IoError("FFmpeg was stopped by a signal");
+  if (result.exit_status == cannot_load) throw IoError("the program ffmpeg does not start");
+  for (const int error : {ENOSPC, EDQUOT, ESTALE}) {
+    if (says(std::generic_category().message(error)))
+      throw_io_error("FFmpeg cannot decode it into the temporary folder", error);
   }
-  if (!WIFEXITED(status)) {
-    if (WTERMSIG(status) == SIGSEGV || WTERMSIG(status) == SIGABRT) return false;
-    throw IoError(fmt::format("FFmpeg was stopped by signal {}", WTERMSIG(status)));
-  }
-  if (WEXITSTATUS(status) == caught_signal) throw IoError("FFmpeg was stopped by a signal");
-  if (WEXITSTATUS(status) == cannot_load) throw IoError("the program ffmpeg does not start");
-  return WEXITSTATUS(status) == 0;
+  if (!says(std::generic_category().message(EIO))) return;
+  // It also says that of a file that ends early. Reading the file tells the two apart.
+  constexpr std::int64_t piece = 1 << 20;
+  for (std::int64_t done = 0; done < input.size(); done += piece) input.bytes_at(done, piece);
 }
 
 /// The first message, without the name and the memory address that FFmpeg puts in front.
@@ -90,43 +80,43 @@ std::shared_ptr<const InputFile> copy_of_member(FileCursor member) {
   constexpr std::int64_t piece = 1 << 20;
   check_decoded_bytes(member.size());
   auto copy = make_scratch_file();
-  for (std::int64_t done = 0; done < member.size(); done += piece) {
-    const std::string bytes = member.bytes_at(done, piece);
-    const ssize_t written = ::write(copy->descriptor(), bytes.data(), bytes.size());
-    if (written != std::ssize(bytes))
-      throw_io_error("cannot copy it into the temporary folder", written < 0 ? errno : ENOSPC);
-  }
+  for (std::int64_t done = 0; done < member.size(); done += piece)
+    write_scratch_file(*copy, member.bytes_at(done, piece));
   return copy;
 }
 
-/// To the AU format, which needs no size up front.
-DecodedFile transcode(const InputFile& input) {
+DecodedFile transcode(const FileCursor& file) {
+  const auto copy = file.file().window() ? copy_of_member(file) : nullptr;
   const auto output = make_scratch_file();
-  const auto log = make_scratch_file();
-  const bool succeeded = wait_for_ffmpeg(start_ffmpeg(input, *output, *log));
-  const std::string messages = FileCursor(log).bytes_at(0, 1 << 16);
-  for (const int error : {ENOSPC, EDQUOT, EIO, ESTALE, ENOMEM}) {
-    if (messages.find(std::generic_category().message(error)) != std::string::npos) {
-      throw_io_error("FFmpeg cannot decode it into the temporary folder", error);
-    }
-  }
-  const std::string complaint = first_complaint(messages);
-  if (!succeeded) throw BadItem(fmt::format("not audio, or damaged (FFmpeg: {})", complaint));
+  const ProgramResult result = run_ffmpeg(copy ? *copy : file.file(), *output);
+  check_ffmpeg_could_work(result, file);
+  const std::string complaint = first_complaint(result.errors);
+  if (!result.succeeded)
+    throw BadItem(fmt::format("not audio, or damaged (FFmpeg: {})", complaint));
   check_decoded_bytes(FileCursor(output).size());
-  return {
-      .samples = output,
-      .flaw = messages.empty() ? "" : fmt::format("truncated or damaged (FFmpeg: {})", complaint)};
+  if (result.errors.empty()) return {output};
+  return {output, fmt::format("truncated or damaged (FFmpeg: {})", complaint)};
+}
+
+/// FFmpeg cuts an AAC encoder's delay, but not all its versions cut the padding.
+std::unique_ptr<Decoder> without_padding(std::unique_ptr<Decoder> decoder, const FileCursor& file) {
+  constexpr double most_padding_frames = 8192;
+  const std::optional<double> seconds = recorded_mp4_seconds(file);
+  if (!seconds) return decoder;
+  const AudioFormat format = decoder->format();
+  const double padding =
+      static_cast<double>(format.frames) - (*seconds * static_cast<double>(format.rate));
+  if (padding < 1 || padding > most_padding_frames) return decoder;
+  return open_segment(std::move(decoder), {.end = *seconds});
 }
 
 }  // namespace
 
 std::unique_ptr<Decoder> open_with_ffmpeg(const FileCursor& file) {
-  const auto transcoded = decode_once(file, [&] {
-    return file.file().window() ? transcode(*copy_of_member(file)) : transcode(file.file());
-  });
+  const auto transcoded = decode_once(file, [&] { return transcode(file); });
   auto decoder = open_with_sndfile(FileCursor(transcoded->samples), transcoded->flaw);
   if (!decoder) throw BadItem("no samples: FFmpeg decodes nothing from it");
-  return decoder;
+  return without_padding(std::move(decoder), file);
 }
 
 }  // namespace flowrun

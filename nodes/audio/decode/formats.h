@@ -13,10 +13,13 @@ namespace flowrun {
 /// MP3, MP2 and MP1. libsndfile guesses their length, and stops reading at its guess.
 std::unique_ptr<Decoder> open_with_mpg123(const FileCursor& file);
 
-/// Ogg Vorbis. libsndfile seeks to wrong places, and reads only the first stream of a chain.
-std::unique_ptr<Decoder> open_with_vorbisfile(const FileCursor& file);
+/// Ogg Vorbis and Opus. libsndfile believes the pages' positions, and reads one stream of a chain.
+std::unique_ptr<Decoder> open_ogg(const FileCursor& file);
 
-/// WAV, FLAC, AIFF, CAF, Opus and more. A `flaw` is passed on unless the decoder finds its own.
+/// libsndfile believes the header and the blocks' numbers, and reads 24 bits at most.
+std::unique_ptr<Decoder> open_flac(const FileCursor& file);
+
+/// WAV, AIFF, CAF and more. A `flaw` is passed on unless the decoder finds its own.
 std::unique_ptr<Decoder> open_with_sndfile(const FileCursor& file, const std::string& flaw = {});
 
 /// Everything else, decoded whole by the `ffmpeg` program. Throws instead of giving null.

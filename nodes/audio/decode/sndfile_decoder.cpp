@@ -1,33 +1,21 @@
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <charconv>
 #include <string_view>
 #include <vector>
 
 #include "nodes/audio/decode/containers.h"
-#include "nodes/audio/decode/decoded_file.h"
-#include "nodes/audio/decode/file_cache.h"
 #include "nodes/audio/decode/formats.h"
 #include "nodes/audio/decode/sound_file.h"
+#include "nodes/audio/speakers.h"
 
 namespace flowrun {
 namespace {
 
 /// Writers to a pipe cannot go back to fill in a size, so they declare a huge one.
 constexpr std::int64_t least_placeholder_size = 0x7F00'0000;
-
-struct StreamFacts {
-  std::int64_t frames = 0;
-  bool truncated = false;
-  bool understated = false;
-  bool seeks_exactly = true;
-
-  static std::size_t cost() { return 1; }
-};
 
 SF_VIRTUAL_IO cursor_io() {
   return {
@@ -100,7 +88,7 @@ class SndfileDecoder : public Decoder {
     } else if (wav && wav->unowned > 0) {
       file_.end_at(wav->start + wav->declared);
     }
-    if (!reopen() || container() == SF_FORMAT_MPEG) return false;
+    if (!reopen() || is_compressed()) return false;
     format_.rate = info_.samplerate;
     format_.channels = info_.channels;
     format_.frames = info_.frames;
@@ -108,24 +96,10 @@ class SndfileDecoder : public Decoder {
     const int coding = info_.format & SF_FORMAT_SUBMASK;
     format_.bits = bits_of_coding(coding);
     format_.exact_crops = coding >= SF_FORMAT_PCM_S8 && coding <= SF_FORMAT_DOUBLE;
-    if (container() == SF_FORMAT_OGG && find_ogg_ending(file_).other_stream) return false;
-
-    if (container() == SF_FORMAT_FLAC || container() == SF_FORMAT_OGG) {
-      static FileCache<StreamFacts> known(50'000);
-      const auto facts = known.get(file_.identity(), [this] {
-        StreamFacts found = measure();
-        found.seeks_exactly = container() != SF_FORMAT_OGG || !opus_uses_silk(file_);
-        return found;
-      });
-      seeks_exactly_ = facts->seeks_exactly;
-      format_.frames = facts->frames;
-      if (facts->truncated) format_.flaw = truncation_flaw(format_);
-      if (facts->understated) {
-        format_.flaw = "its header leaves out its end, which is read all the same";
-        hide_flac_length(file_);
-        fresh_ = false;
-      }
-    } else if (wav) {
+    const SpeakerOrder order = read_speakers(handle_.get(), format_.channels);
+    format_.speakers = order.speakers;
+    places_ = order.places;
+    if (wav) {
       judge_sizes(*wav);
     } else if (log_tells_of_truncation(handle_.get())) {
       format_.flaw = truncation_flaw(format_);
@@ -136,62 +110,26 @@ class SndfileDecoder : public Decoder {
   [[nodiscard]] AudioFormat format() const override { return format_; }
 
   void read(std::int64_t start, std::span<float> frames) override {
-    constexpr std::int64_t seconds_worth_keeping = 30;
-    const bool is_ogg = container() == SF_FORMAT_OGG;
-    if (!seeks_exactly_ && start > seconds_worth_keeping * format_.rate) {
-      FileCursor decoded(decode_once(file_, [this] { return decode_whole(); })->samples);
-      decoded.seek(start * format_.channels * sample_bytes, SEEK_SET);
-      decoded.read(frames.data(), std::ssize(frames) * sample_bytes);
-      decoded.check();
-    } else {
-      // An Opus decoder forgets slowly that it did not start at the beginning.
-      const std::int64_t warm_up = is_ogg ? std::min(start, format_.rate) : 0;
-      decode(seeks_exactly_ ? start - warm_up : 0, start, frames);
-    }
-    if (is_ogg) ogg_to_wav_order(frames, format_.channels);
-  }
-
- private:
-  static constexpr std::int64_t sample_bytes = sizeof(float);
-
-  /// Starts decoding at `position`, and keeps what comes from `start` on.
-  void decode(std::int64_t position, std::int64_t start, std::span<float> frames) {
+    std::int64_t position = start;
     if (!seek(position)) {
       position = 0;
       if (!reopen()) throw_damaged(format_, 0);
     }
     position += discard(start - position);
     if (position != start) throw_damaged(format_, position);
-    decode_next(start, frames);
-  }
-
-  void decode_next(std::int64_t position, std::span<float> frames) {
     const std::int64_t count = std::ssize(frames) / format_.channels;
     const std::int64_t got = sf_readf_float(handle_.get(), frames.data(), count);
     file_.check();
     if (got != count || sf_error(handle_.get()) != 0) throw_damaged(format_, position + got);
+    reorder_channels(frames, places_);
   }
 
-  DecodedFile decode_whole() {
-    constexpr std::int64_t block = 1 << 14;
-    check_decoded_bytes(std::min(format_.frames, max_decoded_bytes) * format_.channels *
-                        sample_bytes);
-    DecodedFile decoded{make_scratch_file()};
-    if (!seek(0)) throw_damaged(format_, 0);
-    std::vector<float> frames;
-    for (std::int64_t done = 0; done < format_.frames; done += block) {
-      frames.resize(std::min(block, format_.frames - done) * format_.channels);
-      decode_next(done, frames);
-      const std::int64_t bytes = std::ssize(frames) * sample_bytes;
-      if (const auto written = ::write(decoded.samples->descriptor(), frames.data(), bytes);
-          written != bytes) {
-        throw_io_error("cannot decode it into the temporary folder", written < 0 ? errno : ENOSPC);
-      }
-    }
-    return decoded;
+ private:
+  /// What the decoders for these kinds have refused goes to FFmpeg.
+  [[nodiscard]] bool is_compressed() const {
+    const int container = info_.format & SF_FORMAT_TYPEMASK;
+    return container == SF_FORMAT_MPEG || container == SF_FORMAT_OGG || container == SF_FORMAT_FLAC;
   }
-
-  [[nodiscard]] int container() const { return info_.format & SF_FORMAT_TYPEMASK; }
 
   bool reopen() {
     handle_.reset();
@@ -226,29 +164,6 @@ class SndfileDecoder : public Decoder {
     return done;
   }
 
-  /// How many of the two frames from there on can be read, whatever the header claims.
-  [[nodiscard]] std::int64_t frames_from(std::int64_t frame) const {
-    SndfileDecoder probe(file_, {});
-    if (container() == SF_FORMAT_FLAC) hide_flac_length(probe.file_);
-    probe.format_ = format_;
-    return probe.reopen() && probe.seek(frame) ? probe.discard(2) : 0;
-  }
-
-  /// Believes the header if its last frame can be read, and otherwise counts.
-  StreamFacts measure() {
-    const std::int64_t claimed = info_.frames;
-    const bool claims = claimed > 0 && claimed != SF_COUNT_MAX;
-    const bool cut = container() == SF_FORMAT_OGG && !find_ogg_ending(file_).complete;
-    const std::int64_t found = claims ? frames_from(claimed - 1) : 0;
-    const bool understated = found > 1 && container() == SF_FORMAT_FLAC;
-    if (found > 0 && !understated) return {claimed, cut};
-    if (understated) hide_flac_length(file_);
-    if (!reopen()) throw_damaged(format_, 0);
-    const std::int64_t counted = discard(SF_COUNT_MAX);
-    return {counted, cut || (claims && counted < claimed) || sf_error(handle_.get()) != 0,
-            understated};
-  }
-
   void judge_sizes(const WavData& wav) {
     constexpr std::int64_t harmless_tail = 1024;
     if (wav.declared > wav.present && wav.declared < least_placeholder_size) {
@@ -265,7 +180,7 @@ class SndfileDecoder : public Decoder {
   SF_INFO info_ = {};
   SoundFile handle_{nullptr, sf_close};
   bool fresh_ = true;
-  bool seeks_exactly_ = true;
+  std::vector<int> places_;
 };
 
 }  // namespace

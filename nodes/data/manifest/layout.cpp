@@ -4,9 +4,12 @@
 
 #include <algorithm>
 #include <optional>
+#include <ranges>
 
 #include "core/text.h"
+#include "nodes/data/manifest/columns.h"
 #include "nodes/data/names.h"
+#include "runtime/csv.h"
 
 namespace flowrun {
 namespace {
@@ -16,16 +19,13 @@ constexpr std::string_view table_delimiters = "\t;,|";
 
 using Cells = std::vector<std::string>;
 
-/// Reads a quoted cell from after its opening quote, and returns where it closes.
-std::size_t read_quoted(std::string_view row, std::size_t from, std::string& cell) {
-  for (std::size_t quote = row.find('"', from); quote != std::string_view::npos;
-       quote = row.find('"', from)) {
-    cell.append(row.substr(from, quote - from));
-    if (!row.substr(quote + 1).starts_with('"')) return quote;
-    cell += '"';
-    from = quote + 2;
-  }
-  return std::string_view::npos;
+/// Whether the parser took all of the row, which has its line end. It gives no cells if a quote
+/// stays open.
+bool parse_row(const std::string& row, const CsvDialect& dialect, Cells& cells, std::size_t& stop) {
+  CsvRows parsed = parse_csv(row, dialect);
+  cells = parsed.rows.empty() ? Cells() : std::move(parsed.rows[0]);
+  stop = parsed.bytes_read;
+  return stop == row.size();
 }
 
 /// The first lines of a manifest as one delimiter splits them.
@@ -36,6 +36,7 @@ class SplitSample {
     for (std::size_t i = 0; i < lines_to_judge && lines.peek(i) != nullptr; ++i) {
       Cells& cells = rows_.emplace_back();
       if (!is_comment_line(*lines.peek(i))) split_cells(*lines.peek(i), delimiter, cells);
+      for (std::string& cell : cells) cell = std::string(trim_spaces(cell));
       if (!file_columns(cells).empty()) file_rows_.push_back(i);
     }
   }
@@ -77,6 +78,14 @@ class SplitSample {
     return layout;
   }
 
+  /// Whether a cell other than the last is a file of the expected kind.
+  [[nodiscard]] bool names_file_early() const {
+    if (file_rows_.empty()) return false;
+    const Cells& cells = rows_[file_rows_[0]];
+    return std::any_of(cells.begin(), cells.end() - 1,
+                       [&](const std::string& cell) { return has_extension(cell, *extensions_); });
+  }
+
  private:
   static std::ptrdiff_t filled(const Cells& cells) {
     return std::ssize(cells) - std::ranges::count(cells, "");
@@ -105,10 +114,11 @@ class SplitSample {
 
   [[noreturn]] void fail_two_columns(std::size_t row, const std::string& one,
                                      const std::string& other) const {
-    lines_->fail(lines_->number() + static_cast<std::int64_t>(row) + 1,
-                 fmt::format("both {} and {} could be the file to read; in a header, name just one "
-                             "column 'path'",
-                             in_quotes(one), in_quotes(other)));
+    throw NoFileColumn(
+        fmt::format("{}: both {} and {} could be the file to read; in a header, name "
+                    "just one column 'path'",
+                    lines_->place(lines_->number() + static_cast<std::int64_t>(row) + 1),
+                    in_quotes(one), in_quotes(other)));
   }
 
   ManifestLines* lines_;
@@ -120,27 +130,33 @@ class SplitSample {
 
 }  // namespace
 
+std::vector<std::string> split_unquoted(std::string_view row, char delimiter) {
+  Cells cells;
+  for (const auto cell : std::views::split(row, delimiter))
+    cells.emplace_back(cell.begin(), cell.end());
+  return cells;
+}
+
 bool split_cells(std::string_view row, char delimiter, std::vector<std::string>& cells) {
-  cells.clear();
-  bool closed = true;
-  for (std::size_t start = 0; start <= row.size();) {
-    std::size_t end = std::min(row.find(delimiter, start), row.size());
-    const std::string_view plain = trim_spaces(row.substr(start, end - start));
-    std::string& cell = cells.emplace_back(plain);
-    if (closed && plain.starts_with('"')) {
-      std::string quoted;
-      const std::size_t quote = read_quoted(row, plain.data() - row.data() + 1, quoted);
-      closed = quote != std::string_view::npos;
-      const std::size_t after = closed ? std::min(row.find(delimiter, quote), row.size()) : 0;
-      // Text after the closing quote shows that the quotes belong to the cell.
-      if (closed && trim_spaces(row.substr(quote + 1, after - quote - 1)).empty()) {
-        cell = trim_spaces(quoted);
-        end = after;
-      }
-    }
-    start = end + 1;
+  if (row.find('"') == std::string_view::npos) {
+    cells = split_unquoted(row, delimiter);
+    return true;
   }
-  return closed;
+  const std::string line = std::string(row) + '\n';
+  std::size_t stop = 0;
+  // By the standard; then with spaces around quoted cells; then with a quote in a plain cell.
+  const bool parsed = parse_row(line, {delimiter, true, false}, cells, stop) ||
+                      parse_row(line, {delimiter, true, true}, cells, stop) ||
+                      (line[stop] == '"' &&
+                       parse_row(line, {delimiter, false, true}, cells, stop) && !cells.empty());
+  if (parsed && !cells.empty()) return true;
+  // Quotes that do not enclose a whole cell belong to its text.
+  cells = split_unquoted(row, delimiter);
+  for (std::string& cell : cells) {
+    if (Cells whole; parse_row(cell + '\n', {delimiter, true, true}, whole, stop) && !whole.empty())
+      cell = whole[0];
+  }
+  return !parsed;
 }
 
 bool is_comment_line(std::string_view line) {
@@ -161,15 +177,15 @@ TableLayout find_layout(ManifestLines& lines, const ManifestRequest& request) {
   const bool is_table = has_extension(request.name, {"csv", "tsv", "csv.gz", "tsv.gz"});
   const std::optional<TableLayout> list = whole.by_content();
   for (std::size_t i = 0; i < splits.size(); ++i) {
-    if (!is_table && list && table_delimiters[i] != '\t') continue;
+    if (!is_table && list && table_delimiters[i] != '\t' && !splits[i].names_file_early()) continue;
     if (const auto layout = splits[i].by_content()) return *layout;
   }
   if (list) return *list;
   if (lines.peek()->find_first_of(table_delimiters) != std::string::npos) {
-    lines.fail(lines.number() + 1,
-               fmt::format("no column of {} or the lines below holds file names; in a header, name "
-                           "the column of files 'path'",
-                           in_quotes(*lines.peek())));
+    throw NoFileColumn(
+        fmt::format("{}: no column of {} or the lines below holds file names; in a header, name "
+                    "the column of files 'path'",
+                    lines.place(lines.number() + 1), in_quotes(*lines.peek())));
   }
   return {};
 }

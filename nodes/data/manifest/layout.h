@@ -22,8 +22,11 @@ struct TableLayout {
 /// Judges by the first lines, and takes none. Throws InputError where they leave it open.
 TableLayout find_layout(ManifestLines& lines, const ManifestRequest& request);
 
-/// Splits a row into trimmed, unquoted cells. Returns false if a quote is left open; it then counts
-/// as an ordinary character.
+/// Splits a row at every delimiter.
+std::vector<std::string> split_unquoted(std::string_view row, char delimiter);
+
+/// Splits a row into unquoted cells, which may still have spaces around them. Returns false if a
+/// quote is left open; it then counts as an ordinary character.
 bool split_cells(std::string_view row, char delimiter, std::vector<std::string>& cells);
 
 /// "# note" and "#note", but not "#1.wav".

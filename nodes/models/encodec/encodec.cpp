@@ -219,7 +219,8 @@ class Encodec : public Model {
     const std::int64_t codebooks = settings_.quantizer.codebooks;
     if (bandwidth.absent()) return codebooks;
     if (!quantizes()) {
-      throw InputError("a model with quantize = false has no bandwidth; remove that input");
+      throw InputError(
+          "a model with quantize = false has no codes, and so no bandwidth to ask for or to score");
     }
     const std::int64_t stages = settings_.codebooks_within(bandwidth.number());
     const auto is_asked = [&](double own) { return std::abs(own / bandwidth.number() - 1) < 1e-6; };
@@ -237,10 +238,10 @@ class Encodec : public Model {
   }
 
   [[nodiscard]] std::vector<Tensor> latents_to_decode(const Ports& ports) const {
-    if (ports.in("codes").absent() == ports.in("latent").absent()) {
-      throw InputError("'decode' takes either 'codes' or 'latent'; wire exactly one of them");
-    }
-    if (const Value& latent = ports.in("latent"); !latent.absent()) {
+    if (ports.in("codes").absent()) {
+      const Value& latent = ports.in("latent");
+      if (latent.absent())
+        throw InputError("'decode' takes either 'codes' or 'latent'; wire one of them");
       return latent.is_tensor() && settings_.segments
                  ? settings_.segments->split_frames(latent.tensor(), settings_.hop())
                  : latent.tensors();

@@ -156,7 +156,12 @@ class Group final : public Ranks {
 }  // namespace
 
 int work_in_group(const Job& job, double timeout, const std::function<int(Ranks&)>& work) {
-  Group group(job, timeout);
+  Job attempt = job;
+  if (!job.lead_hosts_store && !job.launched_by_flowrun) {
+    attempt.attempt =
+        MeetingPlace(job, MeetingPlace::Role::guest, timeout).agree_on_attempt(job.place, timeout);
+  }
+  Group group(attempt, timeout);
   try {
     const int status = work(group);
     group.leave();

@@ -91,7 +91,6 @@ std::optional<Job> torchrun_job(const JobVariables& variables) {
   job.port = variables.number("MASTER_PORT", 1, highest_port);
   job.lead_hosts_store = variables.text("TORCHELASTIC_USE_AGENT_STORE") != "True";
   job.one_machine = variables.text("LOCAL_WORLD_SIZE") == variables.text("WORLD_SIZE");
-  job.attempt = variables.text("TORCHELASTIC_RESTART_COUNT");
   return job;
 }
 

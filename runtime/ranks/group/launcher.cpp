@@ -51,8 +51,7 @@ std::vector<std::string> rank_environment(const Job& job, int rank) {
                                                {"LOCAL_WORLD_SIZE", std::to_string(size)},
                                                {"MASTER_ADDR", job.host},
                                                {"MASTER_PORT", std::to_string(job.port)},
-                                               {"TORCHELASTIC_USE_AGENT_STORE", "True"},
-                                               {"TORCHELASTIC_RESTART_COUNT", job.attempt}};
+                                               {"TORCHELASTIC_USE_AGENT_STORE", "True"}};
   for (char** entry = environ; *entry != nullptr; ++entry) {
     if (const char* equals = std::strchr(*entry, '='))
       variables.try_emplace(std::string(*entry, equals - *entry), equals + 1);
@@ -145,7 +144,7 @@ class Supervisor {
 
 int launch_ranks(int count, std::vector<std::string> arguments) {
   constexpr double store_timeout = 60;
-  Job job{.place = {.size = count}, .attempt = "0"};
+  Job job{.place = {.size = count}};
   const int listener = listen_on_loopback(job);
   const MeetingPlace meeting_place(job, MeetingPlace::Role::host, store_timeout, listener);
   std::map<int, pid_t> ranks;

@@ -4,11 +4,14 @@
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
+#include <thread>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 #include "core/text.h"
 #include "runtime/exec/node_error.h"
+#include "runtime/profile.h"
+#include "runtime/run/signals.h"
 
 namespace flowrun {
 
@@ -50,6 +53,32 @@ MeetingPlace::MeetingPlace(const Job& job, Role role, double timeout, std::optio
 
 c10::intrusive_ptr<c10d::Store> MeetingPlace::corner(const std::string& name) const {
   return c10::make_intrusive<c10d::PrefixStore>(name, store_);
+}
+
+std::string MeetingPlace::agree_on_attempt(const Ranks::Place& place, double timeout) const {
+  const Instant began = now();
+  const auto current = [&] { return store_->compareSet("attempt", "", "0"); };
+  const auto count = [&](const std::string& key, int more) { return store_->add(key, more); };
+  const auto gives_up = [&] {
+    return stop_signal() != 0 || seconds_between(began, now()) > timeout;
+  };
+  const auto wait_for_all = [&](const std::string& attempt, const std::string& stage) {
+    for (int own = 1; count(attempt + stage, own) < place.size; own = 0) {
+      if (current() != attempt || gives_up()) return false;
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
+    return true;
+  };
+  while (true) {
+    std::string attempt = current();
+    if (count(fmt::format("{}/seat/{}", attempt, place.rank), 1) > 1) {
+      store_->compareSet("attempt", attempt, std::to_string(std::stoll(attempt) + 1));
+      continue;
+    }
+    // An empty seat may be left from an earlier start, whose ranks never reached the second stage.
+    if ((wait_for_all(attempt, "/seated") && wait_for_all(attempt, "/ready")) || gives_up())
+      return attempt;
+  }
 }
 
 void MeetingPlace::post(int rank, const Heartbeat& beat) const {

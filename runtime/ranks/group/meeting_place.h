@@ -21,6 +21,10 @@ class MeetingPlace {
   /// A part of the store for someone else's keys.
   [[nodiscard]] c10::intrusive_ptr<c10d::Store> corner(const std::string& name) const;
 
+  /// A name for this start, which all its ranks get alike. A launcher's store outlives restarts,
+  /// and each of its machines counts only its own. Gives up waiting after `timeout`, or a signal.
+  [[nodiscard]] std::string agree_on_attempt(const Ranks::Place& place, double timeout) const;
+
   void post(int rank, const Heartbeat& beat) const;
   [[nodiscard]] bool has_come(int rank) const;
   /// Only of ranks that have come.

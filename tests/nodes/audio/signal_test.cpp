@@ -66,9 +66,15 @@ TEST(MixChannels, AveragesAndRepeats) {
 }
 
 TEST(MixChannels, FoldsSurroundDown) {
-  const Tensor shares = mix_channels(at::eye(6), 2).samples;
+  const Tensor shares = mix_channels(at::eye(6), 2, 0x3F).samples;
   const Tensor itu = at::tensor({1., 0., .7071, 0., .7071, 0., 0., 1., .7071, 0., 0., .7071});
   EXPECT_LT(max_difference(shares, itu.view({2, 6}) / 2.4142), 1e-4);
+}
+
+TEST(MixChannels, TracksCountAlike) {
+  EXPECT_LT(max_difference(mix_channels(at::eye(6), 1).samples, at::full({1, 6}, 1. / 6)), 1e-7);
+  EXPECT_LT(max_difference(mix_channels(at::eye(5), 2).samples.sum(0), at::full({5}, 1. / 3)),
+            1e-7);
 }
 
 TEST(MixChannels, OppositePhaseIsNotSilenced) {

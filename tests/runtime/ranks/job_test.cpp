@@ -29,6 +29,12 @@ TEST(Job, IsNoneForAProcessAlone) {
   EXPECT_FALSE(job_in({{"SLURM_STEP_NUM_TASKS", "1"}, {"SLURM_PROCID", "0"}}));
   // A batch script that calls flowrun without srun.
   EXPECT_FALSE(job_in({{"SLURM_NTASKS", "8"}, {"SLURM_PROCID", "0"}}));
+  // The shell of `srun --pty bash`.
+  EXPECT_FALSE(job_in({{"SLURM_PTY_PORT", "1"}}, of_srun));
+}
+
+TEST(Job, OnOneMachineNeedsNoNameForIt) {
+  EXPECT_EQ(job_in({{"SLURM_STEP_NUM_NODES", "1"}}, of_srun)->host, "127.0.0.1");
 }
 
 TEST(Job, ComesFromTorchrunEvenUnderSrun) {

@@ -5,7 +5,6 @@
 #include "runtime/watch/curve.h"
 #include "runtime/watch/event_files.h"
 #include "runtime/watch/report_page.h"
-#include "runtime/watch/skipped_rows.h"
 #include "tests/support/run_graph.h"
 #include "tests/support/small_graph.h"
 

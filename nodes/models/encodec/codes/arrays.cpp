@@ -4,10 +4,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <cstring>
-
 #include "nodes/data/array_file.h"
 #include "nodes/data/npy.h"
+#include "nodes/data/read_array.h"
 
 namespace flowrun {
 namespace {
@@ -91,12 +90,7 @@ class ArrayReader : public CodeReader {
 
  private:
   Tensor read(const StoredArray& array, std::int64_t first, std::int64_t count) {
-    Tensor values = at::empty({count}, array.type);
-    const std::string bytes =
-        file_.bytes_at(array.offset_of(first), static_cast<std::int64_t>(values.nbytes()));
-    if (bytes.size() < values.nbytes()) throw BadItem("truncated: an array ends early");
-    std::memcpy(values.data_ptr(), bytes.data(), bytes.size());
-    return values;
+    return read_stored_elements(file_, array, first, count);
   }
 
   CodeLayout find_layout(const EncodecSettings& model) {
@@ -167,6 +161,7 @@ std::unique_ptr<CodeReader> open_safetensors_codes(FileCursor file, const Encode
   };
   const std::optional<StoredArray> codes = named("codes");
   if (!codes) throw BadItem("it has no tensor named codes");
+  check_array_is_usable(*codes);
   if (const auto note = contents.notes.find("encodec");
       note != contents.notes.end() && note->second != shape_note(model)) {
     throw BadItem(fmt::format("made by another model ({}); this one has {}", note->second,

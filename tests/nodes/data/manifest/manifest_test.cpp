@@ -13,9 +13,11 @@ using testing::AllOf;
 using testing::HasSubstr;
 
 /// "a.wav=1 b.wav=2", with the field `label`. It must not matter how the bytes arrive.
-std::string parsed_rows(std::string_view bytes, const std::string& name = "m.csv") {
-  const ManifestRequest request{name, {"label"}, audio_extensions()};
-  const auto describe = [](const FileTable& table) {
+std::string parsed_rows(std::string_view bytes, const std::string& name = "m.csv",
+                        const std::string& encoding = {}) {
+  const ManifestRequest request{name, {"label"}, audio_extensions(), encoding};
+  const auto describe = [](const Manifest& manifest) {
+    const FileTable& table = manifest.files;
     std::string text;
     for (std::int64_t row = 0; row < table.size(); ++row) {
       const Literal label = table.fields(row)[0];
@@ -48,6 +50,8 @@ TEST(Manifest, TablesAsPeopleSaveThem) {
         "Export,,\nid,clip,label\n7,a.wav,1\n8,b.wav,2\n",
         "path,label\na.wav,1\n\xEF\xBB\xBFpath,label\nb.wav,2\n",
         ",path,audio,label\n0,a.wav,x.wav,1\n1,b.wav,y.wav,2\n",
+        R"([{"path": "a.wav", "label": 1},
+            {"path": "b.wav", "label": 2}])",
         R"({"path": "a.wav", "label": 1, "info": {"path": "x"}}
 
            {"Label": 2, "audio_filepath": "b.wav"})"}) {
@@ -63,7 +67,14 @@ TEST(Manifest, Utf16InEitherOrder) {
     big += {'\0', letter};
   }
   EXPECT_EQ(parsed_rows(little, "m.txt"), "a.wav=1");
-  EXPECT_EQ(parsed_rows(big), "a.wav=1");
+  EXPECT_EQ(parsed_rows("\xFE\xFF" + big), "a.wav=1");
+  EXPECT_EQ(parsed_rows(big, "m.csv", "utf-16be"), "a.wav=1");
+}
+
+TEST(Manifest, OtherEncodingsMustBeNamed) {
+  const std::string_view table = "path,label\na.wav,yes\nb.wav,\xE4\xE0\n";
+  EXPECT_EQ(parsed_rows(table, "m.csv", "cp1251"), R"(a.wav="yes" b.wav="да")");
+  EXPECT_THAT(parsed_rows(table), AllOf(HasSubstr("line 3"), HasSubstr("`encoding`")));
 }
 
 TEST(Manifest, WithoutAHeader) {
@@ -87,7 +98,7 @@ TEST(Manifest, AColumnIsNumbersOnlyIfAllOfItIs) {
   EXPECT_EQ(parsed_rows("path,label\na.wav,1.5\nb.wav,\nc.wav,-2\n"), "a.wav=1.5 b.wav c.wav=-2");
   EXPECT_EQ(parsed_rows("path,label\na.wav,1\nb.wav,007\n"), R"(a.wav="1" b.wav="007")");
   EXPECT_EQ(parsed_rows("path;label\na.wav;1,5\n"), "a.wav=1.5");
-  EXPECT_EQ(parsed_rows("path,label\na.wav,caf\xE9 \x80\n"), "a.wav=\"café €\"");
+  EXPECT_EQ(parsed_rows("path,label\na.wav,caf\xE9 \x80\n", "m.csv", "cp1252"), "a.wav=\"café €\"");
   EXPECT_EQ(parsed_rows(R"({"path": "a.wav", "label": ["x", 2]})"), R"(a.wav=["x", 2])");
 }
 
@@ -110,7 +121,6 @@ TEST(Manifest, WhatIsAmbiguousNamesItsLine) {
   EXPECT_THAT(parsed_rows("path;label\na.wav;1\nb.wav;1.234,5\n"), HasSubstr("line 3: '1.234,5'"));
   EXPECT_THAT(parsed_rows("id,label\n1,2\n"), HasSubstr("no column"));
   EXPECT_THAT(parsed_rows("{\"path\": \"a.wav\"}\n{\"path\": \n"), HasSubstr("line 2"));
-  EXPECT_THAT(parsed_rows("[{\"path\": \"a.wav\"}]"), HasSubstr("one whole object on each line"));
   EXPECT_THAT(parsed_rows("{\"name\": \"a.wav\"}"), HasSubstr("no file is named"));
 }
 

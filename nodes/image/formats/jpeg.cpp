@@ -66,7 +66,7 @@ class JpegReader {
       pixels =
           (pixels.slice(2, 0, 3).to(at::kFloat) * pixels.slice(2, 3) / 255).round().to(at::kByte);
     return {{.samples = pixels.permute({2, 0, 1}), .color_space = color_space, .lossy = true},
-            exif()};
+            exif_orientation(exif())};
   }
 
  private:
@@ -96,7 +96,7 @@ class JpegReader {
     const int code = level < 0 ? common->err->msg_code : 0;
     reader->ended_early_ = reader->ended_early_ || code == JWRN_JPEG_EOF;
     if (code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC ||
-        (code == JWRN_JPEG_EOF && reader->lacks_scans()))
+        code == JWRN_ARITH_BAD_CODE || (code == JWRN_JPEG_EOF && reader->may_lack_pixels()))
       fail(common);
   }
 
@@ -108,11 +108,15 @@ class JpegReader {
     reader->leave();
   }
 
-  /// A progressive file that ends between two scans would decode, but blurred.
-  [[nodiscard]] bool lacks_scans() const {
-    for (int component = 0; decoder_.coef_bits != nullptr && component < decoder_.num_components;
-         ++component) {
-      if (std::ranges::count(decoder_.coef_bits[component], 0) < DCTSIZE2) return true;
+  /// At an early end. A file that ends between two scans would decode, but blurred or without
+  /// colours, and an arithmetic decoder makes up what it lacks without a word.
+  [[nodiscard]] bool may_lack_pixels() const {
+    if (decoder_.arith_code != 0 || decoder_.comp_info == nullptr) return true;
+    for (int component = 0; component < decoder_.num_components; ++component) {
+      if (decoder_.comp_info[component].quant_table == nullptr) return true;
+      if (decoder_.coef_bits != nullptr &&
+          std::ranges::count(decoder_.coef_bits[component], 0) < DCTSIZE2)
+        return true;
     }
     return false;
   }

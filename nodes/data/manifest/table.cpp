@@ -1,11 +1,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <map>
 
 #include "core/text.h"
+#include "nodes/data/manifest/columns.h"
 #include "nodes/data/manifest/layout.h"
+#include "nodes/data/manifest/readers.h"
 #include "nodes/data/names.h"
 
 namespace flowrun {
@@ -23,17 +24,25 @@ bool has_thousands_mark(std::string_view cell) {
 class TableReader {
  public:
   TableReader(ManifestLines& lines, const ManifestRequest& request)
-      : lines_(&lines), request_(&request), layout_(find_layout(lines, request)) {
+      : lines_(&lines),
+        request_(&request),
+        layout_(find_layout(lines, request)),
+        kinds_(request.fields.size()) {
     for (const std::string& field : request.fields) add_column(field);
     for (std::size_t i = 0; i < layout_.lines_above; ++i) lines.take(row_);
   }
 
-  FileTable read() {
+  Manifest read() {
     std::vector<std::string> kept(sources_.size());
     while (take_row()) {
       if (!names_a_file()) continue;
       for (std::size_t field = 0; field < kept.size(); ++field) kept[field] = keep_cell(field);
-      table_.add(cells_[layout_.path_column], FileTable::unseen, kept);
+      table_.add(path_, FileTable::unseen, kept);
+    }
+    Manifest manifest;
+    for (std::size_t field = 0; field < kinds_.size(); ++field) {
+      if (kinds_[field].has_text()) table_.columns[field] = FileTable::Column::text;
+      kinds_[field].warn_of_odd_cell(*request_, field, manifest);
     }
     for (const auto& [field, doubt] : doubts_) {
       if (table_.columns[field] != FileTable::Column::number) continue;
@@ -42,7 +51,8 @@ class TableReader {
                                "without a thousands separator",
                                in_quotes(doubt.second), in_quotes(request_->fields[field])));
     }
-    return std::move(table_);
+    manifest.files = std::move(table_);
+    return manifest;
   }
 
  private:
@@ -90,11 +100,16 @@ class TableReader {
     std::vector<std::string> cells;
     split_cells(line, layout_.delimiter, cells);
     return layout_.path_column < cells.size() && cells.size() >= cells_.size() &&
-           has_extension(cells[layout_.path_column], request_->extensions);
+           has_extension(trim_spaces(cells[layout_.path_column]), request_->extensions);
   }
 
   /// False for a blank row, a comment or the header again.
   bool names_a_file() {
+    // Whether spaces around it belong to a file's name shows only where the files are.
+    if (layout_.path_column < cells_.size()) path_ = cells_[layout_.path_column];
+    for (std::string& cell : cells_) {
+      if (trim_spaces(cell).size() < cell.size()) cell = std::string(trim_spaces(cell));
+    }
     while (!cells_.empty() && cells_.back().empty()) cells_.pop_back();
     if (cells_.empty() || is_comment_line(row_)) return false;
     const std::vector<std::string>& header = layout_.header;
@@ -112,19 +127,17 @@ class TableReader {
            column_key(cells_[column]) != header[column];
   }
 
-  /// One cell that is no number makes its whole column text, so that a batch is of one kind.
   std::string keep_cell(std::size_t field) {
-    FileTable::Column& column = table_.columns[field];
-    if (column == FileTable::Column::absent || sources_[field] >= cells_.size()) return {};
+    if (table_.columns[field] == FileTable::Column::absent || sources_[field] >= cells_.size())
+      return {};
     const std::string& cell = cells_[sources_[field]];
-    if (column == FileTable::Column::number && !is_number(cell) && !marks_missing_number(cell)) {
-      if (has_thousands_mark(cell)) {
-        doubts_.try_emplace(field, line_, cell);
-      } else {
-        column = FileTable::Column::text;
-      }
+    const bool number = is_number(cell);
+    if (!number && has_thousands_mark(cell)) {
+      doubts_.try_emplace(field, line_, cell);
+    } else {
+      kinds_[field].add(cell, number, line_);
     }
-    return to_utf8(cell);
+    return cell;
   }
 
   /// Spreadsheets that part cells with semicolons write decimal commas.
@@ -136,18 +149,20 @@ class TableReader {
   ManifestLines* lines_;
   const ManifestRequest* request_;
   TableLayout layout_;
+  std::vector<ColumnKind> kinds_;
   std::vector<std::size_t> sources_;  // The column of each field.
   FileTable table_;
   // For each field, the line and text of the first cell that may or may not be a number.
   std::map<std::size_t, std::pair<std::int64_t, std::string>> doubts_;
   std::int64_t line_ = 0;
   std::string row_;
+  std::string path_;
   std::vector<std::string> cells_;
 };
 
 }  // namespace
 
-FileTable parse_table_lines(ManifestLines& lines, const ManifestRequest& request) {
+Manifest read_manifest_table(ManifestLines& lines, const ManifestRequest& request) {
   return TableReader(lines, request).read();
 }
 
