@@ -157,7 +157,7 @@ void Collection::keep_apart_from(const EvaluatedData& evaluated) {
   if (twins < before) {
     notes_.push_back(
         fmt::format("Training leaves out {} files that {} has too.", twins, evaluated.node));
-  } else if (held->size() <= before) {
+  } else if (held->size() < 2 * before) {
     notes_.push_back(fmt::format("{} names the training files, so its scores are no held-out ones.",
                                  evaluated.node));
   } else {

@@ -40,7 +40,10 @@ void add_evaluated(const NodeSetup& setup, const GraphFlow& flow, bool is_run,
           (source.options.has("split") && is_other_side(setup.node, source)))
         continue;
       CollectionRequest held = files_request(source);
-      if (!held.keeps_apart) continue;
+      // Whoever trains on all files and switches validation off wants none of them held out.
+      const bool is_waived = node.pruned && request.split == CollectionRequest::Split::all &&
+                             held.split == CollectionRequest::Split::valid;
+      if (!held.keeps_apart || is_waived) continue;
       follow_lineage(setup.session.lineage(), held.split_rule);
       held.limit.reset();
       held.unique_names = false;

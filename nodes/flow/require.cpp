@@ -45,7 +45,10 @@ class RequireNode : public Node {
                 "Stops the run unless a condition holds. Above `batch`, the item is a bad file "
                 "instead.",
             .inputs = {{.name = "condition", .help = "One flag.", .gradient = Gradient::stops}},
-            .options = {{"message", OptionKind::text, "What is wrong, and how to mend it."}},
+            .options = {{.name = "message",
+                         .kind = OptionKind::text,
+                         .help = "What is wrong, and how to mend it.",
+                         .harmless = true}},
             .mutates = true};
   }
 

@@ -9,6 +9,7 @@
 #include "core/read/table.h"
 #include "core/text.h"
 #include "runtime/files.h"
+#include "runtime/weights/hub.h"
 
 namespace flowrun::transformers {
 namespace {
@@ -68,11 +69,7 @@ void copy_keys(const nlohmann::json& config, const ConfigKeys& keys, Literal& op
 std::vector<std::filesystem::path> weight_files(const std::filesystem::path& folder) {
   if (exists(folder / weights_name)) return {folder / weights_name};
   std::vector<std::filesystem::path> shards;
-  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-    if (entry.path().filename().string().starts_with("model-") &&
-        entry.path().extension() == ".safetensors")
-      shards.push_back(entry.path());
-  }
+  for (const std::string& name : shards_in(folder)) shards.push_back(folder / name);
   if (!shards.empty()) return shards;
   throw InputError(fmt::format(
       "it has no {}. flowrun reads no pickles; transformers' save_pretrained writes that file",

@@ -65,9 +65,11 @@ class SettingComparison {
   std::vector<Change> changes;
 
  private:
-  static bool is_order(const std::string& key, const Setting& setting) {
-    return key.ends_with(order_suffix) && key == owner_of(key) + "after" && !setting.harmless &&
-           !key.starts_with("state.");
+  /// `after` right below a node, whose name may have dots itself.
+  [[nodiscard]] bool is_order(const std::string& key, const Setting& setting) const {
+    if (!key.ends_with(order_suffix) || setting.harmless || key.starts_with("state.")) return false;
+    const std::string type = key.substr(0, key.size() - order_suffix.size()) + ".type";
+    return live_.contains(type) || stored_.contains(type);
   }
 
   void compare(const std::string& key, const Setting& now) {

@@ -43,7 +43,8 @@ struct Answers {
       result.headers.emplace(name, last[name] = value);
     }
     // A storage server behind a redirect has tags of its own, so only the hub's count.
-    hash = result.header(result.headers.contains("location") ? "x-linked-etag" : "etag");
+    hash = result.header("x-linked-etag");
+    if (hash.empty() && !result.headers.contains("location")) hash = result.header("etag");
     hash.erase(0, hash.find('"') + 1);
     std::erase(hash, '"');
     const std::string& range = last["content-range"];

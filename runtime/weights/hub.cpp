@@ -88,24 +88,11 @@ std::string hub_token() {
       setting("HF_TOKEN", first_word_in(folder_setting("HF_TOKEN_PATH", hub_home() / "token"))));
 }
 
-/// The files that an index of shards names; none if there is no sound index.
-std::set<std::string> shards_in(const fs::path& index) {
-  std::set<std::string> shards;
-  if (!is_regular_file(index)) return shards;
-  const auto contents = nlohmann::json::parse(read_file(index), nullptr, false);
-  if (!contents.contains("weight_map")) return shards;
-  for (const nlohmann::json& file : contents["weight_map"]) {
-    if (!file.is_string() || !is_hub_word(file.get<std::string>())) return {};
-    shards.insert(file.get<std::string>());
-  }
-  return shards;
-}
-
 bool has_whole_model(const fs::path& snapshot) {
   const auto is_there = [&](const std::string& file) { return exists(snapshot / file); };
   if (!is_there(config_file)) return false;
   if (is_there(weights_file)) return true;
-  const std::set<std::string> shards = shards_in(snapshot / index_file);
+  const std::set<std::string> shards = shards_in(snapshot);
   return !shards.empty() && std::ranges::all_of(shards, is_there);
 }
 
@@ -152,7 +139,7 @@ class HubModel {
     const std::string commit = require(revision_, config_file);
     if (!fetch(commit, weights_file)) {
       if (!fetch(commit, index_file)) refuse_without_weights();
-      for (const std::string& shard : shards_in(folder_ / "snapshots" / commit / index_file))
+      for (const std::string& shard : shards_in(folder_ / "snapshots" / commit))
         require(commit, shard);
     }
     if (!has_whole_model(folder_ / "snapshots" / commit)) refuse_without_weights();
@@ -273,6 +260,19 @@ class HubModel {
 };
 
 }  // namespace
+
+std::set<std::string> shards_in(const fs::path& folder) {
+  const fs::path index = folder / index_file;
+  std::set<std::string> shards;
+  if (!is_regular_file(index)) return shards;
+  const auto contents = nlohmann::json::parse(read_file(index), nullptr, false);
+  if (!contents.contains("weight_map")) return shards;
+  for (const nlohmann::json& file : contents["weight_map"]) {
+    if (!file.is_string() || !is_hub_word(file.get<std::string>())) return {};
+    shards.insert(file.get<std::string>());
+  }
+  return shards;
+}
 
 RegisterHubCompanion::RegisterHubCompanion(HubCompanion (*describe)()) noexcept {
   hub_companions().push_back(describe());

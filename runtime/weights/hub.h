@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -24,6 +26,9 @@ struct RegisterHubCompanion {
 /// model.safetensors or its shards, and their companions. Without one it downloads those if it
 /// `may`, and else gives an empty path. Throws InputError.
 std::filesystem::path hub_snapshot(std::string_view name, bool may_download);
+
+/// The files that a model's index of shards names; none if its folder has no sound index.
+std::set<std::string> shards_in(const std::filesystem::path& folder);
 
 /// Another file of such a model, which is downloaded if it is not in the cache.
 std::filesystem::path hub_file(std::string_view name, std::string_view file);

@@ -107,16 +107,27 @@ def items_of(run_nodes, tmp_path):
     def run(path, options="", text="files.text", status=0):
         done = run_nodes(
             f"""
-            load = {{ type = "load_audio", in = "files" }}
-            data = {{ type = "batch", size = 1, in = {{ text = "{text}", name = "files.unique_name" }} }}
-            table = {{ type = "write_table", path = "out/table.csv", in.text = "data.text", in.name = "data.name" }}
-            write = {{ type = "write_audio", folder = "out", in = {{ audio = "load", name = "files.unique_name" }} }}
             [look.files]
             type = "files"
             path = "{path}"
             shuffle = false
             aliases.text = ["sentence", "caption"]
-            {options}""",
+            {options}
+            [look.load]
+            type = "load_audio"
+            in = "files"
+            [look.write]
+            type = "write_audio"
+            folder = "out"
+            in = {{ audio = "load", name = "files.unique_name" }}
+            [look.data]
+            type = "batch"
+            size = 1
+            in = {{ text = "{text}", name = "files.unique_name" }}
+            [look.table]
+            type = "write_table"
+            path = "out/table.csv"
+            in = {{ text = "data.text", name = "data.name" }}""",
             status=status,
         )
         if status != 0:

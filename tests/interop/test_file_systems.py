@@ -7,11 +7,12 @@ from sounds import record, tone
 
 PLAIN_FILE_SYSTEM = """
 #include <errno.h>
-#define LACKS(name) int name() { errno = EPERM; return -1; }
+#define LACKS(name) long name() { errno = EPERM; return -1; }
 LACKS(symlink) LACKS(symlinkat) LACKS(link) LACKS(linkat) LACKS(setxattr) LACKS(getxattr)
 """
 BUSY_FILES = """
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -19,6 +20,10 @@ int unlinkat(int folder, const char* name, int flags) {
   if (!strstr(name, ".nfs")) return syscall(SYS_unlinkat, folder, name, flags);
   errno = EBUSY;
   return -1;
+}
+int remove(const char* name) {
+  if (unlinkat(AT_FDCWD, name, 0) == 0) return 0;
+  return errno == EISDIR ? unlinkat(AT_FDCWD, name, AT_REMOVEDIR) : -1;
 }
 """
 TINY = ["encodec", "--preset", "tiny", "--threads", "1"]

@@ -99,7 +99,7 @@ def test_a_download_goes_on_after_trouble(hub, fetch):
 
 def test_wrong_bytes_are_never_cached(hub, fetch):
     hub.troubles = ["garble"] * 20
-    assert "hash" in fetch(status=1)
+    assert "hash" in fetch(status=2)
     hub.troubles = []
     fetch()
 

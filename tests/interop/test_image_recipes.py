@@ -72,6 +72,7 @@ def test_inpaint_changes_the_holes_and_nothing_else(flowrun, runs, tmp_path):
             f"init={runs / 'deep_privacy2'}",
             f"input={source}",
             "output=out",
+            "--overwrite",
             "--flow",
             "inpaint",
         ]
@@ -156,5 +157,6 @@ def test_probe_finetune_and_certify_build_on_the_run(flowrun, runs, tmp_path):
     largest = 0.5 * torch.special.ndtri(torch.tensor(0.001 ** (1 / 300), dtype=torch.double))
     assert all(0 <= float(row["radius"]) <= largest + 1e-9 for row in rows)
     assert all((row["prediction"] == "-1") == (row["radius"] == "0") for row in rows)
-    assert "untrained" in flowrun("rrcm", *TINY, "--flow", "probe", "steps=1", cwd=tmp_path).stdout
+    alone = flowrun("rrcm", *TINY, "--flow", "probe", "steps=1", cwd=tmp_path, status=2)
+    assert "needs trained weights" in alone.stderr
     assert (tmp_path / "runs/rrcm-tiny.probe").is_dir()

@@ -124,7 +124,7 @@ def test_inpaint_and_continue_write_recordings(flowrun, run, tmp_path):
         return flowrun("jen1", *common, *arguments, cwd=tmp_path, status=status).stderr
 
     use("inpaint", "start=0.1", "end=0.3", "output=filled.wav")
-    use("continue", "seconds=0.8", "output=longer", "sampler=ddpm", "timesteps=21")
+    use("continue", "seconds=0.8", "output=longer", "sampler=ddpm", "timesteps=21", "--accept-changes")
     assert soundfile.info(tmp_path / "filled.wav").duration == 0.5
     assert soundfile.info(tmp_path / "longer/in.wav").duration == 0.8
     assert "within the recording" in use("inpaint", "start=2", "end=3", "output=x.wav", status=2)
@@ -169,7 +169,7 @@ def test_only_the_span_of_a_recording_changes_and_it_fits_in(flowrun, run, tmp_p
 
 def test_music_is_as_long_as_asked_and_no_prompt_is_cut(flowrun, run, tmp_path):
     common = ["jen1", "--flow", "generate", f"init={run}", "sample_steps=2", "seconds=0.5003"]
-    segments = ["model.codec.segment=0.1", "model.codec.overlap=0.2"]
+    segments = ["model.codec.segment=0.1", "model.codec.overlap=0.2", "--accept-changes"]
     flowrun(*common, *segments, "prompt=one two three four five", "output=a.wav", cwd=tmp_path)
     assert soundfile.info(tmp_path / "a.wav").frames == 12_007
     too_long = ["prompt=one two three four five six", "output=b.wav"]

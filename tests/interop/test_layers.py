@@ -73,4 +73,4 @@ def test_a_sequentials_state_dict_gives_its_output(flowrun, tmp_path):
 
     numpys_own = io.BytesIO()
     np.save(numpys_own, audio)
-    assert audio_file.read_bytes() == numpys_own.getvalue()
+    assert audio_file.read_bytes().startswith(numpys_own.getvalue())

@@ -134,7 +134,8 @@ def test_hubert_features_from_recordings_to_new_audio(flowrun, clips, tmp_path):
     generate = ["asgan", "--flow", "generate", "init=live", "output=new", "count=2"]
     assert "add vocoder=RUN" in run(*generate, status=2).stderr
     run("hifigan", "--preset", "tiny", "data=clips", "steps=1", "--out", "mel-vocoder")
-    assert "trained on these features" in run(*generate, "vocoder=mel-vocoder", status=2).stderr
+    refused = run(*generate, "vocoder=mel-vocoder", status=2)
+    assert 'features = "mel", not "hubert"' in refused.stderr
     run("hifigan", "--preset", "tiny", *hubert, "data=clips", "steps=2", "--out", "vocoder")
     run(*generate, "vocoder=vocoder")
     audio, rate = soundfile.read(tmp_path / "new/00000001.wav")

@@ -44,7 +44,7 @@ def test_transformers_loads_an_export_and_computes_the_same(codec, tmp_path, set
 
 
 def test_an_export_refuses_what_would_not_load_or_would_replace(codec, saved_model, tmp_path):
-    odd = ["model.codec.codebook_size=20", "--preset=tiny"]
+    odd = ["model.codec.codebook_size=20", "--preset=tiny", "init.untrained=true"]
     assert "power of 2" in codec("export", *odd, output="model", status=2).stderr
     (tmp_path / "config.json").write_text('{"model_type": "bert"}')
     refused = codec("export", init=saved_model("small")[1], output=".", status=2)

@@ -144,7 +144,7 @@ TEST_F(DotDrawing, UnfoldsTheSubgraphAroundAMistake) {
 
 TEST_F(DotDrawing, ListsMistakesOutsideNodes) {
   ASSERT_THAT(gan({"model.critic.type=critique"}), testing::SizeIs(1));
-  EXPECT_THAT(dot(), HasSubstr("error: there is no model type 'critique'"));
+  EXPECT_THAT(dot(), HasSubstr("error: there is no model type &apos;critique&apos;"));
   EXPECT_THAT(box(dot(), "model critic"), HasSubstr(red));
 }
 

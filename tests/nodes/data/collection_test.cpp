@@ -94,7 +94,7 @@ TEST_F(DataFolder, ManifestPathsGiveNamesInsideOneRoot) {
   touch({"set/x/a.wav", "set/y/é.wav"});
   for (const auto& [manifest, text] : std::vector<std::pair<std::string, std::string>>{
            {"set/m.txt", "y/é.wav\n./x/a.wav"},
-           {"set/windows.csv", "x\\a.wav\r\ny\\\xE9.wav\r\n"},
+           {"set/windows.csv", "x\\a.wav\r\ny\\é.wav\r\n"},
            {"lists/m.txt", "../set/x/a.wav\n" + (folder / "set/y/é.wav").string()},
            {"set/egs/train/data.jsonl",
             "{\"path\": \"x/a.wav\"}\n{\"path\": \"y/\\u00e9.wav\"}"}}) {

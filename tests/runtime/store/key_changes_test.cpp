@@ -54,7 +54,7 @@ TEST(KeyChanges, OfThisReleaseFitItsTypes) {
         << change.type;
     if (!is_node) continue;
     EXPECT_EQ(index_of(catalog.nodes.at(change.type).options, change.key) >= 0,
-              change.kind == KeyChange::Kind::kept || change.kind == KeyChange::Kind::derived)
+              change.kind != KeyChange::Kind::retired && change.kind != KeyChange::Kind::renamed)
         << change.type << "." << change.key;
   }
 }

@@ -45,7 +45,7 @@ TEST(Manifest, TablesAsPeopleSaveThem) {
        {"path,label\na.wav,1\nb.wav,2\n", "\xEF\xBB\xBFPath,Label\r\na.wav,1\r\nb.wav,2",
         "label;PATH\r1;a.wav\r2;b.wav\r", "label\tfile name\n1\ta.wav\n2\tb.wav\n",
         "sep=;\npath;label;;\na.wav;1;;\n;;;\nb.wav;2;;\n",
-        "My data, 2024\n\n\"path\", \"label\"\n \"a.wav\" , \"1\"\n\nb.wav , 2\n\n",
+        "My data, 2024\n\n\"path\", \"label\"\n \"a.wav\" , \"1\"\n\nb.wav, 2 \n\n",
         "# made by a script\nclip|label\na.wav|1\n# b is new\nb.wav|2\n",
         "Export,,\nid,clip,label\n7,a.wav,1\n8,b.wav,2\n",
         "path,label\na.wav,1\n\xEF\xBB\xBFpath,label\nb.wav,2\n",

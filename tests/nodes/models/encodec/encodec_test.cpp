@@ -322,7 +322,7 @@ TEST(Encodec, RefusesInputThatDoesNotFit) {
                      "at most 4 codebooks");
   EXPECT_INPUT_ERROR(codec.call("decode", {{"codes", codes}, {"length", 31}}), "1 to 30 samples");
   EXPECT_INPUT_ERROR(codec.call("decode", {{"codes", std::vector{codes, codes}}}), "2 segments");
-  EXPECT_INPUT_ERROR(codec.call("decode", {}), "exactly one");
+  EXPECT_INPUT_ERROR(codec.call("decode", {}), "wire one of them");
 }
 
 TEST(Encodec, ChecksItsOptionsAgainstEachOther) {
