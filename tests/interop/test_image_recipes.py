@@ -159,4 +159,4 @@ def test_probe_finetune_and_certify_build_on_the_run(flowrun, runs, tmp_path):
     assert all((row["prediction"] == "-1") == (row["radius"] == "0") for row in rows)
     alone = flowrun("rrcm", *TINY, "--flow", "probe", "steps=1", cwd=tmp_path, status=2)
     assert "needs trained weights" in alone.stderr
-    assert (tmp_path / "runs/rrcm-tiny.probe").is_dir()
+    assert not (tmp_path / "runs/rrcm-tiny.probe").exists()
