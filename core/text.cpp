@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <cctype>
 #include <numeric>
-#include <ranges>
 
 namespace flowrun {
 namespace {
@@ -75,9 +74,19 @@ std::string closest(std::string_view word, const std::vector<std::string>& candi
 
 std::string printable_lines(std::string_view text) {
   std::vector<std::string> lines;
-  for (const auto line : std::views::split(text, '\n'))
-    lines.push_back(printable({line.begin(), line.end()}));
+  for (const std::string& line : split_at(text, "\n")) lines.push_back(printable(line));
   return fmt::format("{}", fmt::join(lines, "\n"));
+}
+
+// Clang 14 cannot compile libstdc++'s views.
+std::vector<std::string> split_at(std::string_view text, std::string_view separator) {
+  std::vector<std::string> parts;
+  for (std::size_t end = 0; (end = text.find(separator)) != std::string_view::npos;) {
+    parts.emplace_back(text.substr(0, end));
+    text.remove_prefix(end + separator.size());
+  }
+  parts.emplace_back(text);
+  return parts;
 }
 
 std::string in_quotes(std::string_view text) {

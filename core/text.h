@@ -12,6 +12,9 @@ std::string printable(std::string_view text);
 /// The same for a whole message, whose line ends stay.
 std::string printable_lines(std::string_view text);
 
+/// The parts between the separators, empty ones too.
+std::vector<std::string> split_at(std::string_view text, std::string_view separator);
+
 /// The candidate that `word` is most likely a misspelling of; empty when none is close.
 std::string closest(std::string_view word, const std::vector<std::string>& candidates);
 

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <ranges>
 #include <regex>
 #include <set>
 
@@ -30,8 +29,7 @@ std::vector<std::string> brace_choices(const std::string& inside, const std::str
     for (std::int64_t number = first; number <= last; ++number)
       choices.push_back(fmt::format("{:0{}}", number, found[1].length()));
   } else if (inside.find(',') != std::string::npos) {
-    for (const auto choice : std::views::split(inside, ','))
-      choices.emplace_back(choice.begin(), choice.end());
+    choices = split_at(inside, ",");
   }
   return choices;
 }
@@ -39,9 +37,7 @@ std::vector<std::string> brace_choices(const std::string& inside, const std::str
 }  // namespace
 
 std::vector<std::string> expand_braces(const std::string& pattern) {
-  std::vector<std::string> waiting;
-  for (const auto part : std::views::split(pattern, std::string_view("::")))
-    waiting.emplace_back(part.begin(), part.end());
+  std::vector<std::string> waiting = split_at(pattern, "::");
   // Inner braces come first, which can give a name twice.
   std::set<std::string> names;
   for (std::int64_t made = 0; !waiting.empty();) {

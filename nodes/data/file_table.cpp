@@ -80,6 +80,13 @@ std::string FileTable::strip_common_folder() {
   return std::string(common);
 }
 
+std::optional<std::int64_t> FileTable::find(std::string_view name) const {
+  const auto found = std::ranges::lower_bound(
+      rows_, name, {}, [](const Row& row) { return std::string_view(row.text); });
+  if (found == rows_.end() || found->text != name) return std::nullopt;
+  return found - rows_.begin();
+}
+
 std::string_view FileTable::segment(std::int64_t row) const {
   return rows_[row].text + name(row).size() + 1;
 }

@@ -4,6 +4,7 @@
 #include <deque>
 #include <functional>
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -38,6 +39,8 @@ class FileTable {
   std::string strip_common_folder();
 
   [[nodiscard]] std::int64_t size() const { return std::ssize(rows_); }
+  /// In a sorted table, the first row of that name.
+  [[nodiscard]] std::optional<std::int64_t> find(std::string_view name) const;
   [[nodiscard]] std::string_view name(std::int64_t row) const { return rows_[row].text; }
   [[nodiscard]] std::int64_t bytes(std::int64_t row) const { return rows_[row].bytes; }
   /// The mark of the row's `Segment`; empty if it stands for the whole file.

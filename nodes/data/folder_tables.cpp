@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <ranges>
 
 #include "nodes/data/manifest/manifest.h"
 
@@ -34,10 +33,9 @@ std::vector<Literal> FolderTables::fields_of(const Listing& listing, std::int64_
     const auto table = table_in(folder, request);
     if (!table) continue;
     const std::string path = std::filesystem::canonical(folder + ".") / name.substr(end);
-    const auto rows = std::views::iota(std::int64_t{0}, table->files.size());
-    const auto found =
-        std::ranges::lower_bound(rows, path, {}, [&](auto i) { return table->file(i); });
-    if (found != rows.end() && table->file(*found) == path) return table->files.fields(*found);
+    if (!path.starts_with(table->root)) continue;
+    if (const auto found = table->files.find(std::string_view(path).substr(table->root.size())))
+      return table->files.fields(*found);
   }
   return {};
 }

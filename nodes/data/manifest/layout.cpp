@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <ranges>
 
 #include "core/text.h"
 #include "nodes/data/manifest/columns.h"
@@ -131,10 +130,7 @@ class SplitSample {
 }  // namespace
 
 std::vector<std::string> split_unquoted(std::string_view row, char delimiter) {
-  Cells cells;
-  for (const auto cell : std::views::split(row, delimiter))
-    cells.emplace_back(cell.begin(), cell.end());
-  return cells;
+  return split_at(row, {&delimiter, 1});
 }
 
 bool split_cells(std::string_view row, char delimiter, std::vector<std::string>& cells) {
