@@ -33,7 +33,7 @@ install_packages() {
   refresh_package_lists
   as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" ||
-    die "apt-get failed. The build needs Debian 12, Ubuntu 24.04 or newer; see docs/building.md"
+    die "apt-get failed. The build is tried on Debian 12 and 13; see docs/building.md"
 }
 
 install_build_packages() {
