@@ -37,7 +37,7 @@ target_link_libraries(flowrun_core PUBLIC fmt::fmt
 add_library(flowrun_engine SHARED)
 flowrun_sources(flowrun_engine runtime nodes EXCEPT
   "/(runtime/cuda|python/embedded)/[^/]+$|[.]simd[.]cpp$"
-  MERGE "nodes/(audio|kernels|models)|runtime/ranks")
+  MERGE "nodes/(audio|kernels)")
 target_link_libraries(flowrun_engine
   PUBLIC flowrun_core flowrun::torch nlohmann_json::nlohmann_json
   PRIVATE TBB::tbb PkgConfig::xxhash PkgConfig::sndfile PkgConfig::samplerate PkgConfig::soxr

@@ -1,4 +1,4 @@
-#include "runtime/store/key_changes.h"
+#include "runtime/key_changes.h"
 
 // A checkpoint records every key of its graph. So a release that removes or renames one, or gives
 // new runs another value, says so here, and stored runs resume as they were. Add at the end.

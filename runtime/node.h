@@ -54,7 +54,7 @@ struct NodeSetup {
   const GraphNode& node;
   const Options& options;
   const GraphFlow& flow;
-  Session& session;  ///< Models, optimizers, state and the run folder; see runtime/session.h.
+  Session& session;  ///< Models, optimizers, state and the run folder; see runtime/exec/session.h.
   Random random;     ///< Keyed by seed, flow and node name only.
 };
 
@@ -87,7 +87,7 @@ class Call : public Ports {
   /// Call before changing `tensor` in place, so that a non-finite step can be undone.
   void will_change(const Tensor& tensor) const;
 
-  /// The rest of the step; see runtime/frame.h.
+  /// The rest of the step; see runtime/exec/frame.h.
   [[nodiscard]] Frame& frame() const { return *frame_; }
 
  private:

@@ -8,7 +8,7 @@
 #include "core/graph.h"
 #include "runtime/model.h"
 #include "runtime/precision.h"
-#include "runtime/ranks/batch_share.h"
+#include "runtime/batch_share.h"
 
 namespace flowrun {
 

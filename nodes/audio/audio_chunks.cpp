@@ -6,17 +6,17 @@
 #include <unordered_map>
 
 #include "core/text.h"
-#include "nodes/audio/decode/decoder.h"
-#include "nodes/audio/generated.h"
-#include "nodes/audio/timeline.h"
-#include "nodes/data/collection_source.h"
-#include "nodes/data/files.h"
-#include "nodes/data/names.h"
-#include "nodes/data/recording.h"
-#include "nodes/data/segment.h"
-#include "nodes/data/shards.h"
+#include "nodes/audio/formats/decoder.h"
+#include "nodes/audio/formats/generated.h"
+#include "nodes/audio/signal/timeline.h"
+#include "nodes/sources/collection_source.h"
+#include "nodes/sources/files.h"
+#include "nodes/io/names.h"
+#include "nodes/io/recording.h"
+#include "nodes/io/segment.h"
+#include "nodes/io/shards.h"
 #include "runtime/registry.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <mutex>
 
-#include "nodes/audio/limits.h"
-#include "nodes/audio/load.h"
-#include "nodes/data/piece_source.h"
+#include "nodes/audio/signal/limits.h"
+#include "nodes/audio/formats/load.h"
+#include "nodes/sources/piece_source.h"
 #include "runtime/registry.h"
 
 namespace flowrun {

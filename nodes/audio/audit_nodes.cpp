@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
-#include "nodes/audio/audit.h"
-#include "runtime/frame.h"
+#include "nodes/audio/signal/audit.h"
+#include "runtime/exec/frame.h"
 #include "runtime/registry.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {

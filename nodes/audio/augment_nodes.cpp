@@ -3,9 +3,9 @@
 #include <cmath>
 #include <limits>
 
-#include "nodes/audio/augment.h"
-#include "nodes/audio/items.h"
-#include "runtime/ranks/batch_share.h"
+#include "nodes/audio/signal/augment.h"
+#include "nodes/audio/signal/items.h"
+#include "runtime/batch_share.h"
 #include "runtime/registry.h"
 
 namespace flowrun {

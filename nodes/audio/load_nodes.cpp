@@ -1,11 +1,11 @@
 #include <cmath>
 
-#include "nodes/audio/channels.h"
-#include "nodes/audio/decode/decoded_cache.h"
-#include "nodes/audio/limits.h"
-#include "nodes/audio/load.h"
-#include "nodes/audio/speakers.h"
-#include "nodes/data/item_file.h"
+#include "nodes/audio/signal/channels.h"
+#include "nodes/audio/formats/decoded_cache.h"
+#include "nodes/audio/signal/limits.h"
+#include "nodes/audio/formats/load.h"
+#include "nodes/audio/signal/speakers.h"
+#include "nodes/io/item_file.h"
 #include "runtime/registry.h"
 
 namespace flowrun {

@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "nodes/audio/channels.h"
-#include "nodes/audio/items.h"
-#include "nodes/audio/limits.h"
-#include "nodes/audio/resampler.h"
-#include "nodes/audio/splice.h"
+#include "nodes/audio/signal/channels.h"
+#include "nodes/audio/signal/items.h"
+#include "nodes/audio/signal/limits.h"
+#include "nodes/audio/signal/resampler.h"
+#include "nodes/audio/signal/splice.h"
 #include "runtime/registry.h"
 #include "runtime/transfer.h"
 

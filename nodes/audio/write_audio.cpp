@@ -6,14 +6,14 @@
 #include <filesystem>
 
 #include "core/text.h"
-#include "nodes/audio/encode.h"
-#include "nodes/audio/items.h"
-#include "nodes/data/output_folder.h"
-#include "nodes/report/show_audio.h"
+#include "nodes/audio/formats/encode.h"
+#include "nodes/audio/signal/items.h"
+#include "nodes/output/output_folder.h"
+#include "nodes/audio/show_audio.h"
 #include "runtime/files.h"
-#include "runtime/frame.h"
+#include "runtime/exec/frame.h"
 #include "runtime/registry.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {

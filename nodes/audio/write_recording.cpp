@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include "nodes/audio/encode.h"
-#include "nodes/data/piece_writer.h"
+#include "nodes/audio/formats/encode.h"
+#include "nodes/output/piece_writer.h"
 #include "runtime/registry.h"
 
 namespace flowrun {

@@ -7,10 +7,10 @@
 #include "core/read/table.h"
 #include "core/report.h"
 #include "core/text.h"
-#include "nodes/data/field_rules.h"
-#include "nodes/data/files.h"
+#include "nodes/corpus/field_rules.h"
+#include "nodes/sources/files.h"
 #include "runtime/registry.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <cmath>
 
-#include "runtime/frame.h"
+#include "runtime/exec/frame.h"
 #include "runtime/registry.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {

@@ -5,7 +5,7 @@
 #include <numbers>
 
 #include "runtime/registry.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {

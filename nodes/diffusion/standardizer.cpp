@@ -2,7 +2,7 @@
 
 #include "nodes/models/option_specs.h"
 #include "nodes/models/shaped_input.h"
-#include "runtime/ranks/batch_share.h"
+#include "runtime/batch_share.h"
 #include "runtime/registry.h"
 
 namespace flowrun {

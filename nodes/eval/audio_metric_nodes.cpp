@@ -2,12 +2,12 @@
 
 #include <vector>
 
-#include "nodes/audio/items.h"
+#include "nodes/audio/signal/items.h"
 #include "nodes/eval/audio_metrics.h"
 #include "nodes/eval/stoi.h"
 #include "nodes/loss/comparison.h"
 #include "nodes/spectral/mel_scales.h"
-#include "runtime/ranks/batch_share.h"
+#include "runtime/batch_share.h"
 #include "runtime/registry.h"
 
 namespace flowrun {

@@ -1,6 +1,6 @@
 #include "runtime/exec/flow_run.h"
 #include "runtime/registry.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {

@@ -4,8 +4,8 @@
 #include <fmt/format.h>
 
 #include "core/diagnostic.h"
-#include "runtime/frame.h"
-#include "runtime/ranks/values.h"
+#include "runtime/exec/frame.h"
+#include "runtime/ranks/sharded_values.h"
 #include "runtime/transfer.h"
 
 namespace flowrun {

@@ -1,10 +1,10 @@
 #include <cmath>
 
 #include "nodes/eval/running_means.h"
-#include "runtime/frame.h"
-#include "runtime/ranks/values.h"
+#include "runtime/exec/frame.h"
+#include "runtime/ranks/sharded_values.h"
 #include "runtime/registry.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "runtime/ranks/batch_share.h"
+#include "runtime/batch_share.h"
 
 namespace flowrun {
 

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <limits>
 
-#include "nodes/audio/resampler.h"
+#include "nodes/audio/signal/resampler.h"
 
 namespace flowrun {
 namespace {

@@ -5,11 +5,11 @@
 #include "core/read/table.h"
 #include "core/report.h"
 #include "core/text.h"
-#include "nodes/data/names.h"
+#include "nodes/io/names.h"
 #include "nodes/eval/score_table.h"
-#include "runtime/frame.h"
+#include "runtime/exec/frame.h"
 #include "runtime/registry.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {

@@ -4,9 +4,9 @@
 #include "core/diagnostic.h"
 #include "core/expr/fold.h"
 #include "core/plan/reads.h"
-#include "runtime/frame.h"
+#include "runtime/exec/frame.h"
 #include "runtime/registry.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {

@@ -6,8 +6,8 @@
 
 #include <memory>
 
-#include "nodes/audio/generated.h"
-#include "nodes/data/input_file.h"
+#include "nodes/audio/formats/generated.h"
+#include "nodes/io/input_file.h"
 #include "nodes/image/generated_images.h"
 #include "runtime/node.h"
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "nodes/data/files.h"
-#include "nodes/data/item_file.h"
-#include "nodes/data/names.h"
-#include "nodes/data/sidecar.h"
+#include "nodes/sources/files.h"
+#include "nodes/io/item_file.h"
+#include "nodes/io/names.h"
+#include "nodes/corpus/sidecar.h"
 #include "nodes/image/holes.h"
 #include "nodes/image/listed_boxes.h"
 #include "runtime/registry.h"

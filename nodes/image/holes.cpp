@@ -9,7 +9,7 @@
 #include <span>
 
 #include "core/text.h"
-#include "nodes/data/file_table.h"
+#include "nodes/io/file_table.h"
 #include "runtime/node.h"
 
 namespace flowrun {

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <set>
 
-#include "nodes/data/names.h"
-#include "nodes/data/sidecar.h"
+#include "nodes/io/names.h"
+#include "nodes/corpus/sidecar.h"
 
 namespace flowrun {
 namespace {

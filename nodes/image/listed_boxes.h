@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "nodes/data/listing.h"
+#include "nodes/corpus/listing.h"
 #include "runtime/value.h"
 
 namespace flowrun {

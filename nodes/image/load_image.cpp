@@ -1,5 +1,5 @@
-#include "nodes/data/item_file.h"
-#include "nodes/data/names.h"
+#include "nodes/io/item_file.h"
+#include "nodes/io/names.h"
 #include "nodes/image/color.h"
 #include "nodes/image/decode.h"
 #include "runtime/registry.h"

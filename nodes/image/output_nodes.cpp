@@ -1,14 +1,14 @@
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
-#include "nodes/data/output_target.h"
+#include "nodes/output/output_target.h"
 #include "nodes/image/node_parts.h"
 #include "nodes/image/png_writer.h"
-#include "nodes/report/pictures.h"
+#include "nodes/image/pictures.h"
 #include "runtime/files.h"
 #include "runtime/registry.h"
-#include "runtime/session.h"
-#include "runtime/watch/dashboard.h"
+#include "runtime/exec/session.h"
+#include "runtime/dashboard/dashboard.h"
 
 namespace flowrun {
 namespace {

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "core/diagnostic.h"
-#include "runtime/ranks/batch_share.h"
+#include "runtime/batch_share.h"
 
 namespace flowrun {
 

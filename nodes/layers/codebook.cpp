@@ -14,7 +14,7 @@
 #include "nodes/kernels/matrix/product.h"
 #include "nodes/kernels/parallel.h"
 #include "nodes/layers/full_precision.h"
-#include "runtime/ranks/batch_share.h"
+#include "runtime/batch_share.h"
 #include "runtime/transfer.h"
 
 namespace flowrun {

@@ -2,7 +2,7 @@
 
 #include <ATen/ATen.h>
 
-#include "runtime/ranks/batch_share.h"
+#include "runtime/batch_share.h"
 
 namespace flowrun {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/diagnostic.h"
-#include "runtime/ranks/batch_share.h"
+#include "runtime/batch_share.h"
 
 namespace flowrun {
 

@@ -9,7 +9,7 @@
 
 #include "core/diagnostic.h"
 #include "core/text.h"
-#include "runtime/ranks/batch_share.h"
+#include "runtime/batch_share.h"
 
 namespace flowrun {
 namespace {

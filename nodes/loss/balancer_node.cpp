@@ -9,7 +9,7 @@
 #include "nodes/loss/balancer.h"
 #include "nodes/train/inner_scale.h"
 #include "runtime/registry.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {

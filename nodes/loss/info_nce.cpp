@@ -1,7 +1,7 @@
 #include <ATen/ATen.h>
 
 #include "nodes/layers/full_precision.h"
-#include "runtime/ranks/batch_share.h"
+#include "runtime/batch_share.h"
 #include "runtime/registry.h"
 
 namespace flowrun {

@@ -9,7 +9,7 @@
 #include "nodes/loss/fused_distance.h"
 #include "nodes/loss/fused_mel_loss.h"
 #include "nodes/spectral/mel_scales.h"
-#include "runtime/ranks/batch_share.h"
+#include "runtime/batch_share.h"
 #include "runtime/transfer.h"
 
 namespace flowrun {

@@ -9,7 +9,7 @@
 #include "core/read/table.h"
 #include "core/text.h"
 #include "runtime/files.h"
-#include "runtime/weights/hub.h"
+#include "runtime/hub.h"
 
 namespace flowrun::transformers {
 namespace {

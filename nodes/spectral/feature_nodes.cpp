@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "nodes/audio/limits.h"
+#include "nodes/audio/signal/limits.h"
 #include "nodes/spectral/griffin_lim.h"
 #include "nodes/spectral/mel.h"
 #include "nodes/spectral/stft.h"

@@ -3,12 +3,12 @@
 
 #include "core/encoding.h"
 #include "core/text.h"
-#include "nodes/data/field_rules.h"
-#include "nodes/data/names.h"
+#include "nodes/corpus/field_rules.h"
+#include "nodes/io/names.h"
 #include "nodes/text/tokenizer.h"
-#include "runtime/frame.h"
+#include "runtime/exec/frame.h"
 #include "runtime/registry.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 #include "runtime/transfer.h"
 
 namespace flowrun {

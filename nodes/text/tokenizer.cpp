@@ -8,9 +8,9 @@
 
 #include "core/diagnostic.h"
 #include "core/text.h"
-#include "nodes/data/names.h"
+#include "nodes/io/names.h"
 #include "runtime/files.h"
-#include "runtime/weights/hub.h"
+#include "runtime/hub.h"
 
 namespace flowrun {
 namespace {

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <limits>
 
-#include "runtime/ranks/values.h"
+#include "runtime/ranks/sharded_values.h"
 #include "runtime/registry.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {

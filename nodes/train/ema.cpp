@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "runtime/registry.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {

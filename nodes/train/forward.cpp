@@ -2,10 +2,10 @@
 #include <fmt/format.h>
 
 #include "nodes/train/padded_call.h"
-#include "runtime/frame.h"
+#include "runtime/exec/frame.h"
 #include "runtime/precision.h"
 #include "runtime/registry.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "runtime/node.h"
 #include "runtime/precision.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 

@@ -7,7 +7,7 @@
 
 #include "nodes/train/batch_split.h"
 #include "runtime/exec/out_of_memory.h"
-#include "runtime/ranks/values.h"
+#include "runtime/ranks/sharded_values.h"
 
 namespace flowrun {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "runtime/expr/evaluate.h"
-#include "runtime/non_finite.h"
+#include "runtime/exec/evaluate.h"
+#include "runtime/exec/non_finite.h"
 #include "runtime/registry.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {

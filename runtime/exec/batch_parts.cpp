@@ -7,8 +7,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/text.h"
-#include "runtime/exec/node_error.h"
-#include "runtime/session.h"
+#include "runtime/errors.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {

@@ -8,10 +8,10 @@
 #include <thread>
 
 #include "core/text.h"
-#include "runtime/exec/node_error.h"
-#include "runtime/exec/threads.h"
-#include "runtime/non_finite.h"
-#include "runtime/session.h"
+#include "runtime/errors.h"
+#include "runtime/host/threads.h"
+#include "runtime/exec/non_finite.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {

@@ -7,12 +7,12 @@
 #include <cmath>
 
 #include "core/text.h"
-#include "runtime/exec/node_error.h"
+#include "runtime/errors.h"
 #include "runtime/exec/out_of_memory.h"
-#include "runtime/expr/evaluate.h"
-#include "runtime/ranks/values.h"
+#include "runtime/exec/evaluate.h"
+#include "runtime/ranks/sharded_values.h"
 #include "runtime/registry.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {

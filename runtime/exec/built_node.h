@@ -4,9 +4,9 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/frame.h"
+#include "runtime/exec/frame.h"
 #include "runtime/node.h"
-#include "runtime/profile.h"
+#include "runtime/host/profile.h"
 
 namespace flowrun {
 

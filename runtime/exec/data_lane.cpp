@@ -8,7 +8,7 @@
 #include <mutex>
 #include <optional>
 
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 

@@ -7,12 +7,12 @@
 #include "core/text.h"
 #include "runtime/digest.h"
 #include "runtime/exec/batch_parts.h"
-#include "runtime/exec/node_error.h"
+#include "runtime/errors.h"
 #include "runtime/exec/out_of_memory.h"
-#include "runtime/expr/evaluate.h"
-#include "runtime/non_finite.h"
-#include "runtime/ranks/values.h"
-#include "runtime/session.h"
+#include "runtime/exec/evaluate.h"
+#include "runtime/exec/non_finite.h"
+#include "runtime/ranks/sharded_values.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {

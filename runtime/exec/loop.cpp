@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "runtime/run/progress.h"
-#include "runtime/session.h"
+#include "runtime/exec/progress.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <map>
 
-#include "runtime/ranks/values.h"
+#include "runtime/ranks/sharded_values.h"
 
 namespace flowrun {
 namespace {

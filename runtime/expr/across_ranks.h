@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "runtime/expr/tensor_functions.h"
-#include "runtime/ranks/batch_share.h"
+#include "runtime/batch_share.h"
 
 namespace flowrun {
 

@@ -1,4 +1,4 @@
-#include "runtime/ranks/batch_share.h"
+#include "runtime/batch_share.h"
 
 #include <ATen/ATen.h>
 #include <fmt/format.h>
@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "core/diagnostic.h"
-#include "runtime/ranks/ranks.h"
+#include "runtime/ranks.h"
 #include "runtime/transfer.h"
 
 namespace flowrun {

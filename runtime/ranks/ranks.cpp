@@ -1,4 +1,4 @@
-#include "runtime/ranks/ranks.h"
+#include "runtime/ranks.h"
 
 #include <nlohmann/json.hpp>
 

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "core/graph.h"
-#include "runtime/settings.h"
+#include "runtime/host/settings.h"
 
 namespace flowrun {
 

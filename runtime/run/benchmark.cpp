@@ -5,9 +5,9 @@
 #include <ctime>
 
 #include "runtime/exec/flow_run.h"
-#include "runtime/ranks/values.h"
-#include "runtime/run/signals.h"
-#include "runtime/session.h"
+#include "runtime/ranks/sharded_values.h"
+#include "runtime/host/signals.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {

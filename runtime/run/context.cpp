@@ -11,7 +11,7 @@
 #include "runtime/exec/built_flow.h"
 #include "runtime/store/checkpoint_folder.h"
 #include "runtime/store/data_index.h"
-#include "runtime/store/key_changes.h"
+#include "runtime/key_changes.h"
 #include "runtime/store/local_paths.h"
 #include "runtime/store/run_lock.h"
 #include "runtime/weights/stored_weights.h"

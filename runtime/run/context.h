@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
-#include "runtime/session.h"
-#include "runtime/weights/weight_plan.h"
+#include "runtime/exec/session.h"
+#include "runtime/state/weight_plan.h"
 
 namespace flowrun {
 

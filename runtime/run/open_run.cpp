@@ -10,7 +10,7 @@
 #include "core/read/toml.h"
 #include "core/read/words.h"
 #include "core/text.h"
-#include "runtime/extend/open_graph.h"
+#include "runtime/run/open_graph.h"
 #include "runtime/files.h"
 #include "runtime/lineage.h"
 #include "runtime/run/base_run.h"
@@ -19,7 +19,7 @@
 #include "runtime/store/command_file.h"
 #include "runtime/store/run_lock.h"
 #include "runtime/store/settings.h"
-#include "runtime/weights/weight_plan.h"
+#include "runtime/state/weight_plan.h"
 
 namespace flowrun {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/load.h"
-#include "runtime/settings.h"
+#include "runtime/host/settings.h"
 
 namespace flowrun {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/graph.h"
-#include "runtime/settings.h"
+#include "runtime/host/settings.h"
 
 // Models without `weights` that another graph trains first: `trained_by`.
 namespace flowrun {

@@ -8,13 +8,13 @@
 #include <set>
 
 #include "core/text.h"
-#include "runtime/expr/evaluate.h"
+#include "runtime/exec/evaluate.h"
 #include "runtime/files.h"
-#include "runtime/ranks/replicas.h"
-#include "runtime/run/signals.h"
-#include "runtime/session.h"
-#include "runtime/store/snapshot.h"
-#include "runtime/watch/dashboard.h"
+#include "runtime/state/replicas.h"
+#include "runtime/host/signals.h"
+#include "runtime/exec/session.h"
+#include "runtime/state/snapshot.h"
+#include "runtime/dashboard/dashboard.h"
 
 namespace flowrun {
 

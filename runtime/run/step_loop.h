@@ -4,10 +4,10 @@
 #include <optional>
 
 #include "runtime/exec/flow_run.h"
-#include "runtime/run/progress.h"
+#include "runtime/exec/progress.h"
 #include "runtime/run/time_report.h"
-#include "runtime/store/run_store.h"
-#include "runtime/watch/run_status.h"
+#include "runtime/state/run_store.h"
+#include "runtime/dashboard/run_status.h"
 
 namespace flowrun {
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "runtime/profile.h"
+#include "runtime/host/profile.h"
 
 namespace flowrun {
 

@@ -2,7 +2,7 @@
 
 #include "core/text.h"
 #include "runtime/lineage.h"
-#include "runtime/store/key_changes.h"
+#include "runtime/key_changes.h"
 #include "runtime/store/local_paths.h"
 #include "runtime/store/settings.h"
 

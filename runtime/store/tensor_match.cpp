@@ -1,4 +1,4 @@
-#include "runtime/store/tensor_match.h"
+#include "runtime/tensor_match.h"
 
 #include <ATen/core/grad_mode.h>
 #include <fmt/format.h>

@@ -1,4 +1,4 @@
-#include "runtime/weights/hub.h"
+#include "runtime/hub.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>

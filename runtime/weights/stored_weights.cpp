@@ -14,7 +14,7 @@
 #include "runtime/store/command_file.h"
 #include "runtime/store/run_lock.h"
 #include "runtime/store/settings.h"
-#include "runtime/weights/hub.h"
+#include "runtime/hub.h"
 
 namespace flowrun {
 namespace {

@@ -8,7 +8,7 @@
 #include "core/plan/weights.h"
 #include "core/spec.h"
 #include "runtime/store/model_note.h"
-#include "runtime/weights/formats.h"
+#include "runtime/weight_format.h"
 
 namespace flowrun {
 

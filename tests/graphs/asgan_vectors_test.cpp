@@ -2,7 +2,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "nodes/data/npy.h"
+#include "nodes/io/npy.h"
 #include "runtime/safetensors.h"
 #include "tests/support/run_graph.h"
 #include "tests/support/vectors.h"

@@ -4,12 +4,12 @@
 
 #include "core/expr/fold.h"
 #include "core/load.h"
-#include "nodes/data/npy.h"
-#include "nodes/report/pictures.h"
-#include "runtime/frame.h"
+#include "nodes/io/npy.h"
+#include "nodes/image/pictures.h"
+#include "runtime/exec/frame.h"
 #include "runtime/registry.h"
 #include "runtime/safetensors.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 #include "tests/support/run_graph.h"
 #include "tests/support/vectors.h"
 

@@ -4,9 +4,9 @@
 
 #include <sndfile.hh>
 
-#include "runtime/frame.h"
+#include "runtime/exec/frame.h"
 #include "runtime/safetensors.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 #include "tests/support/run_graph.h"
 #include "tests/support/small_graph.h"
 #include "tests/support/vectors.h"

@@ -6,9 +6,9 @@
 #include <set>
 
 #include "core/load.h"
-#include "nodes/data/npy.h"
+#include "nodes/io/npy.h"
 #include "runtime/files.h"
-#include "runtime/frame.h"
+#include "runtime/exec/frame.h"
 #include "runtime/registry.h"
 #include "runtime/safetensors.h"
 #include "tests/support/audio_files.h"

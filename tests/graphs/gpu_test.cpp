@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "runtime/cuda/module.h"
-#include "runtime/device.h"
+#include "runtime/host/device.h"
 #include "tests/support/device.h"
 #include "tests/support/program.h"
 #include "tests/support/run_graph.h"

@@ -2,9 +2,9 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "runtime/frame.h"
+#include "runtime/exec/frame.h"
 #include "runtime/safetensors.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 #include "tests/support/run_graph.h"
 #include "tests/support/vectors.h"
 

@@ -1,7 +1,7 @@
 // Flows of the recipes take the weights that the user means, with what those were made with.
 #include <fmt/format.h>
 
-#include "nodes/report/pictures.h"
+#include "nodes/image/pictures.h"
 #include "runtime/files.h"
 #include "runtime/store/checkpoint_folder.h"
 #include "tests/support/audio_files.h"

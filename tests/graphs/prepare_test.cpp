@@ -1,7 +1,7 @@
 #include <ATen/ATen.h>
 #include <gmock/gmock.h>
 
-#include "nodes/audio/decode/decoder.h"
+#include "nodes/audio/formats/decoder.h"
 #include "runtime/files.h"
 #include "tests/support/audio_files.h"
 #include "tests/support/run_graph.h"

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "nodes/audio/load.h"
+#include "nodes/audio/formats/load.h"
 
 namespace flowrun::test {
 

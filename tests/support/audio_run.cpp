@@ -4,7 +4,7 @@
 
 #include <sstream>
 
-#include "nodes/data/recording.h"
+#include "nodes/io/recording.h"
 #include "runtime/files.h"
 #include "tests/support/audio_files.h"
 

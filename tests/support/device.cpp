@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "runtime/device.h"
+#include "runtime/host/device.h"
 
 namespace flowrun::test {
 namespace {

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "runtime/frame.h"
+#include "runtime/exec/frame.h"
 #include "runtime/registry.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 
 // Builds and calls one registered model or node, without a graph file.
 namespace flowrun::test {

@@ -6,14 +6,14 @@
 #include <sstream>
 
 #include "core/load.h"
-#include "runtime/exec/node_error.h"
+#include "runtime/errors.h"
 #include "runtime/files.h"
-#include "runtime/frame.h"
+#include "runtime/exec/frame.h"
 #include "runtime/registry.h"
 #include "runtime/run/open_run.h"
 #include "runtime/run/run.h"
 #include "runtime/safetensors.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 #include "runtime/store/checkpoint.h"
 #include "tests/support/device.h"
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "runtime/node.h"
-#include "runtime/settings.h"
+#include "runtime/host/settings.h"
 #include "tests/support/temp_folder.h"
 
 // Runs graphs through the real executor, inside the test's process. Besides the product's node

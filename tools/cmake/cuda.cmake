@@ -1,4 +1,4 @@
-# The CUDA module, which runtime/device.cpp loads from beside the engine when there is a driver.
+# The CUDA module, which runtime/host/device.cpp loads from beside the engine when there is a driver.
 option(FLOWRUN_CUDA "Build the CUDA module if LibTorch and the toolkit allow it" ON)
 
 # Sets `result` to why the module cannot be built, or to nothing.

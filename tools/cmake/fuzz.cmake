@@ -11,11 +11,11 @@ if(FLOWRUN_FUZZ)
   target_link_options(fuzz PRIVATE -fsanitize=fuzzer,address,undefined)
 
   # Of the engine, only the parsers are instrumented.
-  file(GLOB parsers nodes/data/manifest/*.cpp nodes/data/file_table.cpp nodes/data/names.cpp
-                    nodes/data/segment.cpp nodes/data/tar.cpp nodes/data/samples.cpp
-                    nodes/data/braces.cpp nodes/data/array_file.cpp nodes/audio/decode/*.cpp
-                    nodes/image/formats/*.cpp runtime/csv.cpp runtime/safetensors.cpp
-                    runtime/stored_array.cpp)
+  file(GLOB parsers nodes/corpus/manifest/*.cpp nodes/io/file_table.cpp nodes/io/names.cpp
+                    nodes/io/segment.cpp nodes/io/tar.cpp nodes/io/samples.cpp
+                    nodes/io/braces.cpp nodes/io/array_file.cpp nodes/audio/formats/*.cpp
+                    nodes/image/formats/*.cpp runtime/io/csv.cpp runtime/io/safetensors.cpp
+                    runtime/io/stored_array.cpp)
   set_source_files_properties(${parsers} PROPERTIES
     COMPILE_OPTIONS "${sanitize}" SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 endif()

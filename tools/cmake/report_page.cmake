@@ -1,7 +1,7 @@
-# Joins the files of runtime/watch/page/ and builds them into the engine, as `report_template()`.
+# Joins the files of runtime/dashboard/page/ and builds them into the engine, as `report_template()`.
 function(flowrun_embed_report_page target)
   foreach(part html css js)
-    set(file ${PROJECT_SOURCE_DIR}/runtime/watch/page/report.${part})
+    set(file ${PROJECT_SOURCE_DIR}/runtime/dashboard/page/report.${part})
     file(READ ${file} ${part})
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
   endforeach()

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/load.h"
-#include "runtime/settings.h"
+#include "runtime/host/settings.h"
 
 namespace flowrun {
 

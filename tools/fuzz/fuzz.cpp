@@ -12,12 +12,12 @@
 #include <utility>
 
 #include "core/load.h"
-#include "nodes/audio/decode/formats.h"
-#include "nodes/audio/decode/mp4_length.h"
-#include "nodes/data/braces.h"
-#include "nodes/data/manifest/manifest.h"
-#include "nodes/data/read_array.h"
-#include "nodes/data/samples.h"
+#include "nodes/audio/formats/formats.h"
+#include "nodes/audio/formats/mp4_length.h"
+#include "nodes/io/braces.h"
+#include "nodes/corpus/manifest/manifest.h"
+#include "nodes/io/read_array.h"
+#include "nodes/io/samples.h"
 #include "nodes/image/decode.h"
 #include "runtime/node.h"
 #include "runtime/registry.h"

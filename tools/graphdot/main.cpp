@@ -8,7 +8,7 @@
 #include "core/load.h"
 #include "core/read/table.h"
 #include "core/text.h"
-#include "runtime/extend/open_graph.h"
+#include "runtime/run/open_graph.h"
 #include "tools/graphdot/output.h"
 #include "tools/graphdot/run_times.h"
 

@@ -9,7 +9,7 @@
 #include "nodes/models/asgan/common.h"
 #include "nodes/models/asgan/fourier_input.h"
 #include "nodes/models/asgan/generator_spec.h"
-#include "runtime/ranks/batch_share.h"
+#include "runtime/batch_share.h"
 #include "runtime/registry.h"
 
 namespace flowrun::asgan {

@@ -2,7 +2,7 @@
 
 #include "core/report.h"
 #include "nodes/models/layers/layer_list.h"
-#include "runtime/exec/node_error.h"
+#include "runtime/errors.h"
 #include "runtime/registry.h"
 
 namespace flowrun {

@@ -5,7 +5,7 @@
 #include "nodes/layers/layer_norm.h"
 #include "nodes/layers/sync_batch_norm.h"
 #include "nodes/models/layers/layer.h"
-#include "runtime/ranks/batch_share.h"
+#include "runtime/batch_share.h"
 
 namespace flowrun {
 namespace {

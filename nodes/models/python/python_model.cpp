@@ -3,7 +3,7 @@
 
 #include "core/text.h"
 #include "nodes/models/python/embedded/entry.h"
-#include "runtime/extend/installation.h"
+#include "runtime/installation.h"
 #include "runtime/registry.h"
 
 namespace flowrun {

@@ -4,7 +4,7 @@
 #include "nodes/models/hugging_face.h"
 #include "runtime/files.h"
 #include "runtime/safetensors.h"
-#include "runtime/weights/formats.h"
+#include "runtime/weight_format.h"
 
 // Reads the encoder from the folder of any of transformers' T5 models.
 namespace flowrun::transformers {

@@ -4,8 +4,8 @@
 #include "core/text.h"
 #include "nodes/models/hugging_face.h"
 #include "runtime/safetensors.h"
-#include "runtime/weights/formats.h"
-#include "runtime/weights/hub.h"
+#include "runtime/weight_format.h"
+#include "runtime/hub.h"
 
 // Reads the folders of transformers' wav2vec 2.0 and HuBERT models, with or without a head.
 namespace flowrun::transformers {

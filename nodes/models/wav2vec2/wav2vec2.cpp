@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "nodes/audio/items.h"
+#include "nodes/audio/signal/items.h"
 #include "nodes/models/audio_input.h"
 #include "nodes/models/wav2vec2/network.h"
 #include "runtime/registry.h"

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "nodes/audio/timeline.h"
+#include "nodes/audio/signal/timeline.h"
 #include "runtime/files.h"
 #include "tests/support/audio_files.h"
 #include "tests/support/run_graph.h"

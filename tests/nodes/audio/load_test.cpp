@@ -1,12 +1,12 @@
-#include "nodes/audio/load.h"
+#include "nodes/audio/formats/load.h"
 
 #include <ATen/ATen.h>
 #include <gmock/gmock.h>
 
 #include <set>
 
-#include "nodes/audio/generated.h"
-#include "nodes/audio/items.h"
+#include "nodes/audio/formats/generated.h"
+#include "nodes/audio/signal/items.h"
 #include "tests/support/audio_files.h"
 #include "tests/support/temp_folder.h"
 

@@ -4,10 +4,10 @@
 
 #include <numbers>
 
-#include "nodes/audio/augment.h"
-#include "nodes/audio/channels.h"
-#include "nodes/audio/encode.h"
-#include "nodes/audio/items.h"
+#include "nodes/audio/signal/augment.h"
+#include "nodes/audio/signal/channels.h"
+#include "nodes/audio/formats/encode.h"
+#include "nodes/audio/signal/items.h"
 #include "runtime/node.h"
 #include "tests/support/audio_files.h"
 #include "tests/support/temp_folder.h"

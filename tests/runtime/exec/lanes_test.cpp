@@ -6,8 +6,8 @@
 #include <set>
 #include <thread>
 
-#include "runtime/frame.h"
-#include "runtime/session.h"
+#include "runtime/exec/frame.h"
+#include "runtime/exec/session.h"
 #include "tests/support/run_graph.h"
 #include "tests/support/small_graph.h"
 

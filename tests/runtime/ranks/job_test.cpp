@@ -1,4 +1,4 @@
-#include "runtime/ranks/group/job.h"
+#include "runtime/ranks/job.h"
 
 #include <gmock/gmock.h>
 

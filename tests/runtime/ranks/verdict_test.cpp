@@ -1,4 +1,4 @@
-#include "runtime/ranks/group/verdict.h"
+#include "runtime/ranks/verdict.h"
 
 #include <gmock/gmock.h>
 

@@ -3,9 +3,9 @@
 #include <chrono>
 
 #include "runtime/files.h"
-#include "runtime/frame.h"
+#include "runtime/exec/frame.h"
 #include "runtime/safetensors.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 #include "runtime/store/checkpoint_folder.h"
 #include "tests/support/audio_files.h"
 #include "tests/support/audio_run.h"

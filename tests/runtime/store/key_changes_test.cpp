@@ -1,4 +1,4 @@
-#include "runtime/store/key_changes.h"
+#include "runtime/key_changes.h"
 
 #include <gmock/gmock.h>
 

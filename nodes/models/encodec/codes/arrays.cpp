@@ -4,9 +4,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "nodes/data/array_file.h"
-#include "nodes/data/npy.h"
-#include "nodes/data/read_array.h"
+#include "nodes/io/array_file.h"
+#include "nodes/io/npy.h"
+#include "nodes/io/read_array.h"
 
 namespace flowrun {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "nodes/data/input_file.h"
+#include "nodes/io/input_file.h"
 #include "nodes/models/encodec/codes/layout.h"
 #include "runtime/files.h"
 

@@ -6,7 +6,7 @@
 #include <bit>
 
 #include "core/report.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 

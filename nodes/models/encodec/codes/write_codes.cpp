@@ -1,10 +1,10 @@
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
-#include "nodes/data/piece_writer.h"
+#include "nodes/output/piece_writer.h"
 #include "nodes/models/encodec/codes/code_file.h"
 #include "runtime/registry.h"
-#include "runtime/session.h"
+#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {

@@ -10,10 +10,10 @@
 #include "core/text.h"
 #include "nodes/models/encodec/codes/layout.h"
 #include "nodes/models/encodec/transformers/folder.h"
-#include "runtime/frame.h"
+#include "runtime/exec/frame.h"
 #include "runtime/registry.h"
-#include "runtime/session.h"
-#include "runtime/store/tensor_match.h"
+#include "runtime/exec/session.h"
+#include "runtime/tensor_match.h"
 
 namespace flowrun {
 namespace {

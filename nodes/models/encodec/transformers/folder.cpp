@@ -8,7 +8,7 @@
 #include "nodes/models/encodec/transformers/config.h"
 #include "nodes/models/hugging_face.h"
 #include "runtime/safetensors.h"
-#include "runtime/weights/formats.h"
+#include "runtime/weight_format.h"
 
 namespace flowrun::transformers {
 namespace {

@@ -9,7 +9,7 @@
 #include "nodes/layers/sync_batch_norm.h"
 #include "nodes/models/python/embedded/convert.h"
 #include "nodes/models/python/embedded/entry.h"
-#include "runtime/ranks/batch_share.h"
+#include "runtime/batch_share.h"
 
 namespace flowrun {
 namespace {

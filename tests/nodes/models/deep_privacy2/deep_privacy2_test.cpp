@@ -6,7 +6,7 @@
 #include "nodes/layers/batch_deviation.h"
 #include "nodes/layers/fir.h"
 #include "nodes/models/deep_privacy2/blocks.h"
-#include "runtime/store/tensor_match.h"
+#include "runtime/tensor_match.h"
 #include "tests/support/device.h"
 #include "tests/support/direct_calls.h"
 #include "tests/support/vectors.h"

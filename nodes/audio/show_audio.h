@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "runtime/value.h"
+#include "runtime/dashboard/dashboard.h"
+
+namespace flowrun {
+
+/// In the background lane: shows the start of [channels, samples] as a clip and its spectrogram.
+void show_audio(Dashboard& dashboard, std::int64_t step, const std::string& tag,
+                const Tensor& samples, std::int64_t rate);
+
+}  // namespace flowrun

@@ -1,0 +1,76 @@
+#include <ATen/ATen.h>
+
+#include <cmath>
+#include <map>
+
+#include "runtime/exec/frame.h"
+#include "runtime/ranks/gradients.h"
+#include "runtime/registry.h"
+#include "runtime/exec/session.h"
+
+namespace flowrun {
+namespace {
+
+/// "g.layers.3" for "g.layers.3.conv.weight": the model's part, and its number if it has one.
+std::string layer_of(const std::string& parameter) {
+  const auto end_of_part = [&](std::size_t from) {
+    return std::min(parameter.size(), parameter.find('.', from + 1));
+  };
+  const std::size_t end = end_of_part(end_of_part(0));
+  const bool numbered = end + 1 < parameter.size() && std::isdigit(parameter[end + 1]) != 0;
+  return parameter.substr(0, numbered ? end_of_part(end) : end);
+}
+
+class GradientNormsNode : public Node {
+ public:
+  static NodeSpec spec() {
+    return {.type = "gradient_norms",
+            .help =
+                "Logs the norm of this step's gradient in each layer, as "
+                "<flow>/<node>/<model>.<layer>. "
+                "Put it between a `backward` and its `update`.",
+            .options = {{"optimizer", OptionKind::optimizer, "Whose gradients to measure."},
+                        {.name = "by",
+                         .kind = OptionKind::text,
+                         .help = "A model's outermost parts, numbered ones apart, or each tensor.",
+                         .fallback = "layer",
+                         .choices = {"layer", "parameter"}}},
+            .placement = Placement::step,
+            .collective = true,
+            .observes = true};
+  }
+
+  explicit GradientNormsNode(const NodeSetup& setup)
+      : optimizer_(&setup.session.optimizer(setup.node.optimizer)) {
+    for (const std::string& name : optimizer_->names()) {
+      tags_.push_back(setup.flow.name + "/" + setup.node.name + "/" +
+                      (setup.options.text("by") == "layer" ? layer_of(name) : name));
+    }
+  }
+
+  void run(Call& call) override {
+    std::vector<Tensor> gradients = optimizer_->gradients();
+    if (gradients.empty()) return;
+    Tensor zero = at::zeros({}, call.frame().session().device());
+    if (call.frame().share.split())
+      average_gradients(gradients, zero, optimizer_->parameters(), call.frame().share);
+    for (Tensor& gradient : gradients) gradient = gradient.defined() ? gradient.norm() : zero;
+    const Tensor norms = at::stack(gradients).to(at::kCPU, at::kDouble);
+    std::map<std::string, double> by_tag;
+    for (std::size_t index = 0; index < tags_.size(); ++index) {
+      double& total = by_tag[tags_[index]];
+      total = std::hypot(total, norms.data_ptr<double>()[index]);
+    }
+    for (const auto& [tag, norm] : by_tag)
+      call.frame().session().log(tag, norm * optimizer_->unit());
+  }
+
+ private:
+  Optimizer* optimizer_;
+  std::vector<std::string> tags_;
+};
+
+const Register<GradientNormsNode> gradient_norms_type;
+
+}  // namespace
+}  // namespace flowrun

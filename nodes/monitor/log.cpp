@@ -1,0 +1,63 @@
+#include "nodes/eval/running_means.h"
+#include "runtime/registry.h"
+#include "runtime/exec/session.h"
+
+namespace flowrun {
+namespace {
+
+class Log : public Node {
+ public:
+  static NodeSpec spec() {
+    return {
+        .type = "log",
+        .help =
+            "Writes each wire's mean since its last line to metrics.jsonl, as <flow>/<wire>: "
+            "when `every` fires, and on the last step.",
+        .any_inputs = PortSpec{.help = "A number or a tensor. Steps without a value do not count.",
+                               .optional = true,
+                               .gradient = Gradient::stops},
+        .placement = Placement::step,
+        .keeps_state = true,
+        .writes = true,
+        .collective = true,
+        .paces_itself = true,
+        .observes = true};
+  }
+
+  explicit Log(const NodeSetup& setup)
+      : session_(&setup.session),
+        wires_(&setup.node.wires),
+        prefix_(setup.flow.name + "/"),
+        means_(setup.node.wires, RunningMeans::NonFinite::is_left_out) {}
+
+  void start(Call& /*call*/) override { means_.clear(); }
+
+  void run(Call& call) override {
+    for (const auto& [name, value] : call.inputs()) means_.add(name, value, 1);
+    if (!call.due()) return;
+    write_means();
+    means_.clear();
+  }
+
+  // The means stay, so that a paused run logs next what it would have logged anyway.
+  void finish(Call& /*call*/) override { write_means(); }
+
+  [[nodiscard]] TensorMap state() const override { return means_.state(); }
+
+ private:
+  void write_means() const {
+    for (const Wire& wire : *wires_) {
+      if (const auto mean = means_.mean(wire.port)) session_->log(prefix_ + wire.port, *mean);
+    }
+  }
+
+  Session* session_;
+  const std::vector<Wire>* wires_;
+  std::string prefix_;
+  RunningMeans means_;
+};
+
+const Register<Log> log_type;
+
+}  // namespace
+}  // namespace flowrun

@@ -1,0 +1,87 @@
+#include "nodes/output/output_target.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "core/read/table.h"
+#include "core/report.h"
+#include "core/text.h"
+#include "nodes/sources/files.h"
+#include "nodes/io/names.h"
+#include "nodes/io/segment.h"
+#include "runtime/exec/session.h"
+
+namespace flowrun {
+namespace {
+
+bool takes_one_step(const GraphFlow& flow) {
+  return !flow.until && (!flow.steps || flow.steps->str() == "1");
+}
+
+}  // namespace
+
+std::vector<OptionSpec> OutputTarget::options(const std::vector<std::string>& formats) {
+  return {{"path", OptionKind::path, "A folder or, for a single input, a file"},
+          {.name = "format",
+           .kind = OptionKind::text,
+           .help = "Of the files in a folder; a single file goes by its extension",
+           .fallback = formats.front(),
+           .choices = formats}};
+}
+
+OutputTarget::OutputTarget(const NodeSetup& setup)
+    : results_(&setup.session.results()),
+      path_(setup.options.text("path")),
+      format_(setup.options.text("format")) {
+  const bool has_files = setup.flow.batch >= 0;
+  if (has_files && !lists_files(setup.flow.nodes[0]))
+    throw InputError("it needs a flow that starts from files, or one without data");
+  const std::vector<OptionSpec>& declared = setup.node.spec->options;
+  const std::vector<std::string>& formats = declared[index_of(declared, "format")].choices;
+  const std::string extension =
+      is_directory(path_) ? "" : lower_case(extension_of(path_.filename().string()));
+  std::optional<Collection> inputs;
+  if (has_files) inputs.emplace(files_request(setup.flow.nodes[0]));
+  const bool single = inputs ? inputs->size() == 1 : takes_one_step(setup.flow);
+  const std::string output = "'" + printable(path_.string()) + "'";
+  if (!holds(formats, extension)) {
+    if (!extension.empty() && single) {
+      throw InputError(fmt::format("cannot write {}; end its name in .{}, or name a folder", output,
+                                   fmt::join(formats, " or .")));
+    }
+    folder_ = std::make_shared<OutputFolder>(path_, format_, setup);
+    setup.session.suggest_folder(folder_->path());
+    return;
+  }
+  format_ = extension;
+  if (!single) {
+    throw InputError(fmt::format("{}, but the output {} is one; name a folder",
+                                 inputs ? fmt::format("the input has {} files", inputs->size())
+                                        : "the flow makes several files",
+                                 output));
+  }
+  if (std::error_code no_such_file;
+      inputs && equivalent(path_, split_segment_path(inputs->path(0)).file, no_such_file))
+    throw InputError(
+        fmt::format("writing {} would overwrite the input; choose another name", output));
+  results_->check(path_);
+}
+
+void OutputTarget::write(const std::string& name, std::string_view bytes) const {
+  results_->write(file_for(name), bytes);
+}
+
+std::filesystem::path OutputTarget::file_for(const std::string& name) const {
+  std::filesystem::path file = folder_ ? folder_->file_for(name, "") : path_;
+  create_directories(file.parent_path());
+  return file;
+}
+
+const std::string& only_text(const Value& value) {
+  if (!value.is_list()) return value.text();
+  if (value.list().size() != 1)
+    throw InputError("it takes one file at a time; set the batch's size to 1");
+  return value.list()[0].text();
+}
+
+}  // namespace flowrun

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "runtime/store/metrics_file.h"
+#include "runtime/dashboard/run_status.h"
+#include "runtime/summary.h"
+
+namespace flowrun {
+
+class Session;
+
+/// What a training run shows of itself while it goes on: TensorBoard's event files, and
+/// report.html. Whatever goes wrong with them is a warning, and never ends the run.
+class Dashboard {
+ public:
+  explicit Dashboard(Session& session);
+  /// Marks the report of a run that was not closed as failed.
+  ~Dashboard();
+
+  // For the step's thread.
+
+  /// Once the run folder is in line with this start.
+  void open(const std::string& flow, std::optional<std::int64_t> resumed);
+  /// False in a rehearsal, a benchmark and a flow that does not train, where nothing is shown.
+  [[nodiscard]] bool is_open() const { return contents_ != nullptr; }
+  /// After each step. Asks for `timings` only when the report is due.
+  void update(const RunStatus& status, const std::function<std::string()>& timings);
+  /// Waits for the last report, and returns its path if it could be written.
+  std::optional<std::filesystem::path> close(RunStatus status);
+
+  // For jobs of the background lane. They do nothing unless the dashboard is open.
+
+  void show(std::int64_t step, const Metrics& metrics);
+  /// Calls `make` unless the tag has been shown for this step already.
+  void show(std::int64_t step, const std::string& tag,
+            const std::function<Summary::Content()>& make);
+
+ private:
+  struct Contents;
+
+  void post(std::function<void()> job);
+  void pass_on_warnings();
+
+  Session* session_;
+  std::string flow_;
+  RunStatus status_;
+  std::unique_ptr<Contents> contents_;
+};
+
+}  // namespace flowrun

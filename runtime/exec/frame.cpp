@@ -1,0 +1,21 @@
+#include "runtime/exec/frame.h"
+
+#include "runtime/exec/session.h"
+
+namespace flowrun {
+
+Frame::Frame(const Pass& pass, std::int64_t step)
+    : pass_(&pass), step_(step), nodes_(pass.flow->nodes.size()) {}
+
+Model& Frame::model(const std::string& name) const {
+  const auto alias = pass_->aliases.find(name);
+  return session().model(alias == pass_->aliases.end() ? name : alias->second);
+}
+
+const Value& Frame::value(int node, int port) const {
+  static const Value nothing;
+  const std::vector<Value>& yielded = values(node);
+  return port < std::ssize(yielded) ? yielded[port] : nothing;
+}
+
+}  // namespace flowrun

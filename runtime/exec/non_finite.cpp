@@ -1,0 +1,110 @@
+#include "runtime/exec/non_finite.h"
+
+#include <ATen/ATen.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "core/plan/reads.h"
+#include "core/text.h"
+#include "runtime/errors.h"
+#include "runtime/exec/session.h"
+
+namespace flowrun {
+namespace {
+
+struct Cause {
+  std::int64_t node = 0;  ///< The first with a non-finite value; past the last if there is none.
+  std::string text;
+  bool in_gradients = true;
+};
+
+Cause first_cause(const Optimizer& optimizer, const std::vector<Tensor>& gradients,
+                  const Frame& frame) {
+  const GraphFlow& flow = *frame.pass().flow;
+  const std::int64_t nodes = std::ssize(flow.nodes);
+  const GraphNode* backward = nullptr;
+  for (int index = 0; index < nodes; ++index) {
+    const GraphNode& node = flow.nodes[index];
+    const std::vector<Value>& values = frame.values(index);
+    if (const auto bad = std::ranges::find_if_not(values, all_finite); bad != values.end()) {
+      return {index,
+              fmt::format("the first non-finite value came from {}, output '{}'",
+                          describe_node(flow, node), node.outputs[bad - values.begin()]),
+              std::ranges::count(node.wires, Gradient::target, &Wire::gradient) > 0};
+    }
+    if (frame.ran(index) && node.optimizer >= 0 && differentiates(node) &&
+        &frame.session().optimizer(node.optimizer) == &optimizer) {
+      backward = &node;
+    }
+  }
+  const auto bad =
+      std::ranges::find_if_not(gradients, [](const Tensor& g) { return all_finite(g); });
+  return {bad == gradients.end() ? nodes + 1 : nodes,
+          fmt::format("every value was finite, but {} gave {}",
+                      backward != nullptr ? describe_node(flow, *backward) : "the backward pass",
+                      bad == gradients.end() ? "gradients whose norm overflows"
+                                             : "a non-finite gradient for " +
+                                                   optimizer.names()[bad - gradients.begin()])};
+}
+
+/// A NaN soon reaches all ranks, so the one that had it first is its source.
+Cause earliest_of_all_ranks(const Cause& own, const BatchShare& share) {
+  if (!share.split()) return own;
+  const std::int64_t node =
+      share.weight() > 0 ? own.node : std::numeric_limits<std::int64_t>::max();
+  const std::vector<nlohmann::json> all =
+      share.ranks().exchange({node, own.text, own.in_gradients});
+  const auto first = std::ranges::min_element(
+      all, {}, [](const nlohmann::json& cause) { return cause[0].get<std::int64_t>(); });
+  return {first->at(0),
+          fmt::format("on rank {}, {}", first - all.begin(), first->at(1).get<std::string>()),
+          first->at(2)};
+}
+
+}  // namespace
+
+bool all_finite(const Value& value) {
+  if (value.is_list()) return std::ranges::all_of(value.list(), all_finite);
+  if (!value.is_tensor()) return !value.is_scalar() || std::isfinite(value.number());
+  // A finite sum settles it in one quick pass; a sum may also overflow, though.
+  const Tensor tensor = value.tensor().detach();
+  return tensor.sum().isfinite().item<bool>() || tensor.isfinite().all().item<bool>();
+}
+
+bool collect_gradients(Optimizer& optimizer, const Frame& frame) {
+  const std::vector<Tensor> gradients = optimizer.gradients();
+  if (optimizer.collect(frame.share, std::max<std::int64_t>(1, std::ssize(frame.sources))))
+    return true;
+  Session& session = frame.session();
+  session.undo().undo();
+  if (session.rehearsing()) return false;
+
+  const GraphOptimizer& declared = optimizer.declared();
+  const Cause cause = earliest_of_all_ranks(first_cause(optimizer, gradients, frame), frame.share);
+  std::string message = fmt::format(
+      "step {}: skipped the update of optimizer '{}': ", frame.step() + 1, declared.name);
+  if (optimizer.back_off(cause.in_gradients) && cause.in_gradients) {
+    session.console().say(fmt::format("{}fp16 overflowed, so its loss scale is now {:g}", message,
+                                      optimizer.loss_scale()));
+    return false;
+  }
+  message += cause.text;
+  for (const std::string& source : frame.sources)
+    message += "\n  in the batch: " + printable(source);
+  session.console().warn(message);
+  if (optimizer.refusals() >= declared.options.integer("max_skips")) {
+    throw std::runtime_error(fmt::format(
+        "{} updates in a row had a non-finite loss or gradient (optimizer.{}.max_skips), so the "
+        "run stops. Its checkpoints are untouched. Try a lower learning rate, or look at the node "
+        "and the files named above.",
+        optimizer.refusals(), declared.name));
+  }
+  return false;
+}
+
+}  // namespace flowrun

@@ -1,0 +1,140 @@
+#include "runtime/exec/session.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/text.h"
+#include "runtime/exec/built_flow.h"
+#include "runtime/errors.h"
+#include "runtime/model_parts.h"
+#include "runtime/registry.h"
+#include "runtime/dashboard/dashboard.h"
+
+namespace flowrun {
+namespace {
+
+void leave_out_frozen(OptimizerSetup& setup) {
+  const Options& options = setup.declared.options;
+  if (!options.has("frozen")) return;
+  const Location& where = options.literal("frozen").where;
+  for (const std::string& part : options.texts("frozen")) {
+    expect_part(part, where, setup.parameters);
+    std::erase_if(setup.parameters, [&](const auto& one) { return lies_in_part(one.name, part); });
+    if (setup.parameters.empty())
+      throw InputError(where.str() + ": frozen leaves the optimizer nothing to train");
+  }
+}
+
+bool used_in_fp16(const Graph& graph, std::int64_t optimizer) {
+  return std::ranges::any_of(graph.flows, [&](const GraphFlow& flow) {
+    return flow.precision == Precision::fp16 &&
+           std::ranges::count(flow.nodes, optimizer, &GraphNode::optimizer) > 0;
+  });
+}
+
+}  // namespace
+
+Session::Session(const Graph& graph, RunSettings settings, at::Device device, Ranks& ranks,
+                 RunContext context)
+    : graph_(&graph),
+      settings_(std::move(settings)),
+      device_(device),
+      ranks_(&ranks),
+      threads_(settings_.threads, settings_.data_threads),
+      console_(/*muted=*/!ranks.leads()),
+      state_(graph.state),
+      frozen_models_(std::move(context.frozen_models)),
+      lineage_(std::move(context.lineage)),
+      provenance_(*this, std::move(context.spare_models)),
+      results_(context.command, settings_.overwrite),
+      dashboard_(std::make_unique<Dashboard>(*this)),
+      background_(settings_.serial) {
+  build_models();
+  build_optimizers();
+}
+
+Session::~Session() = default;
+
+void Session::build_models() {
+  const Random random = Random(graph_->seed).at("model");
+  for (const GraphModel& declared : graph_->models) {
+    try {
+      const auto& make = Registry::instance().models.at(declared.spec->type);
+      auto model = make(declared.options,
+                        random.at(declared.copy_of.empty() ? declared.name : declared.copy_of));
+      for (const ModelTensor& entry : model->tensors()) {
+        // Only an optimizer turns this back on, so frozen models and averages cost no tape.
+        entry.tensor.requires_grad_(false);
+        if (entry.tensor.device() != device_) entry.tensor.set_data(entry.tensor.to(device_));
+      }
+      models_.emplace(declared.name, std::move(model));
+    } catch (const std::exception& error) {
+      throw InputError(fmt::format("{}: model '{}': {}", declared.where.str(), declared.name,
+                                   plain_message(error)));
+    }
+  }
+}
+
+void Session::build_optimizers() {
+  for (const GraphOptimizer& declared : graph_->optimizers) {
+    OptimizerSetup setup{declared, {}, used_in_fp16(*graph_, std::ssize(optimizers_))};
+    for (const std::string& name : declared.options.texts("models")) {
+      for (const ModelTensor& entry : model(name).tensors()) {
+        if (entry.role != ModelTensor::Role::parameter) continue;
+        setup.parameters.push_back({name + "." + entry.name, entry.tensor});
+      }
+    }
+    leave_out_frozen(setup);
+    for (const auto& parameter : setup.parameters) parameter.tensor.requires_grad_(true);
+    optimizers_.push_back(Registry::instance().optimizers.at(declared.spec->type)(setup));
+  }
+}
+
+BuiltFlow& Session::flow(const std::string& name) {
+  if (!flows_.contains(name)) {
+    flows_.emplace(name, std::make_unique<BuiltFlow>(*graph_->find_flow(name), *this));
+  }
+  return *flows_.at(name);
+}
+
+void Session::note_output(const std::filesystem::path& path) {
+  if (rehearsing()) return;
+  const std::scoped_lock lock(outputs_mutex_);
+  outputs_[path.parent_path()] = path;
+}
+
+std::vector<std::filesystem::path> Session::outputs() const {
+  const std::scoped_lock lock(outputs_mutex_);
+  std::vector<std::filesystem::path> paths;
+  for (const auto& [parent, path] : outputs_) paths.push_back(path);
+  return paths;
+}
+
+void Session::log(const std::string& name, double value) {
+  if (rehearsing() || !std::isfinite(value)) return;
+  const auto logged = std::ranges::find(metrics_, name, &Metrics::value_type::first);
+  if (logged == metrics_.end()) {
+    metrics_.emplace_back(name, value);
+  } else {
+    logged->second = value;
+  }
+}
+
+std::int64_t Session::in_background(const std::string& flow, const std::string& node,
+                                    std::function<void()> job) {
+  Account* account = &profile_.account(flow, node, Lane::background);
+  return background_.post(
+      [this, account, job = std::move(job), posted = now(), step = run_step_ - 1] {
+        profile_.add_queueing(*account, posted);
+        const Working working(profile_, *account, step);
+        job();
+      });
+}
+
+void Session::warn(const std::string& message) {
+  if (!rehearsing() && warned_.insert(message).second) console_.warn(message);
+}
+
+}  // namespace flowrun

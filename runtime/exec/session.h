@@ -1,0 +1,159 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/graph.h"
+#include "runtime/host/console.h"
+#include "runtime/host/background_lane.h"
+#include "runtime/host/threads.h"
+#include "runtime/lineage.h"
+#include "runtime/model.h"
+#include "runtime/optimizer.h"
+#include "runtime/host/profile.h"
+#include "runtime/provenance.h"
+#include "runtime/ranks.h"
+#include "runtime/result_writer.h"
+#include "runtime/host/settings.h"
+#include "runtime/exec/state_values.h"
+#include "runtime/store/metrics_file.h"
+#include "runtime/store/skipped_file.h"
+#include "runtime/exec/undo.h"
+
+namespace flowrun {
+
+class BuiltFlow;
+class Dashboard;
+
+/// What nodes have asked of the next checkpoint.
+struct CheckpointWish {
+  bool due = false;
+  bool best = false;
+  std::int64_t keep = 3;
+  std::int64_t keep_best = 1;
+};
+
+/// What a session needs to know of the command and of the graph's other flows.
+struct RunContext {
+  std::string command = {};  ///< Equal only for the same command.
+  std::set<std::string> frozen_models = {};
+  std::vector<GraphModel> spare_models = {};
+  Lineage lineage = {};
+};
+
+/// A graph brought to life: what its flows share, and their way to the run around them.
+class Session {
+ public:
+  /// Only a real run writes anything.
+  enum class Mode {
+    real,
+    rehearsal,  ///< Conditions count as true, and all state will be put back.
+    benchmark,  ///< The flow never ends, and nodes that only observe are skipped.
+  };
+
+  Session(const Graph& graph, RunSettings settings, at::Device device,
+          Ranks& ranks = Ranks::alone(), RunContext context = {});
+  ~Session();
+
+  [[nodiscard]] const Graph& graph() const { return *graph_; }
+  [[nodiscard]] const RunSettings& settings() const { return settings_; }
+  [[nodiscard]] at::Device device() const { return device_; }
+  [[nodiscard]] Ranks& ranks() const { return *ranks_; }
+  /// Whether this process writes files now: it is rank 0 of a real run.
+  [[nodiscard]] bool writes() const { return mode_ == Mode::real && ranks_->leads(); }
+
+  [[nodiscard]] Model& model(const std::string& name) const { return *models_.at(name); }
+  /// Those that the run's flow neither trains nor overwrites.
+  [[nodiscard]] const std::set<std::string>& frozen_models() const { return frozen_models_; }
+  [[nodiscard]] Optimizer& optimizer(int index) const { return *optimizers_[index]; }
+  [[nodiscard]] const std::vector<std::unique_ptr<Optimizer>>& optimizers() const {
+    return optimizers_;
+  }
+  [[nodiscard]] StateValues& state() { return state_; }
+  [[nodiscard]] UndoLog& undo() { return undo_; }
+  /// Builds the flow's nodes the first time.
+  BuiltFlow& flow(const std::string& name);
+  [[nodiscard]] const std::map<std::string, std::unique_ptr<BuiltFlow>>& flows() const {
+    return flows_;
+  }
+
+  [[nodiscard]] Mode mode() const { return mode_; }
+  void set_mode(Mode mode) { mode_ = mode; }
+  [[nodiscard]] bool rehearsing() const { return mode_ == Mode::rehearsal; }
+  /// Steps of the outermost flow that are done once the current one is; 0 before the first.
+  [[nodiscard]] std::int64_t run_step() const { return run_step_; }
+  void set_run_step(std::int64_t step) { run_step_ = step; }
+
+  /// Where the run's files go. Known once every node is built.
+  [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
+  void set_folder(std::filesystem::path folder) { folder_ = std::move(folder); }
+  /// A writer's own folder, which a flow that has no run folder uses for its records.
+  void suggest_folder(std::filesystem::path folder) { suggested_folder_ = std::move(folder); }
+  [[nodiscard]] const std::filesystem::path& suggested_folder() const { return suggested_folder_; }
+  /// Names a result for the run's last lines, in place of any earlier one in the same folder.
+  void note_output(const std::filesystem::path& path);
+  [[nodiscard]] std::vector<std::filesystem::path> outputs() const;
+
+  /// Adds to this step's line of metrics. Values that are not finite are left out.
+  void log(const std::string& name, double value);
+  Metrics take_metrics() { return std::exchange(metrics_, {}); }
+  /// Says it once. In a rehearsal it says nothing, since the real step will.
+  void warn(const std::string& message);
+  [[nodiscard]] CheckpointWish& checkpoint_wish() { return checkpoint_wish_; }
+  [[nodiscard]] Lineage& lineage() { return lineage_; }
+  [[nodiscard]] Provenance& provenance() { return provenance_; }
+  /// For every file outside the run's own records.
+  [[nodiscard]] ResultWriter& results() { return results_; }
+  [[nodiscard]] SkippedFile& skipped() { return skipped_; }
+  [[nodiscard]] Dashboard& dashboard() { return *dashboard_; }
+  [[nodiscard]] Console& console() { return console_; }
+  [[nodiscard]] Profile& profile() { return profile_; }
+  [[nodiscard]] Threads& threads() { return threads_; }
+  /// Posts a job to the background lane, and books its time to a node.
+  std::int64_t in_background(const std::string& flow, const std::string& node,
+                             std::function<void()> job);
+  [[nodiscard]] BackgroundLane& background() { return background_; }
+
+ private:
+  void build_models();
+  void build_optimizers();
+
+  const Graph* graph_;
+  RunSettings settings_;
+  at::Device device_;
+  Ranks* ranks_;
+  Threads threads_;
+  Console console_;
+  Profile profile_;
+
+  std::map<std::string, std::unique_ptr<Model>> models_;
+  std::vector<std::unique_ptr<Optimizer>> optimizers_;
+  StateValues state_;
+  UndoLog undo_;
+  std::map<std::string, std::unique_ptr<BuiltFlow>> flows_;
+
+  Mode mode_ = Mode::real;
+  std::int64_t run_step_ = 0;
+  std::filesystem::path folder_;
+  std::filesystem::path suggested_folder_;
+  mutable std::mutex outputs_mutex_;
+  std::map<std::filesystem::path, std::filesystem::path> outputs_;
+  Metrics metrics_;
+  std::set<std::string> warned_;
+  CheckpointWish checkpoint_wish_;
+  SkippedFile skipped_;
+  std::set<std::string> frozen_models_;
+  Lineage lineage_;
+  Provenance provenance_;
+  ResultWriter results_;
+  std::unique_ptr<Dashboard> dashboard_;
+  BackgroundLane background_;  // Last, so that its jobs end while all they refer to still lives.
+};
+
+}  // namespace flowrun

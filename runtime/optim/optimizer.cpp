@@ -1,0 +1,213 @@
+#include "runtime/optimizer.h"
+
+#include <ATen/ATen.h>
+#include <ATen/core/grad_mode.h>
+
+#include <cmath>
+#include <limits>
+#include <map>
+
+#include "runtime/optim/lr_scales.h"
+#include "runtime/ranks/gradients.h"
+
+namespace flowrun {
+namespace {
+
+Tensor total_norm(const std::vector<Tensor>& tensors, const Tensor& like) {
+  std::vector<Tensor> defined;
+  std::ranges::copy_if(tensors, std::back_inserter(defined), &Tensor::defined);
+  if (defined.empty()) return at::zeros({}, like.options());
+  return at::stack(at::_foreach_norm(defined)).norm();
+}
+
+std::vector<Tensor> divided(std::vector<Tensor> tensors, double divisor) {
+  std::vector<Tensor> defined;
+  std::ranges::copy_if(tensors, std::back_inserter(defined), &Tensor::defined);
+  if (defined.empty()) return tensors;
+  const std::vector<Tensor> quotients = at::_foreach_div(defined, divisor);
+  auto next = quotients.begin();
+  for (Tensor& tensor : tensors) {
+    if (tensor.defined()) tensor = *next++;
+  }
+  return tensors;
+}
+
+/// Never in place: autograd may hand one tensor to several parameters.
+void add_gradients(std::vector<Tensor>& sums, const std::vector<Tensor>& gradients) {
+  sums.resize(gradients.size());
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    if (!gradients[i].defined()) continue;
+    sums[i] = sums[i].defined() ? sums[i] + gradients[i] : gradients[i].contiguous();
+  }
+}
+
+/// Fused kernels pair a weight with its gradient by their places in memory.
+Tensor in_layout_of(const Tensor& weight, const Tensor& gradient) {
+  if (weight.is_contiguous()) return gradient.contiguous();
+  return at::empty_like(weight).copy_(gradient);
+}
+
+}  // namespace
+
+std::vector<OptionSpec> Optimizer::options_with(std::vector<OptionSpec> own) {
+  own.insert(
+      own.begin(),
+      {{"models", OptionKind::models, "The models whose parameters it trains."},
+       {"frozen", OptionKind::texts,
+        R"(Parts of them that it leaves alone, as in ["codec.encoder"].)", Literal::List{}},
+       {"lr", OptionKind::schedule, "The learning rate: a number, an expression or a schedule.",
+        1e-3, at_least(0)},
+       {"lr_scales", OptionKind::number_table,
+        R"(Multiplies it for parts of the models, as in { "g.W" = 0.01 }.)", Literal::Table{},
+        at_least(0)},
+       {.name = "lr_by_depth",
+        .help = R"(Multiplies it by `factor` for each layer above a parameter, as in )"
+                R"({ factor = 0.75, layers = "net.blocks", below = ["net.embed"] }.)",
+        .optional = true},
+       {.name = "clip",
+        .kind = OptionKind::number,
+        .help = "Scales the gradients down when their norm is above this.",
+        .range = above(0),
+        .optional = true},
+       {"clip_from", OptionKind::integer, "Updates that pass before clipping starts.", 0,
+        at_least(0)},
+       {"accumulate", OptionKind::integer,
+        "Steps whose gradients are averaged, by their items, into one update.", 1, at_least(1)},
+       {.name = "max_skips",
+        .kind = OptionKind::integer,
+        .help = "The run stops once this many updates in a row were skipped as non-finite.",
+        .fallback = 10,
+        .range = at_least(1),
+        .harmless = true},
+       {"loss_scale", OptionKind::number, "In fp16, what the loss is multiplied by at first.",
+        65536, between(0x1p-8, 0x1p40)},
+       {"loss_scale_interval", OptionKind::integer,
+        "In fp16, the steps without overflow after which the loss scale grows.", 2000, at_least(1)},
+       {"loss_scale_growth", OptionKind::number, "By what factor it grows.", 2, between(1, 1024)}});
+  return own;
+}
+
+Optimizer::Optimizer(const OptimizerSetup& setup)
+    : declared_(&setup.declared),
+      lr_scales_(lr_scales(setup.declared.options, setup.parameters)),
+      pending_(setup.parameters.size()),
+      last_loss_(std::numeric_limits<double>::quiet_NaN()),
+      updates_(at::zeros({}, at::kLong)),
+      pending_steps_(at::zeros({}, at::kLong)),
+      refusals_(at::zeros({}, at::kLong)) {
+  for (const ModelTensor& parameter : setup.parameters) {
+    names_.push_back(parameter.name);
+    parameters_.push_back(parameter.tensor);
+  }
+  if (setup.scales_loss) scale_.emplace(declared_->options);
+}
+
+void Optimizer::add(const std::vector<Tensor>& gradients, const Tensor& loss) {
+  const Tensor value = loss.detach().to(at::kFloat).reshape({});
+  fresh_loss_ = fresh_.empty() ? value : fresh_loss_ + value;
+  const double divisor = loss_scale() * unit_;
+  add_gradients(fresh_, divisor == 1 ? gradients : divided(gradients, divisor));
+}
+
+bool Optimizer::collect(const BatchShare& share, std::int64_t items) {
+  if (fresh_.empty()) return true;
+  std::vector<Tensor> gradients = std::exchange(fresh_, {});
+  const Tensor used = share.split() ? average_gradients(gradients, fresh_loss_, parameters_, share)
+                                    : fresh_loss_.new_empty({0});
+  const Tensor norm = total_norm(gradients, fresh_loss_);
+  const Tensor on_host = at::cat({at::stack({fresh_loss_, norm}), used}).to(at::kCPU, at::kDouble);
+  const auto* const numbers = on_host.data_ptr<double>();
+  last_loss_ = numbers[0];
+  if (!std::isfinite(last_loss_) || !std::isfinite(numbers[1])) {
+    refusals_.add_(1);
+    return false;
+  }
+  for (std::int64_t i = 0; i < used.numel(); ++i) {
+    if (numbers[2 + i] == 0) gradients[i] = Tensor();
+  }
+  refusals_.zero_();
+  if (scale_) scale_->count_finite_step();
+  const double weight = weigh_step(items);
+  add_gradients(pending_, weight == 1 ? gradients : divided(gradients, 1 / weight));
+  pending_steps_.add_(1);
+  last_norm_ = norm;
+  return true;
+}
+
+double Optimizer::weigh_step(std::int64_t items) {
+  // Pending steps whose items a checkpoint did not record count like this one.
+  if (!pending_items_.defined())
+    pending_items_ = at::tensor({items, items * pending_steps_.item<std::int64_t>()}, at::kLong);
+  pending_items_[1].add_(items);
+  return static_cast<double>(items) / pending_items_[0].item<double>();
+}
+
+bool Optimizer::back_off(bool overflow) {
+  if (!scale_ || !scale_->back_off()) return false;
+  if (overflow) refusals_.sub_(1);
+  return true;
+}
+
+bool Optimizer::ready() const {
+  return pending_steps_.item<std::int64_t>() >= declared_->options.integer("accumulate");
+}
+
+Tensor Optimizer::update(double lr) {
+  const at::NoGradGuard no_grad;
+  std::vector<std::size_t> used;
+  std::vector<Tensor> gradients;
+  for (std::size_t i = 0; i < pending_.size(); ++i) {
+    if (!pending_[i].defined()) continue;
+    used.push_back(i);
+    gradients.push_back(std::exchange(pending_[i], Tensor()));
+  }
+  const auto steps = pending_steps_.item<std::int64_t>();
+  const Tensor items = std::exchange(pending_items_, {});
+  const double weight = items.defined() ? items[1].item<double>() / items[0].item<double>()
+                                        : static_cast<double>(steps);
+  pending_steps_.zero_();
+  updates_.add_(1);
+  Tensor norm = std::exchange(last_norm_, {});
+  if (used.empty()) return at::zeros({});
+
+  if (steps > 1) gradients = at::_foreach_div(gradients, weight);
+  if (steps > 1 || !norm.defined()) norm = total_norm(gradients, gradients[0]);
+  if (unit_ != 1) norm = norm * unit_;
+  if (const Options& options = declared_->options;
+      options.has("clip") && updates() > options.integer("clip_from")) {
+    const Tensor shrink = (options.number("clip") / (norm + 1e-6)).clamp_max(1);
+    gradients = at::_foreach_mul(gradients, shrink);
+  }
+  std::map<double, std::pair<std::vector<std::size_t>, std::vector<Tensor>>> by_rate;
+  for (std::size_t i = 0; i < used.size(); ++i) {
+    auto& [indices, own] = by_rate[lr * lr_scales_[used[i]]];
+    indices.push_back(used[i]);
+    own.push_back(in_layout_of(parameters_[used[i]], gradients[i]));
+  }
+  for (const auto& [rate, group] : by_rate) apply(group.first, group.second, rate);
+  return norm;
+}
+
+TensorMap Optimizer::state() const {
+  TensorMap tensors = rule_state();
+  if (scale_) tensors.merge(scale_->state());
+  tensors.insert({{"updates", updates_}, {"pending_steps", pending_steps_}, {"skips", refusals_}});
+  if (pending_items_.defined()) tensors.emplace("pending_items", pending_items_);
+  for (std::size_t i = 0; i < pending_.size(); ++i) {
+    if (pending_[i].defined()) tensors.emplace(names_[i] + ".pending", pending_[i]);
+  }
+  return tensors;
+}
+
+void Optimizer::expect(const TensorMap& stored) {
+  fresh_.clear();
+  pending_items_ = stored.contains("pending_items") ? at::zeros({2}, at::kLong) : Tensor();
+  last_norm_ = Tensor();
+  last_loss_ = std::numeric_limits<double>::quiet_NaN();
+  for (std::size_t i = 0; i < pending_.size(); ++i) {
+    const bool pending = stored.contains(names_[i] + ".pending");
+    pending_[i] = pending ? at::zeros_like(parameters_[i].detach()) : Tensor();
+  }
+}
+
+}  // namespace flowrun

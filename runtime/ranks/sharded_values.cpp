@@ -1,0 +1,120 @@
+#include "runtime/ranks/sharded_values.h"
+
+#include <ATen/ATen.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "runtime/ranks.h"
+
+namespace flowrun {
+namespace {
+
+nlohmann::json json_of(const Value& value) {
+  if (value.absent()) return nullptr;
+  if (value.is_text()) return value.text();
+  if (value.is_tensor()) return value.describe();
+  if (value.is_list()) {
+    nlohmann::json list = nlohmann::json::array();
+    for (const Value& element : value.list()) list.push_back(json_of(element));
+    return list;
+  }
+  const Literal scalar = value.literal();
+  if (scalar.is<bool>()) return scalar.as<bool>();
+  if (scalar.is<double>()) return scalar.as<double>();
+  return scalar.as<std::int64_t>();
+}
+
+Value value_of(const nlohmann::json& json) {
+  if (json.is_null()) return {};
+  if (json.is_string()) return json.get<std::string>();
+  if (json.is_boolean()) return json.get<bool>();
+  if (json.is_number_float()) return json.get<double>();
+  if (json.is_number()) return json.get<std::int64_t>();
+  Value::List list;
+  for (const nlohmann::json& element : json) list.push_back(value_of(element));
+  return list;
+}
+
+/// One element for each item, from each rank's list for its own.
+Value in_batch_order(const Value& own, const BatchShare& share) {
+  const std::vector<nlohmann::json> lists = share.ranks().exchange(json_of(own));
+  std::vector<std::size_t> taken(lists.size());
+  Value::List whole;
+  for (const int owner : share.owners()) whole.push_back(value_of(lists[owner].at(taken[owner]++)));
+  return whole;
+}
+
+Value whole_tensor(const Value& value, const BatchShare& share) {
+  const Tensor own = value.tensor();
+  const std::int64_t axis = value.item_axis();
+  Value whole(share.whole_rows(own, axis), {.rate = value.is_audio() ? value.audio().rate : 0});
+  if (!value.padded()) return whole;
+  const Lengths& lengths = value.lengths();
+  return whole.with_lengths(
+      {share.whole_rows(lengths.ends_along(own, axis), axis), lengths.axis()});
+}
+
+}  // namespace
+
+Value whole_batch(const Value& value, const BatchShare& share) {
+  if (!value.holds_items()) return value.along_items(Value::no_axis);
+  if (value.is_tensor()) return whole_tensor(value, share);
+  if (value.item_axis() != Value::no_axis) return in_batch_order(value, share);
+  Value::List whole;
+  for (const Value& element : value.list()) whole.push_back(whole_batch(element, share));
+  return whole;
+}
+
+Value own_part(const Value& whole, std::int64_t axis, const BatchShare& share) {
+  Value own = whole.with(share.own_rows(whole.tensor(), axis));
+  const Lengths& lengths = whole.lengths();
+  if (!lengths || lengths.axis() == axis) return own;
+  return own.with_lengths(
+      {share.own_rows(lengths.ends_along(whole.tensor(), axis), axis), lengths.axis()});
+}
+
+void agree_on_padding(std::vector<Value>& values, const BatchShare& share) {
+  if (!share.split()) return;
+  constexpr std::int64_t none = -1;
+  std::vector<std::int64_t> axes;
+  const auto note_axis = [&](const Value& value) {
+    axes.push_back(value.padded() ? value.lengths().axis() : none);
+    return value;
+  };
+  const Value own = Value(values).map_values(note_axis);
+  for (const nlohmann::json& theirs : share.ranks().exchange(axes)) {
+    for (std::size_t i = 0; i < axes.size(); ++i)
+      axes[i] = std::max(axes[i], theirs.at(i).get<std::int64_t>());
+  }
+  auto next = axes.begin();
+  const auto mark = [&](const Value& value) {
+    const std::int64_t axis = *next++;
+    return axis == none || value.padded() ? value
+                                          : value.with_lengths(Lengths::full(value.tensor(), axis));
+  };
+  values = own.map_values(mark).list();
+}
+
+Value result_of_items(const Value& value, const BatchShare& share) {
+  if (value.is_list()) {
+    Value::List results;
+    for (const Value& element : value.list()) results.push_back(result_of_items(element, share));
+    return Value(std::move(results)).along_items(value.item_axis());
+  }
+  if (value.is_scalar() && value.literal().is<double>())
+    return share.mean(at::scalar_tensor(value.number(), at::kDouble)).item<double>();
+  if (!value.is_tensor() || value.holds_items()) return value;
+  const Tensor tensor = value.tensor();
+  if (tensor.dim() > 0) return value.along_items(0);
+  return tensor.is_floating_point() ? Value(share.mean(tensor)) : value;
+}
+
+double number_of_lead(double number, Ranks& ranks) {
+  if (!ranks.grouped()) return number;
+  const Tensor shared = at::scalar_tensor(number, at::kDouble);
+  ranks.copy_from_lead(shared);
+  return shared.item<double>();
+}
+
+}  // namespace flowrun
