@@ -4,10 +4,10 @@
 
 namespace flowrun {
 
-OptionSpec span_option(std::string name, std::string help, const Span& fallback,
+OptionSpec span_option(std::string name, std::string help, const Span& default_value,
                        const Range& range) {
   return {std::move(name), OptionKind::numbers, std::move(help),
-          Literal::List{fallback[0], fallback[1]}, range};
+          Literal::List{default_value[0], default_value[1]}, range};
 }
 
 Span span_from(const Options& options, std::string_view name) {
@@ -16,12 +16,12 @@ Span span_from(const Options& options, std::string_view name) {
 }
 
 void check_span(const Options& options, const std::string& name, SpanEnds ends,
-                const Complain& complain) {
+                const ReportError& report_error) {
   if (!options.has(name)) return;
   const std::vector<double> pair = options.numbers(name);
   if (pair.size() == 2 && (ends == SpanEnds::differ ? pair[0] < pair[1] : pair[0] <= pair[1]))
     return;
-  complain(name, fmt::format("{} = {} is no rising pair", name, options.literal(name).brief()),
+  report_error(name, fmt::format("{} = {} is no rising pair", name, options.literal(name).brief()),
            "give the lowest and the highest value, in that order");
 }
 

@@ -13,12 +13,12 @@ using Span = std::array<double, 2>;
 
 enum class SpanEnds { may_be_equal, differ };
 
-OptionSpec span_option(std::string name, std::string help, const Span& fallback,
+OptionSpec span_option(std::string name, std::string help, const Span& default_value,
                        const Range& range);
 
 /// Complains if the option is set, and is no such pair.
 void check_span(const Options& options, const std::string& name, SpanEnds ends,
-                const Complain& complain);
+                const ReportError& report_error);
 
 Span span_from(const Options& options, std::string_view name);
 

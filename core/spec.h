@@ -53,7 +53,7 @@ struct OptionSpec {
   std::string name;
   OptionKind kind = OptionKind::any;
   std::string help;
-  Literal fallback = {};  ///< The default. Without one the option is required, unless `optional`.
+  Literal default_value = {};  ///< The default. Without one the option is required, unless `optional`.
   Range range = {};
   std::vector<std::string> choices = {};
   bool optional = false;
@@ -98,13 +98,13 @@ enum class Outputs {
 };
 
 /// Reports a mistake in one option, or in the whole declaration when `option` is empty.
-using Complain = std::function<void(const std::string& option, const std::string& message,
+using ReportError = std::function<void(const std::string& option, const std::string& message,
                                     const std::string& fix)>;
 
 /// Checks what ranges cannot, such as two options against each other. Runs only on options that
 /// are otherwise sound. `wires` holds the node's wire names; it is empty for models.
 using OptionCheck = std::function<void(
-    const Options& options, const std::vector<std::string>& wires, const Complain& complain)>;
+    const Options& options, const std::vector<std::string>& wires, const ReportError& report_error)>;
 
 struct NodeSpec {
   std::string type;

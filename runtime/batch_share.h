@@ -48,21 +48,21 @@ class BatchShare {
 
   /// The items go to the ranks in turn, and all get equally many. Then any run of rounds through
   /// the ranks is shared out in the same way, and can be worked on like a batch.
-  [[nodiscard]] bool takes_turns() const { return turns_ > 0; }
+  [[nodiscard]] bool is_round_robin() const { return turns_ > 0; }
 
   /// Between the sizes of an axis that has equally many rows for each item, or is such a run.
-  [[nodiscard]] std::int64_t whole_count(std::int64_t own) const;
-  [[nodiscard]] std::int64_t own_count(std::int64_t whole) const;
+  [[nodiscard]] std::int64_t global_count(std::int64_t own) const;
+  [[nodiscard]] std::int64_t local_count(std::int64_t whole) const;
   /// Where a row of batches that were joined end to end lies in the whole ones.
-  [[nodiscard]] std::int64_t whole_row(std::int64_t own) const;
+  [[nodiscard]] std::int64_t global_row(std::int64_t own) const;
 
-  // All of these have gradients. Each but `own_rows` gives the same bits on every rank.
+  // All of these have gradients. Each but `local_rows` gives the same bits on every rank.
 
   /// From a sum, or a mean, over this rank's items.
   [[nodiscard]] Tensor sum(const Tensor& own) const;
   [[nodiscard]] Tensor mean(const Tensor& own) const;
-  [[nodiscard]] Tensor whole_rows(const Tensor& own, std::int64_t axis) const;
-  [[nodiscard]] Tensor own_rows(const Tensor& whole, std::int64_t axis) const;
+  [[nodiscard]] Tensor all_gather(const Tensor& own, std::int64_t axis) const;
+  [[nodiscard]] Tensor local_rows(const Tensor& whole, std::int64_t axis) const;
   /// `index_select` on the whole batch's [rows, width], in which each item's rows lie together.
   [[nodiscard]] Tensor select_rows(const Tensor& own, const Tensor& whole_indices) const;
 

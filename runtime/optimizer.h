@@ -33,7 +33,7 @@ class Optimizer {
   [[nodiscard]] const std::vector<Tensor>& parameters() const { return parameters_; }
   [[nodiscard]] std::int64_t updates() const { return updates_.item<std::int64_t>(); }
   /// How often in a row `collect` has refused.
-  [[nodiscard]] std::int64_t refusals() const { return refusals_.item<std::int64_t>(); }
+  [[nodiscard]] std::int64_t consecutive_skips() const { return consecutive_skips_.item<std::int64_t>(); }
   /// The loss that `collect` last saw; NaN before that.
   [[nodiscard]] double last_loss() const { return last_loss_; }
 
@@ -92,7 +92,7 @@ class Optimizer {
   Tensor updates_;
   Tensor pending_steps_;
   Tensor pending_items_;  ///< Of the first pending step, and of all; undefined without any.
-  Tensor refusals_;
+  Tensor consecutive_skips_;
   std::optional<LossScale> scale_;
 };
 

@@ -30,26 +30,26 @@ class Ranks {
   [[nodiscard]] int rank() const { return place_.rank; }
   [[nodiscard]] int size() const { return place_.size; }
   /// Rank 0 alone writes and prints.
-  [[nodiscard]] bool leads() const { return rank() == 0; }
-  [[nodiscard]] Whereabouts& whereabouts() { return whereabouts_; }
+  [[nodiscard]] bool is_root() const { return rank() == 0; }
+  [[nodiscard]] ActivityTracker& activity() { return activity_; }
 
   /// Once, before any call below. Returns the name of the transport for tensors on the device.
   virtual std::string connect(at::Device /*device*/) { return {}; }
 
   /// These two work in place, and on a GPU do not make the host wait.
-  virtual void sum(const Tensor& /*tensor*/) {}
-  virtual void copy_from_lead(const Tensor& /*tensor*/) {}
-  virtual std::string bytes_of_lead(std::string bytes) { return bytes; }
+  virtual void all_reduce(const Tensor& /*tensor*/) {}
+  virtual void broadcast(const Tensor& /*tensor*/) {}
+  virtual std::string broadcast_bytes(std::string bytes) { return bytes; }
   /// Every rank's message, in the order of the ranks.
-  std::vector<nlohmann::json> exchange(const nlohmann::json& message);
+  std::vector<nlohmann::json> all_gather(const nlohmann::json& message);
 
  protected:
   explicit Ranks(const Place& place) : place_(place) {}
-  virtual std::vector<std::string> exchange_bytes(const std::string& bytes) { return {bytes}; }
+  virtual std::vector<std::string> all_gather_bytes(const std::string& bytes) { return {bytes}; }
 
  private:
   Place place_;
-  Whereabouts whereabouts_;
+  ActivityTracker activity_;
 };
 
 /// Unlike JSON's text, these bytes can hold any file name, and NaN.

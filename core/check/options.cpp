@@ -44,7 +44,7 @@ void check_model_list(const Literal& list, const OptionSpec& spec, const LoadCon
     seen.push_back(name.as<std::string>());
     named_model(seen.back(), name.where, load);
   }
-  if (seen.empty() && spec.fallback.is<Literal::None>() && !spec.optional) {
+  if (seen.empty() && spec.default_value.is<Literal::None>() && !spec.optional) {
     load.report.error(list.where, spec.name + " is empty",
                       "list some of: " + listed(names_of(load.graph.models)));
   }
@@ -138,7 +138,7 @@ std::optional<Literal> read_option(const Literal& table, const OptionSpec& spec,
       place.read(table, spec.name, is_schedule ? Splice::expression : Splice::plain);
   if (!value) return value;
   const bool written = !value->is<Literal::None>();
-  if (!written) value = located(spec.fallback, place.where);
+  if (!written) value = located(spec.default_value, place.where);
   if (value->is<Literal::None>()) return value;
   value = checked_value(*value, spec, place.load.report);
   if (!value || !check_references(*value, spec, place.load)) return std::nullopt;

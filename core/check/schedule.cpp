@@ -70,7 +70,7 @@ std::vector<OptionSpec> schedule_fields(const Literal& table, const OptionSpec& 
 bool read_schedule_field(const Literal& table, const OptionSpec& field, const Place& place,
                          Options& fields) {
   const Literal* written = table.find(field.name);
-  const Literal value = written != nullptr ? *written : located(field.fallback, table.where);
+  const Literal value = written != nullptr ? *written : located(field.default_value, table.where);
   if (value.is<Literal::None>()) {
     place.load.report.error(table.where, fmt::format("the schedule lacks '{}'", field.name),
                             "write { schedule = \"warmup_cosine\", peak = 3e-4, ... }");

@@ -89,7 +89,7 @@ std::vector<std::string> WeightFit::adopt_options(const Graph& declared) {
       if (!option.of_weights || (known == nullptr && !option.optional && !stored->is_complete()))
         continue;
       // Our own weights that do not know an option were made before it existed.
-      const Literal value = located(known != nullptr ? *known : option.fallback, stored->where);
+      const Literal value = located(known != nullptr ? *known : option.default_value, stored->where);
       const Literal* ours = model.options.values.find(option.name);
       if (!host::equal(value, ours != nullptr ? *ours : Literal()) &&
           adopt_option(model.name, option.name, value, *document_) && !holds(changed, model.name))
@@ -122,7 +122,7 @@ void WeightFit::check_options(const GraphModel& model, const Stored& stored) con
     if (!option.of_weights || ours == nullptr ||
         (!stored.is_complete() && (theirs == nullptr || option.sets == AudioFact::none)))
       continue;
-    report_mismatch(model, stored, option.name, theirs != nullptr ? *theirs : option.fallback,
+    report_mismatch(model, stored, option.name, theirs != nullptr ? *theirs : option.default_value,
                     *ours);
   }
 }

@@ -47,9 +47,9 @@ std::string allowed_values(const OptionSpec& option) {
 DescribedTable option_table(const std::vector<OptionSpec>& options) {
   DescribedTable table{{"Option", "Takes", "Default", "Meaning"}, {}};
   for (const OptionSpec& option : options) {
-    std::string fallback = option.optional ? "none" : "required";
-    if (!option.fallback.is<Literal::None>()) fallback = option.fallback.str();
-    table.rows.push_back({option.name, allowed_values(option), fallback, as_sentence(option.help)});
+    std::string default_value = option.optional ? "none" : "required";
+    if (!option.default_value.is<Literal::None>()) default_value = option.default_value.str();
+    table.rows.push_back({option.name, allowed_values(option), default_value, as_sentence(option.help)});
   }
   return table;
 }

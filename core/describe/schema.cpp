@@ -170,8 +170,8 @@ void add_type_schemas(const Specs& specs, Json& definition) {
     for (const OptionSpec& option : spec.options) {
       Json& schema = properties[option.name] = value_schema(option, option.kind);
       schema["description"] = as_sentence(option.help);
-      if (!option.fallback.is<Literal::None>())
-        schema["default"] = literal_as_json(option.fallback);
+      if (!option.default_value.is<Literal::None>())
+        schema["default"] = literal_as_json(option.default_value);
     }
     if constexpr (std::is_same_v<typename Specs::mapped_type, NodeSpec>)
       add_wire_schemas(spec, properties);

@@ -58,8 +58,8 @@ ParamSpec read_param_spec(const Literal::Entry& param, Report& report) {
     report.excused.insert(param.key);
   const auto read = [&](const OptionSpec& key) {
     const Literal* value = declaration.find(key.name);
-    return value == nullptr ? key.fallback
-                            : checked_value(*value, key, report).value_or(key.fallback);
+    return value == nullptr ? key.default_value
+                            : checked_value(*value, key, report).value_or(key.default_value);
   };
   ParamSpec spec{.name = param.key, .where = param.key_where};
   spec.type = read({"type",
@@ -70,7 +70,7 @@ ParamSpec read_param_spec(const Literal::Entry& param, Report& report) {
                     {"flag", "integer", "number", "text", "path", "list", "any"}})
                   .as<std::string>();
   spec.help = read({"help", OptionKind::text, "", ""}).as<std::string>();
-  spec.fallback = read({"default"});
+  spec.default_value = read({"default"});
   spec.optional = read({"optional", OptionKind::flag, "", false}).as<bool>();
   spec.choices = one_or_many(read({"choices", OptionKind::any, "", Literal::List{}}));
   spec.range.min = read({"min", OptionKind::number, "", spec.range.min}).number();

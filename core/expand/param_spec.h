@@ -13,7 +13,7 @@ struct ParamSpec {
   std::string name;
   std::string type = "any";
   std::string help;
-  Literal fallback;  ///< The default, before `${...}`.
+  Literal default_value;  ///< The default, before `${...}`.
   bool optional = false;
   Literal::List choices;
   Range range;

@@ -136,10 +136,10 @@ Literal Params::evaluate(Param& param, Splice splice) {
   if (is_path || spec.type == "text") splice = Splice::plain;
   Literal value =
       param.given != nullptr ? param.giver->expand(*param.given, splice, false) : Literal();
-  if (value.is<Literal::None>()) value = expand(spec.fallback, splice, false);
+  if (value.is<Literal::None>()) value = expand(spec.default_value, splice, false);
   if (value.is<Literal::None>() ||
       (is_path && value.is<std::string>() && value.as<std::string>().empty())) {
-    if (spec.optional || spec.fallback.str().find("${") != std::string::npos) return {};
+    if (spec.optional || spec.default_value.str().find("${") != std::string::npos) return {};
     if (outer_ == nullptr) throw Failure{UnsetParam{spec.name, spec.help, spec.where}};
     fail(spec.where, fmt::format("the subgraph's param {} has no value", in_quotes(spec.name)),
          fmt::format("set {} where the subgraph is used", spec.name));

@@ -111,7 +111,7 @@ bool NodeExpander::declare_params(const Literal& table, const Literal::Entry& su
     if (!check_name(entry.key, entry.key_where, "a subgraph's param", node_keys, report))
       return false;
     ParamSpec spec = read_param_spec(entry, report);
-    if (holds(meant, entry.key) && spec.fallback.is<Literal::None>()) return false;
+    if (holds(meant, entry.key) && spec.default_value.is<Literal::None>()) return false;
     spec.where = place.where;
     params.declare(std::move(spec), table.find(entry.key), &place.params);
   }

@@ -54,8 +54,8 @@ void empty_optimizers_of_others(Graph& graph, const GraphFlow& flow) {
     GraphOptimizer& optimizer = graph.optimizers[index];
     for (const OptionSpec& option : optimizer.spec->options) {
       erase_key(optimizer.options.values, option.name);
-      if (!option.fallback.is<Literal::None>())
-        slot(optimizer.options.values, option.name) = option.fallback;
+      if (!option.default_value.is<Literal::None>())
+        slot(optimizer.options.values, option.name) = option.default_value;
     }
     slot(optimizer.options.values, "models") = Literal::List{};
   }

@@ -41,9 +41,9 @@ struct SettingWriter {
       const Literal& value = options.literal(option.name);
       const std::size_t first = settings.size();
       add_value(option.name, value);
-      const bool at_default = value.is_number() && option.fallback.is_number()
-                                  ? value.number() == option.fallback.number()
-                                  : value.str() == option.fallback.str();
+      const bool at_default = value.is_number() && option.default_value.is_number()
+                                  ? value.number() == option.default_value.number()
+                                  : value.str() == option.default_value.str();
       for (std::size_t i = first; i < settings.size(); ++i) {
         Setting& setting = settings[i];
         setting.harmless = setting.harmless || option.harmless;

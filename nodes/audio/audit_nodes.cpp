@@ -26,7 +26,7 @@ class MeasureAudioNode : public Node {
             .options = {{.name = "silent_below_db",
                          .kind = OptionKind::number,
                          .help = "The peak level under which an item counts as silent",
-                         .fallback = -60.0,
+                         .default_value = -60.0,
                          .range = between(-200, 0)}},
             .placement = Placement::data};
   }

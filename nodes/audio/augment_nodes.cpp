@@ -22,13 +22,13 @@ class AmountDraw {
   [[nodiscard]] std::vector<double> operator()(Call& call) const {
     const BatchShare& share = BatchShare::current();
     const std::int64_t items = std::ssize(valid_lengths(call.in("audio")));
-    std::vector<double> amounts(share.whole_count(items));
+    std::vector<double> amounts(share.global_count(items));
     for (double& amount : amounts) {
       const double drawn = call.random().uniform(range_.front(), range_.back());
       amount = call.random().uniform() < probability_ ? drawn : unchanged_;
     }
     std::vector<double> own;
-    for (std::int64_t item = 0; item < items; ++item) own.push_back(amounts[share.whole_row(item)]);
+    for (std::int64_t item = 0; item < items; ++item) own.push_back(amounts[share.global_row(item)]);
     return own;
   }
 
@@ -46,7 +46,7 @@ NodeSpec augmentation_spec(std::string type, std::string help) {
           .options = {{.name = "probability",
                        .kind = OptionKind::number,
                        .help = "The chance that an item is changed",
-                       .fallback = 1.0,
+                       .default_value = 1.0,
                        .range = between(0, 1)}},
           .draws = true};
 }
@@ -55,12 +55,12 @@ NodeSpec augmentation_spec(std::string type, std::string help) {
 NodeSpec augmentation_spec(std::string type, std::string help, const OptionSpec& range) {
   NodeSpec spec = augmentation_spec(std::move(type), std::move(help));
   spec.options.insert(spec.options.begin(), range);
-  spec.check = [range](const Options& options, const auto& /*wires*/, const Complain& complain) {
+  spec.check = [range](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
     const std::vector<double> ends = options.numbers(range.name);
     if (ends.empty() || ends.size() > 2 || ends.front() > ends.back()) {
-      complain(range.name, fmt::format("{} is no range", options.literal(range.name).str()),
+      report_error(range.name, fmt::format("{} is no range", options.literal(range.name).str()),
                fmt::format("give the lowest and the highest value, as in {} = {}", range.name,
-                           range.fallback.str()));
+                           range.default_value.str()));
     }
   };
   return spec;
@@ -73,7 +73,7 @@ class GainNode : public Node {
                              {.name = "db",
                               .kind = OptionKind::numbers,
                               .help = "The lowest and highest gain, in dB",
-                              .fallback = Literal::List{-6.0, 6.0},
+                              .default_value = Literal::List{-6.0, 6.0},
                               .range = between(-120, 60)});
   }
 
@@ -111,7 +111,7 @@ class AddNoiseNode : public Node {
                              {.name = "snr_db",
                               .kind = OptionKind::numbers,
                               .help = "The lowest and highest signal-to-noise ratio, in dB",
-                              .fallback = Literal::List{20.0, 40.0},
+                              .default_value = Literal::List{20.0, 40.0},
                               .range = between(-40, 140)});
   }
 
@@ -136,7 +136,7 @@ class SpeedNode : public Node {
         {.name = "factor",
          .kind = OptionKind::numbers,
          .help = "The lowest and highest speed; 1 is the original",
-         .fallback = Literal::List{0.9, 1.1},
+         .default_value = Literal::List{0.9, 1.1},
          .range = between(0.1, 10)});
     spec.options.push_back(Resampler::quality_option());
     spec.placement = Placement::data;

@@ -135,27 +135,27 @@ class WriteAudioNode : public Node {
                     {.name = "items",
                      .kind = OptionKind::integer,
                      .help = "Without `folder`: how many items to write for each step of the run",
-                     .fallback = 4,
+                     .default_value = 4,
                      .range = at_least(1)},
                     {.name = "keep",
                      .kind = OptionKind::integer,
                      .help = "Without `folder`: how many step folders to keep besides the first",
-                     .fallback = 10,
+                     .default_value = 10,
                      .range = at_least(1)},
                     {.name = "show",
                      .kind = OptionKind::flag,
                      .help = "Without `folder`: also shows the items in TensorBoard and the report",
-                     .fallback = true},
+                     .default_value = true},
                     {.name = "format",
                      .kind = OptionKind::text,
                      .help = "The file format",
-                     .fallback = "wav",
+                     .default_value = "wav",
                      .choices = {"wav", "flac"}},
                     {.name = "bits",
                      .kind = OptionKind::integer,
                      .help = "16 or 24, or 32 for floating-point WAV. With `folder`, an item that "
                              "would clip is turned down",
-                     .fallback = 16,
+                     .default_value = 16,
                      .range = between(16, 32)}},
         .writes = true,
         .observes = true,
@@ -194,19 +194,19 @@ class WriteAudioNode : public Node {
 
  private:
   static void check(const Options& options, const std::vector<std::string>& wires,
-                    const Complain& complain) {
+                    const ReportError& report_error) {
     const auto names = std::ranges::count(wires, "name") + std::ranges::count(wires, "depth");
-    if (names == std::ssize(wires)) complain("", "it has no audio", R"(add in.audio = "<node>")");
+    if (names == std::ssize(wires)) report_error("", "it has no audio", R"(add in.audio = "<node>")");
     if (names > 0 && !options.has("folder")) {
-      complain("", "the input `name` or `depth` needs a folder to write into",
+      report_error("", "the input `name` or `depth` needs a folder to write into",
                R"(add folder = "<path>")");
     }
     if (options.has("folder") && options.text("folder").empty()) {
-      complain("folder", "the folder is empty text", "name a folder");
+      report_error("folder", "the folder is empty text", "name a folder");
     }
     const std::int64_t bits = options.integer("bits");
     if (bits != 16 && bits != 24 && (bits != 32 || options.text("format") != "wav")) {
-      complain("bits", fmt::format("cannot write {} bits as {}", bits, options.text("format")),
+      report_error("bits", fmt::format("cannot write {} bits as {}", bits, options.text("format")),
                "take 16 or 24, or 32 with wav");
     }
   }

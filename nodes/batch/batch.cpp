@@ -24,12 +24,12 @@ class BatchNode : public Batcher {
                          .kind = OptionKind::text,
                          .help = "An epoch's smaller last batch is kept, dropped, or filled with "
                                  "random items",
-                         .fallback = "keep",
+                         .default_value = "keep",
                          .choices = {"keep", "drop", "fill"}},
                         {.name = "pad",
                          .kind = OptionKind::number,
                          .help = "The value that fills shorter items up to the longest",
-                         .fallback = 0.0}},
+                         .default_value = 0.0}},
             .placement = Placement::batch,
             .check = check};
   }
@@ -53,9 +53,9 @@ class BatchNode : public Batcher {
 
  private:
   static void check(const Options& /*options*/, const std::vector<std::string>& wires,
-                    const Complain& complain) {
+                    const ReportError& report_error) {
     if (std::ranges::find(wires, "size") != wires.end()) {
-      complain("", "the wire 'size' clashes with the output of that name", "rename the wire");
+      report_error("", "the wire 'size' clashes with the output of that name", "rename the wire");
     }
   }
 

@@ -30,13 +30,13 @@ class FitLengthNode : public Node {
                      .kind = OptionKind::text,
                      .help =
                          "Where a longer item is cropped; not_last is random, but never the end",
-                     .fallback = "random",
+                     .default_value = "random",
                      .choices = {"random", "not_last", "start", "center"}},
                     {.name = "short",
                      .kind = OptionKind::text,
                      .help = "A shorter item is filled at its end, or at both; wrap follows it by "
                              "its own start instead if it has more than half the length",
-                     .fallback = "fill",
+                     .default_value = "fill",
                      .choices = {"fill", "center", "wrap"}},
                     {"fill", OptionKind::number, "The value that fills", 0.0}},
         .draws = true};

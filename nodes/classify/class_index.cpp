@@ -16,28 +16,28 @@ namespace flowrun {
 namespace {
 
 void check_classes(const Options& options, const std::vector<std::string>& /*wires*/,
-                   const Complain& complain) {
+                   const ReportError& report_error) {
   if (options.has("classes") == options.has("path")) {
-    complain("", "it needs either `classes` or `path`",
+    report_error("", "it needs either `classes` or `path`",
              R"(list them, as in classes = ["music", "speech"])");
     return;
   }
   if (options.has("path")) {
     if (read_data_parts(options.literal("path")).empty())
-      complain("path", options.literal("path").brief() + " does not name data",
+      report_error("path", options.literal("path").brief() + " does not name data",
                "give a path, or a list");
     return;
   }
   const Literal& classes = options.literal("classes");
   const std::vector<std::string> names = field_texts(classes);
   if (!classes.is<Literal::List>() || names.empty()) {
-    complain("classes", classes.brief() + " is no list of classes",
+    report_error("classes", classes.brief() + " is no list of classes",
              R"(list texts or numbers, as in ["music", "speech"])");
   }
   std::set<std::string> seen;
   for (const std::string& name : names) {
     if (seen.insert(name).second) continue;
-    complain("classes", fmt::format("classes lists {} twice", in_quotes(name)), "list it once");
+    report_error("classes", fmt::format("classes lists {} twice", in_quotes(name)), "list it once");
   }
 }
 

@@ -32,7 +32,7 @@ Tensor excerpt_from_middle(Decoder& file) {
 }  // namespace
 
 bool sound_the_same(const std::string& one, const std::string& other) {
-  const SoloTensorWork solo;
+  const SingleThreadGuard single_thread;
   try {
     const auto first = open_audio(one);
     const auto second = open_audio(other);

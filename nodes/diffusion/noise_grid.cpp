@@ -25,9 +25,9 @@ class NoiseGridNode : public Node {
                         {"lowest", OptionKind::number, "The last", 0.002, above(0)},
                         {"power", OptionKind::number,
                          "Their roots of this degree are evenly spaced", 7, above(0)}},
-            .check = [](const Options& /*options*/, const auto& wires, const Complain& complain) {
+            .check = [](const Options& /*options*/, const auto& wires, const ReportError& report_error) {
               if (wires.size() != 2)
-                complain("", "it takes `levels`, and either `index` or `nearest`",
+                report_error("", "it takes `levels`, and either `index` or `nearest`",
                          "wire exactly one of those two");
             }};
   }

@@ -41,14 +41,14 @@ class NoiseLevelNode : public Node {
         .options = {{.name = "schedule",
                      .kind = OptionKind::text,
                      .help = "How the noise grows",
-                     .fallback = "linear",
+                     .default_value = "linear",
                      .choices = {"linear", "cosine", "continuous"}},
                     {"timesteps", OptionKind::integer, "Of a schedule that is not continuous", 1000,
                      between(1, 1e6)}},
         .placement = Placement::step,
-        .check = [](const Options& options, const auto& /*wires*/, const Complain& complain) {
+        .check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
           if (options.text("schedule") != "linear" || options.integer("timesteps") > 20) return;
-          complain("timesteps", "a linear schedule needs more than 20 timesteps",
+          report_error("timesteps", "a linear schedule needs more than 20 timesteps",
                    "raise them, or take the cosine schedule");
         }};
   }

@@ -27,15 +27,15 @@ class SpanMaskNode : public Node {
         .options = {{.name = "span",
                      .kind = OptionKind::text,
                      .help = "Everything, a span anywhere, or one that reaches the end",
-                     .fallback = "inside",
+                     .default_value = "inside",
                      .choices = {"all", "inside", "end"}},
                     {"share", OptionKind::numbers,
                      "The least and the most of the frames that a drawn span hides",
                      Literal::List{0.2, 0.8}, between(0, 1)}},
         .placement = Placement::step,
         .draws = true,
-        .check = [](const Options& options, const auto& /*wires*/, const Complain& complain) {
-          check_span(options, "share", SpanEnds::may_be_equal, complain);
+        .check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
+          check_span(options, "share", SpanEnds::may_be_equal, report_error);
         }};
   }
 

@@ -107,7 +107,7 @@ class StoiNode : public Node {
     std::vector<double> own;
     for (std::size_t item = 0; item < real.size(); ++item)
       own.push_back(stoi(real[item], fake[item], audio.rate).value_or(too_short));
-    const Tensor all = BatchShare::current().whole_rows(at::tensor(own, at::kDouble), 0);
+    const Tensor all = BatchShare::current().all_gather(at::tensor(own, at::kDouble), 0);
     const Tensor scores = all.masked_select(all != too_short);
     if (scores.numel() < all.numel())
       call.warn("STOI leaves out audio with less than 0.4 s of sound");

@@ -111,8 +111,8 @@ class HistogramKlNode : public Node {
                      {"bins", OptionKind::integer, "Of the histograms", 200, between(2, 65536)},
                      {"per_bin", OptionKind::flag, "Divides the result by the bins", false}},
          .reduces = true,
-         .check = [](const Options& options, const auto& /*wires*/, const Complain& complain) {
-           check_span(options, "range", SpanEnds::differ, complain);
+         .check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
+           check_span(options, "range", SpanEnds::differ, report_error);
          }});
   }
 

@@ -19,7 +19,7 @@ class FramePicker {
     return {.name = "pick",
             .kind = OptionKind::text,
             .help = "Which frames it takes when there are too many",
-            .fallback = "random",
+            .default_value = "random",
             .choices = {"random", "first"}};
   }
 
@@ -69,7 +69,7 @@ class NearestFramesNode : public Node {
                       .kind = OptionKind::text,
                       .help = "With one_short, a frame is its own neighbour, and one of the other "
                               "kind is not counted",
-                      .fallback = "exact",
+                      .default_value = "exact",
                       .choices = {"exact", "one_short"}},
                      FramePicker::option()},
          .draws = true});

@@ -13,7 +13,7 @@ namespace {
 
 Value whole_input(const Call& call, const char* port) {
   const Value detached = call.in(port).map([](const Tensor& tensor) { return tensor.detach(); });
-  return whole_batch(detached, call.frame().share);
+  return gather_batch(detached, call.frame().share);
 }
 
 /// [frames, features]. The frames are picked on the host, so that the step need not wait.

@@ -44,7 +44,7 @@ class Mean : public Node {
         call.warn("the mean of '" + name + "' in flow '" + call.frame().pass().flow->name +
                   "' is not finite");
       }
-      call.out(name, number_of_lead(*mean, call.frame().session().ranks()));
+      call.out(name, broadcast_number(*mean, call.frame().session().ranks()));
     }
   }
 

@@ -91,11 +91,11 @@ class WriteTableNode : public Node {
 
  private:
   static void check(const Options& options, const std::vector<std::string>& wires,
-                    const Complain& complain) {
+                    const ReportError& report_error) {
     if (std::ranges::none_of(wires, is_column_wire))
-      complain("", "the table has no column", R"(add in.<name> = "...")");
+      report_error("", "the table has no column", R"(add in.<name> = "...")");
     if (options.has("by") && !holds(wires, options.text("by"))) {
-      complain("by", "there is no column " + in_quotes(options.text("by")),
+      report_error("by", "there is no column " + in_quotes(options.text("by")),
                suggestion(options.text("by"), wires));
     }
   }

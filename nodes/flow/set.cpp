@@ -25,7 +25,7 @@ class SetNode : public Node {
     for (const auto& [name, value] : call.inputs()) {
       const BatchShare& share = call.frame().share;
       const Value agreed =
-          share.split() ? number_of_lead(whole_batch(value, share).number(), share.ranks()) : value;
+          share.split() ? broadcast_number(gather_batch(value, share).number(), share.ranks()) : value;
       if (!state_->set(name, agreed)) {
         call.warn("state." + name + " keeps its value, because the new one is not finite");
       }

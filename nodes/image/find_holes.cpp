@@ -49,7 +49,7 @@ class FindHolesNode : public Node {
                     {.name = "bbox",
                      .kind = OptionKind::text,
                      .help = "How a field named `bbox` gives a box. COCO's has width and height",
-                     .fallback = "unknown",
+                     .default_value = "unknown",
                      .choices = {"unknown", "corners", "coco"}}},
         .placement = Placement::data};
   }

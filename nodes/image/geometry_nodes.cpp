@@ -19,7 +19,7 @@ class CropImageNode : public Node {
                       .kind = OptionKind::text,
                       .help = "The largest middle part, resized bicubically, or a random one, "
                               "resized bilinearly",
-                      .fallback = "center",
+                      .default_value = "center",
                       .choices = {"center", "random"}},
                      RandomBox::area_option("A random part's share of the image", {0.08, 1}),
                      RandomBox::aspect_option()},
@@ -62,7 +62,7 @@ class ResizeImageNode : public Node {
                      {.name = "filter",
                       .kind = OptionKind::text,
                       .help = "The first two are antialiased; nearest suits masks",
-                      .fallback = "bilinear",
+                      .default_value = "bilinear",
                       .choices = {"bilinear", "bicubic", "nearest"}}}});
   }
 

@@ -31,24 +31,24 @@ ImageSize size_from(const Options& options) {
 RandomBox::RandomBox(const Options& options)
     : area_(span_from(options, "area")), aspect_(span_from(options, "aspect")) {}
 
-OptionSpec RandomBox::area_option(std::string help, const Span& fallback) {
-  return span_option("area", std::move(help), fallback, {0, 1, true});
+OptionSpec RandomBox::area_option(std::string help, const Span& default_value) {
+  return span_option("area", std::move(help), default_value, {0, 1, true});
 }
 
 OptionSpec RandomBox::aspect_option() {
   return span_option("aspect", "Its width over its height", {0.75, 4.0 / 3}, between(0.01, 100));
 }
 
-OptionSpec probability_option(double fallback) {
-  return {"probability", OptionKind::number, "How often an item is changed", fallback,
+OptionSpec probability_option(double default_value) {
+  return {"probability", OptionKind::number, "How often an item is changed", default_value,
           between(0, 1)};
 }
 
 NodeSpec with_image_checks(NodeSpec spec, std::vector<std::string> spans) {
   spec.check = [spans = std::move(spans)](const Options& options, const auto& /*wires*/,
-                                          const Complain& complain) {
+                                          const ReportError& report_error) {
     for (const std::string& name : spans)
-      check_span(options, name, SpanEnds::may_be_equal, complain);
+      check_span(options, name, SpanEnds::may_be_equal, report_error);
     if (!options.has("size")) return;
     constexpr std::int64_t longest = 8192;
     const Literal::List sides = one_or_many(options.literal("size"));
@@ -56,7 +56,7 @@ NodeSpec with_image_checks(NodeSpec spec, std::vector<std::string> spans) {
       return side.is<std::int64_t>() && side.number() >= 1 && side.number() <= longest;
     };
     if (!sides.empty() && sides.size() <= 2 && std::ranges::all_of(sides, is_side)) return;
-    complain("size", "size cannot be " + options.literal("size").brief(),
+    report_error("size", "size cannot be " + options.literal("size").brief(),
              fmt::format("give [height, width] or one number, each from 1 to {}", longest));
   };
   return spec;

@@ -19,7 +19,7 @@ ImageSize size_from(const Options& options);
 /// Draws boxes by the options `area` and `aspect`.
 class RandomBox {
  public:
-  static OptionSpec area_option(std::string help, const Span& fallback);
+  static OptionSpec area_option(std::string help, const Span& default_value);
   static OptionSpec aspect_option();
 
   explicit RandomBox(const Options& options);
@@ -33,7 +33,7 @@ class RandomBox {
   Span aspect_;
 };
 
-OptionSpec probability_option(double fallback);
+OptionSpec probability_option(double default_value);
 
 /// Sets the check for the node's size and for those of its options that are spans.
 NodeSpec with_image_checks(NodeSpec spec, std::vector<std::string> spans = {});

@@ -12,7 +12,7 @@ namespace flowrun {
 
 Tensor with_batch_deviation(const Tensor& input, std::int64_t group_size) {
   const BatchShare& share = BatchShare::current();
-  const Tensor all = share.whole_rows(input.to(at::kFloat), 0);
+  const Tensor all = share.all_gather(input.to(at::kFloat), 0);
   const std::int64_t items = all.size(0);
   const std::int64_t members = std::min(group_size, items);
   if (const std::int64_t spare = items % members; spare != 0) {
@@ -25,7 +25,7 @@ Tensor with_batch_deviation(const Tensor& input, std::int64_t group_size) {
   const Tensor deviation = ((groups - groups.mean(0)).square().mean(0) + 1e-8).sqrt().mean(1);
   std::vector<std::int64_t> shape = input.sizes().vec();
   shape[1] = 1;
-  Tensor channel = share.own_rows(deviation.repeat({members}), 0).to(input.dtype());
+  Tensor channel = share.local_rows(deviation.repeat({members}), 0).to(input.dtype());
   while (channel.dim() < input.dim()) channel = channel.unsqueeze(1);
   return at::cat({input, channel.expand(shape)}, 1);
 }

@@ -89,11 +89,11 @@ ValidRows::ValidRows(const Tensor& latent, const Lengths& frames) {
   if (!frames) return;
   const Tensor own = at::arange(latent.size(2)) < frames.ends_along(latent, 0).amax(1);
   weights = to_device(own.flatten().to(at::kFloat), latent.device());
-  places = BatchShare::current().whole_rows(own, 0).flatten().nonzero().flatten();
+  places = BatchShare::current().all_gather(own, 0).flatten().nonzero().flatten();
 }
 
 std::int64_t ValidRows::count(const Tensor& rows) const {
-  return places.defined() ? places.numel() : BatchShare::current().whole_count(rows.size(0));
+  return places.defined() ? places.numel() : BatchShare::current().global_count(rows.size(0));
 }
 
 Tensor ValidRows::rows_at(const Tensor& indices) const {

@@ -19,7 +19,7 @@ Tensor normalize_across_ranks(const Tensor& input, const Tensor& running_mean,
   std::iota(axes.begin(), axes.end(), 0);
   axes.erase(axes.begin() + 1);
   const Tensor values = input.to(at::kFloat);
-  auto count = static_cast<double>(share.whole_count(input.numel() / input.size(1)));
+  auto count = static_cast<double>(share.global_count(input.numel() / input.size(1)));
   double valid_share = 1;
   if (lengths) {
     valid_share = share.mean(lengths.ends().mean(at::kDouble)).item<double>() /
@@ -55,7 +55,7 @@ Tensor SyncBatchNorm::operator()(const Tensor& input, bool training) const {
     return at::addcmul(bias_, input.to(at::kFloat) - mean_,
                        weight_ * (variance_ + batch_norm_epsilon).rsqrt());
   }
-  if (BatchShare::current().whole_count(input.size(0)) < 2)
+  if (BatchShare::current().global_count(input.size(0)) < 2)
     throw InputError("batch norm cannot train on a batch of one item");
   batches_.add_(1);
   return at::addcmul(bias_, normalize_across_ranks(input, mean_, variance_, /*momentum=*/0.1),

@@ -23,23 +23,23 @@ std::vector<Balancer::Weight> read_balancer_weights(const Options& options) {
 }
 
 void check_balancer(const Options& options, const std::vector<std::string>& wires,
-                    const Complain& complain) {
+                    const ReportError& report_error) {
   const std::string prefix = "terms.";
   const std::vector<Balancer::Weight> weights = read_balancer_weights(options);
   for (const Balancer::Weight& weight : weights) {
     if (std::ranges::find(wires, prefix + weight.name) != wires.end()) continue;
-    complain("weights", fmt::format("the weight '{}' has no term", printable(weight.name)),
+    report_error("weights", fmt::format("the weight '{}' has no term", printable(weight.name)),
              fmt::format("wire in.terms.{}, or remove the weight", printable(weight.name)));
   }
   for (const std::string& wire : wires) {
     if (!wire.starts_with(prefix)) continue;
     const std::string term = wire.substr(prefix.size());
     if (options.literal("weights").find(term) != nullptr) continue;
-    complain("weights", fmt::format("the term '{}' has no weight", printable(term)),
+    report_error("weights", fmt::format("the term '{}' has no weight", printable(term)),
              fmt::format("add {} = 1 to 'weights'", printable(term)));
   }
   if (std::ranges::none_of(weights, [](const auto& weight) { return weight.value > 0; })) {
-    complain("weights", "no weight is above 0, so nothing would be learned",
+    report_error("weights", "no weight is above 0, so nothing would be learned",
              "give at least one term a positive weight");
   }
 }

@@ -40,7 +40,7 @@ class InfoNceNode : public Node {
     };
     const Tensor queries = unit(query) / temperature;
     const Tensor keys = unit(key);
-    const Tensor all_keys = BatchShare::current().whole_rows(keys, 0);
+    const Tensor all_keys = BatchShare::current().all_gather(keys, 0);
     call.out("loss", queries.mm(all_keys.t()).logsumexp(1) - (queries * keys).sum(1));
   }
 };

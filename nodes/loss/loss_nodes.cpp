@@ -19,7 +19,7 @@ OptionSpec reduce_option(std::string help) {
   return {.name = "reduce",
           .kind = OptionKind::text,
           .help = std::move(help),
-          .fallback = "mean",
+          .default_value = "mean",
           .choices = {"mean", "sum"}};
 }
 
@@ -33,7 +33,7 @@ class WaveformLossNode : public Node {
             .options = {{.name = "kind",
                          .kind = OptionKind::text,
                          .help = "Absolute or squared differences",
-                         .fallback = "l1",
+                         .default_value = "l1",
                          .choices = {"l1", "l2"}}},
             .placement = Placement::step,
             .compares_audio = true};
@@ -91,15 +91,15 @@ class AdversarialLossNode : public Node {
                      .kind = OptionKind::text,
                      .help = "The penalty on a logit x that should say real: max(0, 1 - x), "
                              "(1 - x)^2, softplus(-x) or -x",
-                     .fallback = "hinge",
+                     .default_value = "hinge",
                      .choices = {"hinge", "least_squares", "logistic", "linear"}},
                     {"scale", OptionKind::number, "Multiplies the loss", 1.0, above(0)},
                     reduce_option("Over the networks")},
         .placement = Placement::step,
         .check = [](const Options&, const std::vector<std::string>& wires,
-                    const Complain& complain) {
+                    const ReportError& report_error) {
           if (!wires.empty()) return;
-          complain("", "an adversarial_loss has no logits to judge",
+          report_error("", "an adversarial_loss has no logits to judge",
                    "wire in.as_real for a generator, and in.as_fake too for a discriminator");
         }};
   }

@@ -28,11 +28,11 @@ Tensor audio_input(const Value& value, std::int64_t channels, std::optional<std:
   return value.tensor();
 }
 
-OptionSpec model_rate_option(std::int64_t fallback) {
+OptionSpec model_rate_option(std::int64_t default_value) {
   return {.name = "sample_rate",
           .kind = OptionKind::integer,
           .help = "Of the audio, in Hz",
-          .fallback = fallback,
+          .default_value = default_value,
           .range = between(1, 768000),
           .sets = AudioFact::rate};
 }
@@ -41,7 +41,7 @@ OptionSpec model_channels_option() {
   return {.name = "channels",
           .kind = OptionKind::integer,
           .help = "Of the audio",
-          .fallback = 1,
+          .default_value = 1,
           .range = between(1, 64),
           .sets = AudioFact::channels};
 }

@@ -13,7 +13,7 @@ namespace flowrun {
 Tensor audio_input(const Value& value, std::int64_t channels, std::optional<std::int64_t> rate);
 
 /// The options `sample_rate` and `channels`, for a model that takes audio.
-OptionSpec model_rate_option(std::int64_t fallback);
+OptionSpec model_rate_option(std::int64_t default_value);
 OptionSpec model_channels_option();
 
 }  // namespace flowrun

@@ -10,11 +10,11 @@ namespace flowrun {
 
 /// An option that stored weights bring along.
 inline OptionSpec shape_option(std::string name, OptionKind kind, std::string help,
-                               Literal fallback, Range range = between(1, 1 << 20)) {
+                               Literal default_value, Range range = between(1, 1 << 20)) {
   return {.name = std::move(name),
           .kind = kind,
           .help = std::move(help),
-          .fallback = std::move(fallback),
+          .default_value = std::move(default_value),
           .range = range,
           .of_weights = true};
 }

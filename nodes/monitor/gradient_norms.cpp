@@ -33,7 +33,7 @@ class GradientNormsNode : public Node {
                         {.name = "by",
                          .kind = OptionKind::text,
                          .help = "A model's outermost parts, numbered ones apart, or each tensor.",
-                         .fallback = "layer",
+                         .default_value = "layer",
                          .choices = {"layer", "parameter"}}},
             .placement = Placement::step,
             .collective = true,
@@ -53,7 +53,7 @@ class GradientNormsNode : public Node {
     if (gradients.empty()) return;
     Tensor zero = at::zeros({}, call.frame().session().device());
     if (call.frame().share.split())
-      average_gradients(gradients, zero, optimizer_->parameters(), call.frame().share);
+      all_reduce_gradients(gradients, zero, optimizer_->parameters(), call.frame().share);
     for (Tensor& gradient : gradients) gradient = gradient.defined() ? gradient.norm() : zero;
     const Tensor norms = at::stack(gradients).to(at::kCPU, at::kDouble);
     std::map<std::string, double> by_tag;

@@ -113,9 +113,9 @@ class HistogramNode : public Node {
 
  private:
   static void check(const Options& options, const std::vector<std::string>& wires,
-                    const Complain& complain) {
+                    const ReportError& report_error) {
     if (wires.empty() && !options.has("model")) {
-      complain("", "it has nothing to show", R"(add in.<name> = "<node>", or model = "<model>")");
+      report_error("", "it has nothing to show", R"(add in.<name> = "<node>", or model = "<model>")");
     }
   }
 

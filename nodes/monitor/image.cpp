@@ -44,12 +44,12 @@ class ImageNode : public Node {
                     {.name = "colors",
                      .kind = OptionKind::text,
                      .help = "For pictures that have no colours of their own.",
-                     .fallback = "heat",
+                     .default_value = "heat",
                      .choices = {"heat", "gray"}},
                     {.name = "origin",
                      .kind = OptionKind::text,
                      .help = "Where row 0 goes; bottom suits spectrograms.",
-                     .fallback = "top",
+                     .default_value = "top",
                      .choices = {"top", "bottom"}}},
         .placement = Placement::step,
         .writes = true,
@@ -82,9 +82,9 @@ class ImageNode : public Node {
 
  private:
   static void check(const Options& options, const std::vector<std::string>& wires,
-                    const Complain& complain) {
-    if (wires.empty()) complain("", "it has nothing to show", R"(add in.<name> = "<node>")");
-    check_span(options, "range", SpanEnds::differ, complain);
+                    const ReportError& report_error) {
+    if (wires.empty()) report_error("", "it has nothing to show", R"(add in.<name> = "<node>")");
+    check_span(options, "range", SpanEnds::differ, report_error);
   }
 
   [[nodiscard]] Picture draw(const Tensor& item) const {

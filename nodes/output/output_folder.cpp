@@ -41,7 +41,7 @@ OutputFolder::OutputFolder(std::filesystem::path folder, std::string extension,
   std::ranges::sort(existing);
   const GraphFlow& flow = setup.flow;
   if (flow.batch > 0 && lists_files(flow.nodes[0])) refuse_inputs(flow.nodes[0], inodes);
-  if (setup.session.ranks().leads()) refuse_foreign(setup, existing);
+  if (setup.session.ranks().is_root()) refuse_foreign(setup, existing);
 }
 
 void OutputFolder::refuse_foreign(const NodeSetup& setup,

@@ -25,7 +25,7 @@ std::vector<OptionSpec> OutputTarget::options(const std::vector<std::string>& fo
           {.name = "format",
            .kind = OptionKind::text,
            .help = "Of the files in a folder; a single file goes by its extension",
-           .fallback = formats.front(),
+           .default_value = formats.front(),
            .choices = formats}};
 }
 

@@ -58,7 +58,7 @@ class WriteTensorsNode : public Node {
                     {.name = "format",
                      .kind = OptionKind::text,
                      .help = "npy gives a file for each wire, and safetensors one for all",
-                     .fallback = "npy",
+                     .default_value = "npy",
                      .choices = {"npy", "safetensors"}},
                     {"remember", OptionKind::any,
                      "Params that go into the files, which `load_tensor` then refuses in a graph "
@@ -104,15 +104,15 @@ class WriteTensorsNode : public Node {
 
  private:
   static void check(const Options& options, const std::vector<std::string>& wires,
-                    const Complain& complain) {
+                    const ReportError& report_error) {
     if (std::ranges::count(wires, "name") == std::ssize(wires)) {
-      complain("", "it has no tensor to write", R"(add in.<name> = "<node>")");
+      report_error("", "it has no tensor to write", R"(add in.<name> = "<node>")");
     }
     if (!options.literal("remember").is<Literal::Table>())
-      complain("remember", "remember must be a table",
+      report_error("remember", "remember must be a table",
                R"(write remember = { floor = "${floor}" })");
     if (options.text("folder").empty()) {
-      complain("folder", "the folder is empty text", "name a folder");
+      report_error("folder", "the folder is empty text", "name a folder");
     }
   }
 

@@ -68,46 +68,46 @@ bool is_own_output(std::string_view name) {
   return name == "path" || name == "name" || name == "unique_name";
 }
 
-void check_name_pattern(const std::string& text, const Complain& complain) {
+void check_name_pattern(const std::string& text, const ReportError& report_error) {
   try {
     const NamePattern pattern(text);
     for (const std::string& field : pattern.fields()) {
       if (!is_own_output(field)) continue;
-      complain("pattern", fmt::format("the field '{}' clashes with the output of that name", field),
+      report_error("pattern", fmt::format("the field '{}' clashes with the output of that name", field),
                "rename the field");
     }
   } catch (const InputError& error) {
-    complain("pattern", error.what(), R"(write it as in "{digit}_{speaker}_*.wav" or "{label}/*")");
+    report_error("pattern", error.what(), R"(write it as in "{digit}_{speaker}_*.wav" or "{label}/*")");
   }
 }
 
-void check_field_rules(const std::string& option, const Literal& rules, const Complain& complain) {
+void check_field_rules(const std::string& option, const Literal& rules, const ReportError& report_error) {
   const std::string fix =
       fmt::format(R"(write it as in {} = {{ speaker = ["ann", "bo"] }})", option);
   if (!rules.is<Literal::Table>()) {
-    complain(option, fmt::format("{} must be a table of fields, not {}", option, rules.brief()),
+    report_error(option, fmt::format("{} must be a table of fields, not {}", option, rules.brief()),
              fix);
   }
   for (const Literal::Entry& rule : entries_of(&rules)) {
     if (is_own_output(rule.key)) {
-      complain(option + "." + rule.key, fmt::format("'{}' is no field", rule.key),
+      report_error(option + "." + rule.key, fmt::format("'{}' is no field", rule.key),
                "take fields from the name with `pattern`, or give a glob as the path");
     } else if (field_texts(rule.value).empty()) {
-      complain(option + "." + rule.key,
+      report_error(option + "." + rule.key,
                fmt::format("{} gives no values for {}", rule.value.brief(), in_quotes(rule.key)),
                fix);
     }
   }
 }
 
-void check_field_sources(const Options& options, const Complain& complain) {
+void check_field_sources(const Options& options, const ReportError& report_error) {
   const auto check = [&](const char* option, const char* example, const auto& is_sound) {
     const Literal* table = options.values.find(option);
     if (table == nullptr ||
         (table->is<Literal::Table>() &&
          std::ranges::all_of(entries_of(table), is_sound, &Literal::Entry::value)))
       return;
-    complain(option, fmt::format("{} cannot be {}", option, table->brief()),
+    report_error(option, fmt::format("{} cannot be {}", option, table->brief()),
              fmt::format("write it as in {} = {}", option, example));
   };
   check("aliases", R"({ prompt = ["caption", "text"] })", [](const Literal& names) {
@@ -121,28 +121,28 @@ void check_field_sources(const Options& options, const Complain& complain) {
 }
 
 void check_files_options(const Options& options, const std::vector<std::string>& /*wires*/,
-                         const Complain& complain) {
+                         const ReportError& report_error) {
   const std::vector<CollectionRequest::Part> parts = parts_of_node(options);
   for (const CollectionRequest::Part& part : parts) {
     if (part.encoding.empty() || is_known_encoding(part.encoding)) continue;
-    complain(options.has("encoding") ? "encoding" : "path",
+    report_error(options.has("encoding") ? "encoding" : "path",
              "there is no encoding " + in_quotes(part.encoding),
              "give a name that `iconv -l` lists, such as latin1, cp1251, cp932 or utf-16le");
   }
   if (parts.empty()) {
-    complain("path", fmt::format("{} does not name data", options.literal("path").str()),
+    report_error("path", fmt::format("{} does not name data", options.literal("path").str()),
              R"(give a path, or a list such as ["speech", { path = "music", weight = 2 }] with )"
              "weights above 0");
   }
   if (!read_extensions(options.literal("extensions"))) {
-    complain("extensions",
+    report_error("extensions",
              fmt::format("{} is no set of extensions", options.literal("extensions").str()),
              R"(give "audio", "images", "all", or a list such as ["wav", "flac"])");
   }
-  if (options.has("pattern")) check_name_pattern(options.text("pattern"), complain);
-  check_field_sources(options, complain);
+  if (options.has("pattern")) check_name_pattern(options.text("pattern"), report_error);
+  check_field_sources(options, report_error);
   for (const char* option : {"keep", "drop"}) {
-    if (options.has(option)) check_field_rules(option, options.literal(option), complain);
+    if (options.has(option)) check_field_rules(option, options.literal(option), report_error);
   }
 }
 
@@ -176,18 +176,18 @@ NodeSpec files_spec() {
            {.name = "segments",
             .kind = OptionKind::flag,
             .help = "A manifest's row that gives a part of a recording stands for that part",
-            .fallback = true,
+            .default_value = true,
             .harmless = true},
            {.name = "item_seconds",
             .kind = OptionKind::number,
             .help = "A recording comes once an epoch for each stretch of this length; with 0, "
                     "every file comes once",
-            .fallback = 0,
+            .default_value = 0,
             .range = between(0, 86'400)},
            {.name = "shuffle",
             .kind = OptionKind::flag,
             .help = "A new order each epoch; otherwise by name, and without weights",
-            .fallback = true},
+            .default_value = true},
            {.name = "pattern",
             .kind = OptionKind::text,
             .help =
@@ -210,18 +210,18 @@ NodeSpec files_spec() {
            {.name = "split",
             .kind = OptionKind::text,
             .help = "All files, or one side of a split that no seed changes",
-            .fallback = "all",
+            .default_value = "all",
             .choices = {"all", "train", "valid"}},
            {.name = "valid_share",
             .kind = OptionKind::number,
             .help = "The share of recordings that the split holds out, up to 500",
-            .fallback = 0.05,
+            .default_value = 0.05,
             .range = {.min = 0, .max = 1, .above_min = true}},
            {.name = "split_by",
             .kind = OptionKind::text,
             .help =
                 "A recording's side is the same in any format, folder and chunk; a name's is not",
-            .fallback = "recording",
+            .default_value = "recording",
             .choices = {"recording", "name"}},
            {"keep_apart", OptionKind::flag,
             "Training leaves out what is held out or evaluated, under whatever name", true},
@@ -240,12 +240,12 @@ NodeSpec files_spec() {
            {.name = "extensions",
             .help =
                 R"(What to take from a folder: "audio", "images", "all", or a list of extensions)",
-            .fallback = "audio",
+            .default_value = "audio",
             .harmless = true},
            {.name = "max_bad_share",
             .kind = OptionKind::number,
             .help = "The share of unusable files past which the run stops",
-            .fallback = 0.25,
+            .default_value = 0.25,
             .range = between(0, 1),
             .harmless = true}},
       .placement = Placement::source,

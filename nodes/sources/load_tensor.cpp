@@ -42,12 +42,12 @@ class LoadTensorNode : public Node {
               .kind = OptionKind::flag,
               .help =
                   "With a `shape` of two axes: also takes them swapped, or after a third of size 1",
-              .fallback = false,
+              .default_value = false,
               .harmless = true},
              {.name = "shape_fix",
               .kind = OptionKind::text,
               .help = "The advice that goes with such a file",
-              .fallback = "change one of them",
+              .default_value = "change one of them",
               .harmless = true}},
         .placement = Placement::data};
   }

@@ -26,30 +26,30 @@ std::vector<OptionSpec> spectrogram_options() {
       {.name = "padding",
        .kind = OptionKind::text,
        .help = "Reflects n_fft / 2 samples at each end, or (n_fft - hop) / 2, or none",
-       .fallback = "center",
+       .default_value = "center",
        .choices = {"center", "same", "none"}},
       {"power", OptionKind::integer, "1 gives magnitudes, 2 their squares", 1, between(1, 2)},
       {.name = "log",
        .kind = OptionKind::text,
        .help = "The logarithm to take of the result",
-       .fallback = "none",
+       .default_value = "none",
        .choices = {"none", "ln", "log10"}},
       {"floor", OptionKind::number, "The least value, applied before a logarithm", 1e-5,
        at_least(1e-30)}};
 }
 
 void check_spectrogram(const Options& options, const std::vector<std::string>& /*wires*/,
-                       const Complain& complain) {
+                       const ReportError& report_error) {
   const std::int64_t n_fft = options.integer("n_fft");
   for (const char* name : {"hop", "window"}) {
     if (options.has(name) && options.integer(name) > n_fft) {
-      complain(name,
+      report_error(name,
                fmt::format("{} = {} is longer than n_fft = {}", name, options.integer(name), n_fft),
                fmt::format("shorten '{}', or raise 'n_fft'", name));
     }
   }
   if (options.has("max_hz") && options.number("max_hz") <= options.number("min_hz")) {
-    complain("max_hz",
+    report_error("max_hz",
              fmt::format("max_hz = {} is not above min_hz = {}", options.number("max_hz"),
                          options.number("min_hz")),
              "raise 'max_hz', or leave it out");

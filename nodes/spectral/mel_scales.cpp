@@ -15,9 +15,9 @@ std::vector<OptionSpec> mel_scale_options(Literal::List default_windows) {
 }
 
 void check_mel_scales(const Options& options, const std::vector<std::string>& /*wires*/,
-                      const Complain& complain) {
+                      const ReportError& report_error) {
   if (options.integers("windows").empty()) {
-    complain("windows", "'windows' is empty", "list at least one length, such as [1024]");
+    report_error("windows", "'windows' is empty", "list at least one length, such as [1024]");
   }
 }
 

@@ -12,7 +12,7 @@ namespace flowrun {
 
 std::vector<OptionSpec> mel_scale_options(Literal::List default_windows);
 void check_mel_scales(const Options& options, const std::vector<std::string>& wires,
-                      const Complain& complain);
+                      const ReportError& report_error);
 std::vector<MelScale> read_mel_scales(const Options& options);
 
 /// The fewest samples that all the scales can transform.

@@ -18,10 +18,10 @@ OptimizerSpec adam_spec(std::string type, std::string help, double default_decay
                {"no_decay", OptionKind::texts,
                 R"(Parts of the models without weight decay, as in ["net.pos_embed"].)",
                 Literal::List{}}}),
-          .check = [](const Options& options, const auto& /*wires*/, const Complain& complain) {
+          .check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
             const std::vector<double> betas = options.numbers("betas");
             if (betas.size() != 2 || betas[0] == 1 || betas[1] == 1) {
-              complain("betas",
+              report_error("betas",
                        "betas must be two numbers below 1, not " + options.literal("betas").str(),
                        "write, for example, betas = [0.9, 0.999]");
             }

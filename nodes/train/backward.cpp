@@ -27,7 +27,7 @@ class Backward : public Node {
         retains_tape_(setup.node.retains_tape) {}
 
   void run(Call& call) override {
-    const Tensor loss = whole_batch(call.in("loss"), call.frame().share).tensor();
+    const Tensor loss = gather_batch(call.in("loss"), call.frame().share).tensor();
     if (loss.numel() != 1) {
       throw InputError("a loss must be one number; reduce it with mean(...) or sum(...)");
     }

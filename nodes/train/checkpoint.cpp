@@ -31,15 +31,15 @@ class CheckpointNode : public Node {
         .paces_itself = true,
         .observes = true,
         .chooses_best = true,
-        .check = [](const Options& /*options*/, const auto& wires, const Complain& complain) {
+        .check = [](const Options& /*options*/, const auto& wires, const ReportError& report_error) {
           if (wires.size() > 1) {
-            complain("", "a checkpoint node follows one score", "keep `lowest` or `highest`");
+            report_error("", "a checkpoint node follows one score", "keep `lowest` or `highest`");
           }
         }};
   }
 
   explicit CheckpointNode(const NodeSetup& setup)
-      : wish_(&setup.session.checkpoint_wish()),
+      : wish_(&setup.session.checkpoint_request()),
         // With a score and no interval, only improvements are saved.
         periodic_(setup.node.every || setup.node.wires.empty()) {
     wish_->keep = setup.options.integer("keep");
@@ -55,7 +55,7 @@ class CheckpointNode : public Node {
     for (const auto& [port, value] : call.inputs()) {
       if (value.absent()) continue;
       // All ranks must agree on whether to save, even in a near tie.
-      const double score = number_of_lead(value.number(), call.frame().session().ranks());
+      const double score = broadcast_number(value.number(), call.frame().session().ranks());
       const auto best = best_.item<double>();
       if (!std::isfinite(score) || (port == "lowest" ? score >= best : score <= best)) continue;
       best_.fill_(score);
@@ -66,7 +66,7 @@ class CheckpointNode : public Node {
   [[nodiscard]] TensorMap state() const override { return state_; }
 
  private:
-  CheckpointWish* wish_;
+  CheckpointRequest* wish_;
   bool periodic_;
   Tensor best_ = at::scalar_tensor(std::numeric_limits<double>::quiet_NaN(), at::kDouble);
   TensorMap state_;

@@ -21,7 +21,7 @@ class Ema : public Node {
                         {.name = "buffers",
                          .kind = OptionKind::text,
                          .help = "What becomes of buffers, such as codebooks.",
-                         .fallback = "copy",
+                         .default_value = "copy",
                          .choices = {"copy", "average", "leave"}}},
             .placement = Placement::step,
             .mutates = true};

@@ -25,7 +25,7 @@ class Forward : public Node {
                     {.name = "mode",
                      .kind = OptionKind::text,
                      .help = "auto is train for a model that this flow trains, and otherwise eval.",
-                     .fallback = "auto",
+                     .default_value = "auto",
                      .choices = {"auto", "train", "eval"}},
                     {"autocast", OptionKind::flag,
                      "When false, it computes in float32 whatever the flow's precision.", true}},
@@ -77,15 +77,15 @@ class Forward : public Node {
     }
     // Lists stay as they are: float32 copies of a critic's features would double its memory.
     for (Value& output : call.outputs()) output = widened(output);
-    if (training && !shares_buffers_) take_buffers_of_lead(model, frame.session().ranks());
+    if (training && !shares_buffers_) broadcast_buffers(model, frame.session().ranks());
   }
 
  private:
-  static void take_buffers_of_lead(const Model& model, Ranks& ranks) {
+  static void broadcast_buffers(const Model& model, Ranks& ranks) {
     for (const ModelTensor& entry : model.tensors()) {
       // Past autograd, which holds batch norm's running statistics without using them.
       if (ranks.grouped() && entry.role != ModelTensor::Role::parameter)
-        ranks.copy_from_lead(entry.tensor.variable_data());
+        ranks.broadcast(entry.tensor.variable_data());
     }
   }
 

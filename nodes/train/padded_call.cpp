@@ -84,7 +84,7 @@ class PaddedCall {
       const BatchShare alone;
       const BatchShare::InForce in_force(alone);
       for (const ItemGroup& group : groups) {
-        Random random = call_.random.for_items(alone).at(share.whole_row(group.front()));
+        Random random = call_.random.for_items(alone).at(share.global_row(group.front()));
         results.push_back(for_group(group, padded.front(), random));
       }
       const auto is_full = [&](const Value& value) {

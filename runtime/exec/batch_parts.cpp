@@ -168,10 +168,10 @@ void load_stand_in(Batch& batch, const BuiltFlow& flow, const Pass& pass, std::i
 
 }  // namespace
 
-void share_out(Batch& batch, const BuiltFlow& flow, const Pass& pass, std::int64_t step) {
+void shard_batch(Batch& batch, const BuiltFlow& flow, const Pass& pass, std::int64_t step) {
   Ranks& ranks = pass.session->ranks();
   const bool has_outputs = !batch.sources.empty();
-  std::vector<BatchPart> parts = nlohmann::json(ranks.exchange(part_of(batch)));
+  std::vector<BatchPart> parts = nlohmann::json(ranks.all_gather(part_of(batch)));
   // A stand-in's item is rank 0's to report, but its failure must stop the job.
   for (std::size_t rank = flow.items_of(step).size(); rank < parts.size(); ++rank)
     parts[rank] = {.error = parts[rank].error, .bad_input = parts[rank].bad_input};

@@ -49,7 +49,7 @@ void ItemWork::run_node(int node) {
 
 void ItemWork::retrying_io(const BuiltNode& node, const std::function<void()>& work) {
   if (bad_ || error_) return;
-  const SoloTensorWork solo;
+  const SingleThreadGuard single_thread;
   try {
     for (int tries = 1;; ++tries) {
       try {
@@ -164,7 +164,7 @@ Batch BatchWork::join() {
       throw InputError(describe_node(flow_->declared(), flow_->declared().nodes[batcher]) +
                        " gets files piece by piece, so it needs size = 1");
     }
-    const SoloTensorWork solo;
+    const SingleThreadGuard single_thread;
     const Working working(pass_->session->profile(), flow_->nodes()[batcher].account(), step_);
     std::vector<NamedValue> inputs;
     for (std::size_t i = 0; i < columns.size(); ++i) {

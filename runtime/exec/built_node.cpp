@@ -98,13 +98,13 @@ auto BuiltNode::naming_failures(Frame& frame, Work work,
 }
 
 void BuiltNode::take_turn(Frame& frame) const {
-  std::optional<Whereabouts::ItemTurn> item_turn;
+  std::optional<ActivityTracker::ItemActivity> item_turn;
   if (Ranks& ranks = frame.session().ranks(); ranks.grouped() && frame.item) {
     item_turn.emplace(
-        ranks.whereabouts(),
+        ranks.activity(),
         fmt::format("{} on {}", describe_node(*flow_, *declared_), printable(frame.item->source)));
   } else {
-    tell_whereabouts(frame.session(), frame.step());
+    report_activity(frame.session(), frame.step());
   }
   bool is_due = true;
   const bool goes = naming_failures(frame, [&] {
@@ -124,9 +124,9 @@ void BuiltNode::take_turn(Frame& frame) const {
   if (!frame.ran(index_)) yield_otherwise(frame);
 }
 
-void BuiltNode::tell_whereabouts(Session& session, std::int64_t step) const {
+void BuiltNode::report_activity(Session& session, std::int64_t step) const {
   if (!session.ranks().grouped()) return;
-  session.ranks().whereabouts().enter(
+  session.ranks().activity().enter(
       fmt::format("{}, step {}", describe_node(*flow_, *declared_), step + 1),
       /*waits_for_data=*/index_ == flow_->batch);
 }
@@ -143,7 +143,7 @@ bool BuiltNode::allowed(const Frame& frame) const {
   if (!declared_->when) return true;
   bool holds = evaluate(*declared_->when, frame, random_.at("when")).truth();
   if (frame.share.split() && reads_a_wire(*declared_->when))
-    holds = number_of_lead(holds ? 1 : 0, frame.share.ranks()) != 0;
+    holds = broadcast_number(holds ? 1 : 0, frame.share.ranks()) != 0;
   return holds || forced;
 }
 
@@ -184,7 +184,7 @@ void BuiltNode::call(Frame& frame, std::vector<NamedValue> inputs, bool due) con
   const NodeSpec& spec = *declared_->spec;
   if (frame.share.split() && spec.writes && !spec.collective) {
     naming_failures(frame, [&] {
-      for (NamedValue& input : inputs) input.value = whole_batch(input.value, frame.share);
+      for (NamedValue& input : inputs) input.value = gather_batch(input.value, frame.share);
     });
   }
   const bool takes_items = std::ranges::any_of(inputs, &Value::holds_items, &NamedValue::value);

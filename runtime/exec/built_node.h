@@ -34,7 +34,7 @@ class BuiltNode {
   void call(Frame& frame, std::vector<NamedValue> inputs, bool due) const;
 
   /// Lets other ranks know that this one's step is in this node.
-  void tell_whereabouts(Session& session, std::int64_t step) const;
+  void report_activity(Session& session, std::int64_t step) const;
 
   /// Throws the exception being handled as a NodeError.
   [[noreturn]] void rethrow_named(const Frame& frame,

@@ -75,7 +75,7 @@ class Evaluator {
     }
     const Value args = arguments(expr, std::move(known));
     if (args.absent()) return {};
-    if (!frame_.share.split() || !tells_of_items(args)) return apply(expr.name, args.list());
+    if (!frame_.share.split() || !is_sharded(args)) return apply(expr.name, args.list());
     return call_across_ranks(
         expr.name, args.list(), [&](const Value::List& own) { return apply(expr.name, own); },
         context_, frame_.share);

@@ -74,10 +74,10 @@ double FlowRun::fetch() {
     data_lane_.emplace(*flow_, pass_, steps_done_, serial_ || pass_.session->rehearsing());
   }
   const Instant began = now();
-  flow_->nodes()[pass_.flow->batch].tell_whereabouts(*pass_.session, steps_done_);
+  flow_->nodes()[pass_.flow->batch].report_activity(*pass_.session, steps_done_);
   batch_ = data_lane_->take();
   batch_.outputs = batch_.upload.take();
-  if (pass_.session->ranks().grouped()) share_out(batch_, *flow_, pass_, steps_done_);
+  if (pass_.session->ranks().grouped()) shard_batch(batch_, *flow_, pass_, steps_done_);
   const double waited = seconds_between(began, now());
   pass_.session->profile().add_stall(flow_->nodes()[pass_.flow->batch].account(), began,
                                      steps_done_);
@@ -189,7 +189,7 @@ std::vector<NamedValue> FlowRun::finish() {
   std::vector<NamedValue> outputs;
   const Random stream = Random(pass_.session->graph().seed).at("outputs").at(pass_.flow->name);
   for (const auto& [name, expr] : pass_.flow->outputs) {
-    outputs.push_back({name, whole_batch(evaluate(expr, *frame_, stream.at(name)), frame_->share)});
+    outputs.push_back({name, gather_batch(evaluate(expr, *frame_, stream.at(name)), frame_->share)});
   }
   frame_.reset();
   return outputs;

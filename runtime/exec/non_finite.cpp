@@ -58,7 +58,7 @@ Cause earliest_of_all_ranks(const Cause& own, const BatchShare& share) {
   const std::int64_t node =
       share.weight() > 0 ? own.node : std::numeric_limits<std::int64_t>::max();
   const std::vector<nlohmann::json> all =
-      share.ranks().exchange({node, own.text, own.in_gradients});
+      share.ranks().all_gather({node, own.text, own.in_gradients});
   const auto first = std::ranges::min_element(
       all, {}, [](const nlohmann::json& cause) { return cause[0].get<std::int64_t>(); });
   return {first->at(0),
@@ -97,12 +97,12 @@ bool collect_gradients(Optimizer& optimizer, const Frame& frame) {
   for (const std::string& source : frame.sources)
     message += "\n  in the batch: " + printable(source);
   session.console().warn(message);
-  if (optimizer.refusals() >= declared.options.integer("max_skips")) {
+  if (optimizer.consecutive_skips() >= declared.options.integer("max_skips")) {
     throw std::runtime_error(fmt::format(
         "{} updates in a row had a non-finite loss or gradient (optimizer.{}.max_skips), so the "
         "run stops. Its checkpoints are untouched. Try a lower learning rate, or look at the node "
         "and the files named above.",
-        optimizer.refusals(), declared.name));
+        optimizer.consecutive_skips(), declared.name));
   }
   return false;
 }

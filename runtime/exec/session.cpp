@@ -43,7 +43,7 @@ Session::Session(const Graph& graph, RunSettings settings, at::Device device, Ra
       device_(device),
       ranks_(&ranks),
       threads_(settings_.threads, settings_.data_threads),
-      console_(/*muted=*/!ranks.leads()),
+      console_(/*muted=*/!ranks.is_root()),
       state_(graph.state),
       frozen_models_(std::move(context.frozen_models)),
       lineage_(std::move(context.lineage)),

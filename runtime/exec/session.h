@@ -32,7 +32,7 @@ class BuiltFlow;
 class Dashboard;
 
 /// What nodes have asked of the next checkpoint.
-struct CheckpointWish {
+struct CheckpointRequest {
   bool due = false;
   bool best = false;
   std::int64_t keep = 3;
@@ -66,7 +66,7 @@ class Session {
   [[nodiscard]] at::Device device() const { return device_; }
   [[nodiscard]] Ranks& ranks() const { return *ranks_; }
   /// Whether this process writes files now: it is rank 0 of a real run.
-  [[nodiscard]] bool writes() const { return mode_ == Mode::real && ranks_->leads(); }
+  [[nodiscard]] bool writes() const { return mode_ == Mode::real && ranks_->is_root(); }
 
   [[nodiscard]] Model& model(const std::string& name) const { return *models_.at(name); }
   /// Those that the run's flow neither trains nor overwrites.
@@ -105,7 +105,7 @@ class Session {
   Metrics take_metrics() { return std::exchange(metrics_, {}); }
   /// Says it once. In a rehearsal it says nothing, since the real step will.
   void warn(const std::string& message);
-  [[nodiscard]] CheckpointWish& checkpoint_wish() { return checkpoint_wish_; }
+  [[nodiscard]] CheckpointRequest& checkpoint_request() { return checkpoint_request_; }
   [[nodiscard]] Lineage& lineage() { return lineage_; }
   [[nodiscard]] Provenance& provenance() { return provenance_; }
   /// For every file outside the run's own records.
@@ -146,7 +146,7 @@ class Session {
   std::map<std::filesystem::path, std::filesystem::path> outputs_;
   Metrics metrics_;
   std::set<std::string> warned_;
-  CheckpointWish checkpoint_wish_;
+  CheckpointRequest checkpoint_request_;
   SkippedFile skipped_;
   std::set<std::string> frozen_models_;
   Lineage lineage_;

@@ -46,8 +46,8 @@ class CallAcrossRanks {
   }
   [[nodiscard]] Value plain() const { return plain_(args_); }
 
-  Value on_whole_batch() {
-    for (Value& arg : args_) arg = whole_batch(arg, share_);
+  Value on_gathered_batch() {
+    for (Value& arg : args_) arg = gather_batch(arg, share_);
     return plain();
   }
 
@@ -57,13 +57,13 @@ class CallAcrossRanks {
   }
 
   Value of_list() {
-    if (axis() != Value::no_axis) return on_whole_batch();
-    return is({"at", "len", "choice"}) ? plain() : on_whole_batch();
+    if (axis() != Value::no_axis) return on_gathered_batch();
+    return is({"at", "len", "choice"}) ? plain() : on_gathered_batch();
   }
 
   /// Only a first axis can be drawn in part.
   Value drawn(std::int64_t item_axis) {
-    if (item_axis != 0) return on_whole_batch();
+    if (item_axis != 0) return on_gathered_batch();
     draw_for(share_);
     Value result = plain().along_items(0);
     draw_for(whole());
@@ -82,20 +82,20 @@ class CallAcrossRanks {
 
   Value shaped(Value& shape) {
     const bool reshapes_items = is({"reshape"}) && first().holds_items();
-    if (!shape.is_list() || shape.list().empty()) return on_whole_batch();
+    if (!shape.is_list() || shape.list().empty()) return on_gathered_batch();
     Value::List sizes = shape.list();
     const std::int64_t rows = sizes[0].integer();
     const bool counts_items = sizes[0].item_axis() != Value::no_axis && rows % whole_unit() == 0;
     if (reshapes_items) {
       const std::int64_t own = first().tensor().size(0);
-      if (axis() != 0 || (own != own_items() && !share_.takes_turns())) return on_whole_batch();
-      const bool keeps_items_apart = rows == share_.whole_count(own) ||
+      if (axis() != 0 || (own != own_items() && !share_.is_round_robin())) return on_gathered_batch();
+      const bool keeps_items_apart = rows == share_.global_count(own) ||
                                      (rows == -1 && sizes.size() > 1 && rows_per_item(sizes) == 1);
-      if (!keeps_items_apart) return on_whole_batch();
+      if (!keeps_items_apart) return on_gathered_batch();
     } else if (!counts_items || is({"reshape"})) {
       return plain();
     }
-    if (rows > 0) sizes[0] = share_.own_count(rows);
+    if (rows > 0) sizes[0] = share_.local_count(rows);
     shape = sizes;
     return drawn(0);
   }
@@ -103,8 +103,8 @@ class CallAcrossRanks {
   [[nodiscard]] std::int64_t own_items() const { return std::ssize(share_.places()); }
 
   /// The fewest rows that the ranks can share out as they do the batch.
-  [[nodiscard]] std::int64_t own_unit() const { return share_.takes_turns() ? 1 : own_items(); }
-  [[nodiscard]] std::int64_t whole_unit() const { return share_.whole_count(own_unit()); }
+  [[nodiscard]] std::int64_t own_unit() const { return share_.is_round_robin() ? 1 : own_items(); }
+  [[nodiscard]] std::int64_t whole_unit() const { return share_.global_count(own_unit()); }
 
   [[nodiscard]] double rows_per_item(const Value::List& sizes) const {
     const Tensor own = first().tensor();
@@ -115,13 +115,13 @@ class CallAcrossRanks {
 
   [[nodiscard]] Value length() const {
     if ((is({"len"}) ? 0 : axis_argument(1)) != axis()) return plain();
-    return Value(share_.whole_count(first().tensor().size(axis()))).along_items(0);
+    return Value(share_.global_count(first().tensor().size(axis()))).along_items(0);
   }
 
   Value added_up() {
     // How many items reach each frame is known only to all ranks together.
     if (args_.size() == 2 && axis_argument(1) == axis() && first().padded())
-      return on_whole_batch();
+      return on_gathered_batch();
     if (args_.size() == 2 && axis_argument(1) != axis())
       return plain().along_items(axis() - (axis_argument(1) < axis() ? 1 : 0));
     return is({"mean"}) ? share_.mean(plain().tensor()) : share_.sum(plain().tensor());
@@ -129,15 +129,15 @@ class CallAcrossRanks {
 
   /// From one number for each row, which is all that the ranks exchange.
   Value statistic() {
-    if (first().padded()) return on_whole_batch();
+    if (first().padded()) return on_gathered_batch();
     const Tensor own = first().tensor().movedim(axis(), 0);
     Tensor rows = own.reshape({own.size(0), -1});
-    if (is({"min"})) return share_.whole_rows(rows.amin(1), 0).min();
-    if (is({"max"})) return share_.whole_rows(rows.amax(1), 0).max();
+    if (is({"min"})) return share_.all_gather(rows.amin(1), 0).min();
+    if (is({"max"})) return share_.all_gather(rows.amax(1), 0).max();
     if (!rows.is_floating_point() && !rows.is_complex()) rows = rows.to(at::kFloat);
     if (is({"std"})) rows = rows - share_.mean(rows.mean());
-    const Tensor norm = share_.whole_rows(at::linalg_vector_norm(rows, 2, {1}), 0).norm();
-    const auto count = static_cast<double>(share_.whole_count(rows.size(0)) * rows.size(1));
+    const Tensor norm = share_.all_gather(at::linalg_vector_norm(rows, 2, {1}), 0).norm();
+    const auto count = static_cast<double>(share_.global_count(rows.size(0)) * rows.size(1));
     return is({"norm"}) ? norm : norm / std::sqrt(is({"std"}) ? count - 1 : count);
   }
 
@@ -153,14 +153,14 @@ class CallAcrossRanks {
     const std::int64_t units = first().tensor().size(changed) / own_unit();
     if (is({"chunk"}) && args_[1].integer() > 0 && units % args_[1].integer() == 0)
       return plain().along_items(0);
-    return on_whole_batch();
+    return on_gathered_batch();
   }
 
   Value joined() {
     const Value::List parts = first().is_list() ? first().list() : Value::List{first()};
     const int item_axis = parts.front().item_axis();
     if (std::ranges::count(parts, item_axis, &Value::item_axis) != std::ssize(parts))
-      return on_whole_batch();
+      return on_gathered_batch();
     const Value result = plain();
     const bool shifts =
         is({"stack"}) && at::maybe_wrap_dim(args_[1].integer(), result.tensor().dim()) <= item_axis;
@@ -170,18 +170,18 @@ class CallAcrossRanks {
   /// Broadcasting lines up the last axes, so the items' axis counts from the end here.
   Value elementwise() {
     const Value& leader = *std::ranges::find_if(args_, &Value::holds_items);
-    if (!leader.is_tensor()) return on_whole_batch();
+    if (!leader.is_tensor()) return on_gathered_batch();
     const std::int64_t from_end = leader.item_axis() - leader.tensor().dim();
-    const std::int64_t whole_rows = share_.whole_count(leader.tensor().size(from_end));
+    const std::int64_t all_gather = share_.global_count(leader.tensor().size(from_end));
     const auto lies_across = [&](const Value& arg) {
       return arg.holds_items() &&
              (!arg.is_tensor() || arg.item_axis() - arg.tensor().dim() != from_end);
     };
-    if (std::ranges::any_of(args_, lies_across)) return on_whole_batch();
+    if (std::ranges::any_of(args_, lies_across)) return on_gathered_batch();
     for (Value& arg : args_) {
       if (!arg.is_tensor() || arg.holds_items() || arg.tensor().dim() + from_end < 0) continue;
-      if (arg.tensor().size(from_end) == whole_rows)
-        arg = own_part(arg, arg.tensor().dim() + from_end, share_);
+      if (arg.tensor().size(from_end) == all_gather)
+        arg = local_part(arg, arg.tensor().dim() + from_end, share_);
     }
     const Value result = plain();
     return result.along_items(result.tensor().dim() + from_end);
@@ -196,9 +196,9 @@ class CallAcrossRanks {
 
 }  // namespace
 
-bool tells_of_items(const Value& value) {
+bool is_sharded(const Value& value) {
   return value.item_axis() != Value::no_axis ||
-         (value.is_list() && std::ranges::any_of(value.list(), tells_of_items));
+         (value.is_list() && std::ranges::any_of(value.list(), is_sharded));
 }
 
 Value call_across_ranks(std::string_view name, Value::List args, const PlainFunction& plain,

@@ -12,7 +12,7 @@ namespace flowrun {
 using PlainFunction = std::function<Value(const Value::List& args)>;
 
 /// Whether the value holds or counts the batch's items, at any depth.
-bool tells_of_items(const Value& value);
+bool is_sharded(const Value& value);
 
 /// The function's result for the whole batch, or this rank's items of that, where `args` tell of
 /// items. A count of items stays the whole batch's, and becomes this rank's only in a shape.

@@ -24,7 +24,7 @@ struct BackgroundLane::Queue {
   void run(const Job& job) {
     std::exception_ptr error;
     try {
-      const SoloTensorWork solo;
+      const SingleThreadGuard single_thread;
       if (!failure) job();
     } catch (...) {
       error = std::current_exception();

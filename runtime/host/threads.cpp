@@ -32,12 +32,12 @@ void set_own_compute_threads(int count) {
 
 /// Marks the arena's workers as batch jobs. They keep their share of the cores, but waking one no
 /// longer takes the core from the step at once, so their work tends to fall into the step's gaps.
-class PoliteWorkers : public tbb::task_scheduler_observer {
+class LowPriorityWorkers : public tbb::task_scheduler_observer {
  public:
-  explicit PoliteWorkers(tbb::task_arena& arena) : task_scheduler_observer(arena) { observe(true); }
-  PoliteWorkers(const PoliteWorkers&) = delete;
-  PoliteWorkers& operator=(const PoliteWorkers&) = delete;
-  ~PoliteWorkers() override { observe(false); }
+  explicit LowPriorityWorkers(tbb::task_arena& arena) : task_scheduler_observer(arena) { observe(true); }
+  LowPriorityWorkers(const LowPriorityWorkers&) = delete;
+  LowPriorityWorkers& operator=(const LowPriorityWorkers&) = delete;
+  ~LowPriorityWorkers() override { observe(false); }
 
   void on_scheduler_entry(bool is_worker) override {
     thread_local bool marked = false;
@@ -54,7 +54,7 @@ struct Threads::Workers {
 
   tbb::global_control limit;
   tbb::task_arena data_arena;
-  PoliteWorkers polite{data_arena};
+  LowPriorityWorkers low_priority{data_arena};
 };
 
 Threads::Threads(int compute, int data)
@@ -75,13 +75,13 @@ void Threads::in_data_arena(const std::function<void()>& build) {
   workers_->data_arena.execute(build);
 }
 
-SoloTensorWork::SoloTensorWork()
+SingleThreadGuard::SingleThreadGuard()
     : threads_before_(at::get_num_threads()), grad_before_(at::GradMode::is_enabled()) {
   set_own_compute_threads(1);
   at::GradMode::set_enabled(false);
 }
 
-SoloTensorWork::~SoloTensorWork() {
+SingleThreadGuard::~SingleThreadGuard() {
   set_own_compute_threads(threads_before_);
   at::GradMode::set_enabled(grad_before_);
 }

@@ -27,12 +27,12 @@ class Threads {
 
 /// While it lives, tensor operations on this thread use no other thread and record no tape. Sums
 /// round differently on several threads, so data must be prepared this way wherever it is.
-class SoloTensorWork {
+class SingleThreadGuard {
  public:
-  SoloTensorWork();
-  SoloTensorWork(const SoloTensorWork&) = delete;
-  SoloTensorWork& operator=(const SoloTensorWork&) = delete;
-  ~SoloTensorWork();
+  SingleThreadGuard();
+  SingleThreadGuard(const SingleThreadGuard&) = delete;
+  SingleThreadGuard& operator=(const SingleThreadGuard&) = delete;
+  ~SingleThreadGuard();
 
  private:
   int threads_before_;

@@ -76,7 +76,7 @@ std::vector<OptionSpec> Optimizer::options_with(std::vector<OptionSpec> own) {
        {.name = "max_skips",
         .kind = OptionKind::integer,
         .help = "The run stops once this many updates in a row were skipped as non-finite.",
-        .fallback = 10,
+        .default_value = 10,
         .range = at_least(1),
         .harmless = true},
        {"loss_scale", OptionKind::number, "In fp16, what the loss is multiplied by at first.",
@@ -94,7 +94,7 @@ Optimizer::Optimizer(const OptimizerSetup& setup)
       last_loss_(std::numeric_limits<double>::quiet_NaN()),
       updates_(at::zeros({}, at::kLong)),
       pending_steps_(at::zeros({}, at::kLong)),
-      refusals_(at::zeros({}, at::kLong)) {
+      consecutive_skips_(at::zeros({}, at::kLong)) {
   for (const ModelTensor& parameter : setup.parameters) {
     names_.push_back(parameter.name);
     parameters_.push_back(parameter.tensor);
@@ -112,20 +112,20 @@ void Optimizer::add(const std::vector<Tensor>& gradients, const Tensor& loss) {
 bool Optimizer::collect(const BatchShare& share, std::int64_t items) {
   if (fresh_.empty()) return true;
   std::vector<Tensor> gradients = std::exchange(fresh_, {});
-  const Tensor used = share.split() ? average_gradients(gradients, fresh_loss_, parameters_, share)
+  const Tensor used = share.split() ? all_reduce_gradients(gradients, fresh_loss_, parameters_, share)
                                     : fresh_loss_.new_empty({0});
   const Tensor norm = total_norm(gradients, fresh_loss_);
   const Tensor on_host = at::cat({at::stack({fresh_loss_, norm}), used}).to(at::kCPU, at::kDouble);
   const auto* const numbers = on_host.data_ptr<double>();
   last_loss_ = numbers[0];
   if (!std::isfinite(last_loss_) || !std::isfinite(numbers[1])) {
-    refusals_.add_(1);
+    consecutive_skips_.add_(1);
     return false;
   }
   for (std::int64_t i = 0; i < used.numel(); ++i) {
     if (numbers[2 + i] == 0) gradients[i] = Tensor();
   }
-  refusals_.zero_();
+  consecutive_skips_.zero_();
   if (scale_) scale_->count_finite_step();
   const double weight = weigh_step(items);
   add_gradients(pending_, weight == 1 ? gradients : divided(gradients, 1 / weight));
@@ -144,7 +144,7 @@ double Optimizer::weigh_step(std::int64_t items) {
 
 bool Optimizer::back_off(bool overflow) {
   if (!scale_ || !scale_->back_off()) return false;
-  if (overflow) refusals_.sub_(1);
+  if (overflow) consecutive_skips_.sub_(1);
   return true;
 }
 
@@ -191,7 +191,7 @@ Tensor Optimizer::update(double lr) {
 TensorMap Optimizer::state() const {
   TensorMap tensors = rule_state();
   if (scale_) tensors.merge(scale_->state());
-  tensors.insert({{"updates", updates_}, {"pending_steps", pending_steps_}, {"skips", refusals_}});
+  tensors.insert({{"updates", updates_}, {"pending_steps", pending_steps_}, {"skips", consecutive_skips_}});
   if (pending_items_.defined()) tensors.emplace("pending_items", pending_items_);
   for (std::size_t i = 0; i < pending_.size(); ++i) {
     if (pending_[i].defined()) tensors.emplace(names_[i] + ".pending", pending_[i]);

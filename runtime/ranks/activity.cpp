@@ -2,24 +2,24 @@
 
 namespace flowrun {
 
-Whereabouts::ItemTurn::ItemTurn(Whereabouts& whereabouts, std::string place)
-    : whereabouts_(&whereabouts) {
-  const std::scoped_lock lock(whereabouts.mutex_);
-  entry_ = whereabouts.items_.insert(whereabouts.items_.end(), std::move(place));
+ActivityTracker::ItemActivity::ItemActivity(ActivityTracker& activity, std::string place)
+    : activity_(&activity) {
+  const std::scoped_lock lock(activity.mutex_);
+  entry_ = activity.items_.insert(activity.items_.end(), std::move(place));
 }
 
-Whereabouts::ItemTurn::~ItemTurn() {
-  const std::scoped_lock lock(whereabouts_->mutex_);
-  whereabouts_->items_.erase(entry_);
+ActivityTracker::ItemActivity::~ItemActivity() {
+  const std::scoped_lock lock(activity_->mutex_);
+  activity_->items_.erase(entry_);
 }
 
-void Whereabouts::enter(std::string place, bool waits_for_data) {
+void ActivityTracker::enter(std::string place, bool waits_for_data) {
   const std::scoped_lock lock(mutex_);
   step_ = {std::move(place), step_.moves + 1};
   waits_for_data_ = waits_for_data;
 }
 
-Whereabouts::Report Whereabouts::report() const {
+ActivityTracker::Report ActivityTracker::report() const {
   const std::scoped_lock lock(mutex_);
   Report report = step_;
   if (waits_for_data_ && !items_.empty()) report.place += ", waiting for " + items_.front();

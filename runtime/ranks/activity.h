@@ -8,7 +8,7 @@
 namespace flowrun {
 
 /// What a rank is busy with, for the message when it dies or stalls. Any thread may use it.
-class Whereabouts {
+class ActivityTracker {
  public:
   struct Report {
     std::string place;
@@ -16,15 +16,15 @@ class Whereabouts {
   };
 
   /// Names a data node's work on one item for as long as it lives.
-  class ItemTurn {
+  class ItemActivity {
    public:
-    ItemTurn(Whereabouts& whereabouts, std::string place);
-    ItemTurn(const ItemTurn&) = delete;
-    ItemTurn& operator=(const ItemTurn&) = delete;
-    ~ItemTurn();
+    ItemActivity(ActivityTracker& activity, std::string place);
+    ItemActivity(const ItemActivity&) = delete;
+    ItemActivity& operator=(const ItemActivity&) = delete;
+    ~ItemActivity();
 
    private:
-    Whereabouts* whereabouts_;
+    ActivityTracker* activity_;
     std::list<std::string>::iterator entry_;
   };
 

@@ -25,7 +25,7 @@ struct RankWeighting : torch::CustomClassHolder {
 };
 
 /// The sum over the ranks of a tensor times each rank's `factor`.
-struct SumOverRanks : torch::autograd::Function<SumOverRanks> {
+struct AllReduce : torch::autograd::Function<AllReduce> {
   static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& own, Ranks* ranks,
                         double weight, double factor) {
     context->saved_data["weighting"] =
@@ -34,7 +34,7 @@ struct SumOverRanks : torch::autograd::Function<SumOverRanks> {
     Tensor total = factor == 0 ? at::zeros(own.sizes(), own.options())
                                : own.clone(at::MemoryFormat::Contiguous);
     if (factor != 0 && factor != 1) total.mul_(factor);
-    ranks->sum(total.is_complex() ? at::view_as_real(total) : total);
+    ranks->all_reduce(total.is_complex() ? at::view_as_real(total) : total);
     return total;
   }
 
@@ -78,8 +78,8 @@ BatchShare BatchShare::replicated() const { return split() ? BatchShare(*ranks_,
 
 Ranks& BatchShare::ranks() const { return split() ? *ranks_ : Ranks::alone(); }
 
-std::int64_t BatchShare::whole_count(std::int64_t own) const {
-  if (takes_turns()) return own * turns_;
+std::int64_t BatchShare::global_count(std::int64_t own) const {
+  if (is_round_robin()) return own * turns_;
   if (own % std::ssize(places_) != 0) {
     throw InputError(fmt::format(
         "with several ranks, the first axis of a tensor that a node makes from the batch must hold "
@@ -89,45 +89,45 @@ std::int64_t BatchShare::whole_count(std::int64_t own) const {
   return own / std::ssize(places_) * std::ssize(owners_);
 }
 
-std::int64_t BatchShare::own_count(std::int64_t whole) const {
-  if (takes_turns()) return whole / turns_;
+std::int64_t BatchShare::local_count(std::int64_t whole) const {
+  if (is_round_robin()) return whole / turns_;
   return whole / std::ssize(owners_) * std::ssize(places_);
 }
 
-std::int64_t BatchShare::whole_row(std::int64_t own) const {
+std::int64_t BatchShare::global_row(std::int64_t own) const {
   return (own / std::ssize(places_) * std::ssize(owners_)) + places_[own % std::ssize(places_)];
 }
 
 Tensor BatchShare::sum(const Tensor& own) const {
-  return split() ? SumOverRanks::apply(own, ranks_, weight_, weight_ > 0 ? 1.0 : 0.0) : own;
+  return split() ? AllReduce::apply(own, ranks_, weight_, weight_ > 0 ? 1.0 : 0.0) : own;
 }
 
 Tensor BatchShare::mean(const Tensor& own) const {
-  return split() ? SumOverRanks::apply(own, ranks_, weight_, weight_) : own;
+  return split() ? AllReduce::apply(own, ranks_, weight_, weight_) : own;
 }
 
 Tensor BatchShare::row_indices(std::int64_t own, at::Device device) const {
   std::vector<std::int64_t> rows;
-  for (std::int64_t row = 0; row < own; ++row) rows.push_back(whole_row(row));
+  for (std::int64_t row = 0; row < own; ++row) rows.push_back(global_row(row));
   return to_device(at::tensor(rows, at::kLong), device);
 }
 
-Tensor BatchShare::whole_rows(const Tensor& own, std::int64_t axis) const {
+Tensor BatchShare::all_gather(const Tensor& own, std::int64_t axis) const {
   if (!split()) return own;
-  if (own.scalar_type() == at::kBool) return whole_rows(own.to(at::kByte), axis).to(at::kBool);
+  if (own.scalar_type() == at::kBool) return all_gather(own.to(at::kByte), axis).to(at::kBool);
   std::vector<std::int64_t> shape = own.sizes().vec();
-  shape[axis] = whole_count(shape[axis]);
+  shape[axis] = global_count(shape[axis]);
   return sum(own.new_zeros(shape).index_copy(axis, row_indices(own.size(axis), own.device()), own));
 }
 
-Tensor BatchShare::own_rows(const Tensor& whole, std::int64_t axis) const {
+Tensor BatchShare::local_rows(const Tensor& whole, std::int64_t axis) const {
   if (!split()) return whole;
-  return whole.index_select(axis, row_indices(own_count(whole.size(axis)), whole.device()));
+  return whole.index_select(axis, row_indices(local_count(whole.size(axis)), whole.device()));
 }
 
 Tensor BatchShare::select_rows(const Tensor& own, const Tensor& whole_indices) const {
   if (!split()) return own.index_select(0, whole_indices);
-  const std::int64_t rows_each = whole_count(own.size(0)) / std::ssize(owners_);
+  const std::int64_t rows_each = global_count(own.size(0)) / std::ssize(owners_);
   std::vector<std::int64_t> first_rows(owners_.size(), -rows_each);
   for (std::int64_t item = 0; item < std::ssize(places_); ++item)
     first_rows[places_[item]] = item * rows_each;

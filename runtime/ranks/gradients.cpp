@@ -9,7 +9,7 @@
 
 namespace flowrun {
 
-Tensor average_gradients(std::vector<Tensor>& gradients, Tensor& loss,
+Tensor all_reduce_gradients(std::vector<Tensor>& gradients, Tensor& loss,
                          const std::vector<Tensor>& parameters, const BatchShare& share) {
   const at::NoGradGuard no_grad;
   std::vector<float> has_gradient;

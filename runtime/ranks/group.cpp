@@ -30,46 +30,46 @@ class Group final : public Ranks {
         job_(job),
         // The monitor's verdict says more than the transports' own errors, so it must come first.
         transport_timeout_(as_milliseconds(timeout + 60)),
-        meeting_place_(
+        rendezvous_(
             job,
-            leads() && job.lead_hosts_store ? MeetingPlace::Role::host : MeetingPlace::Role::guest,
+            is_root() && job.lead_hosts_store ? Rendezvous::Role::host : Rendezvous::Role::guest,
             timeout),
-        monitor_(job, timeout, whereabouts()) {}
+        monitor_(job, timeout, activity()) {}
 
   [[nodiscard]] bool grouped() const override { return true; }
 
   std::string connect(at::Device device) override {
     monitor_.count_call();
-    gloo_ = open_gloo(meeting_place_.corner("gloo"), job_, transport_timeout_);
+    gloo_ = open_gloo(rendezvous_.prefixed_store("gloo"), job_, transport_timeout_);
     if (!device.is_cuda()) return "Gloo";
     nccl_ =
-        cuda_module().open_nccl(meeting_place_.corner("nccl"), rank(), size(), transport_timeout_);
+        cuda_module().open_nccl(rendezvous_.prefixed_store("nccl"), rank(), size(), transport_timeout_);
     return "NCCL";
   }
 
-  void sum(const Tensor& tensor) override {
+  void all_reduce(const Tensor& tensor) override {
     in_place(tensor, [](c10d::Backend& to, std::vector<Tensor>& own) { return to.allreduce(own); });
   }
 
-  void copy_from_lead(const Tensor& tensor) override {
+  void broadcast(const Tensor& tensor) override {
     in_place(tensor, [](c10d::Backend& to, std::vector<Tensor>& own) { return to.broadcast(own); });
   }
 
-  std::string bytes_of_lead(std::string bytes) override {
+  std::string broadcast_bytes(std::string bytes) override {
     const Tensor size = at::scalar_tensor(std::ssize(bytes), at::kLong);
-    copy_from_lead(size);
+    broadcast(size);
     bytes.resize(size.item<std::int64_t>());
     // Owned, since Gloo may still be at work when the end of the job unwinds this call.
     const Tensor shared = as_byte_tensor(bytes).clone();
-    copy_from_lead(shared);
+    broadcast(shared);
     as_byte_tensor(bytes).copy_(shared);
     return bytes;
   }
 
   /// Waits for all ranks, so that none takes another's exit for its death.
   void leave() {
-    whereabouts().enter("its last lines");
-    exchange_bytes("");
+    activity().enter("its last lines");
+    all_gather_bytes("");
     monitor_.stop();
     if (nccl_) nccl_->shutdown();
     try {
@@ -80,14 +80,14 @@ class Group final : public Ranks {
 
   [[noreturn]] void fail(const std::exception& error) {
     std::string message = plain_message(error);
-    if (!leads() && !message.starts_with("rank "))
+    if (!is_root() && !message.starts_with("rank "))
       message = fmt::format("rank {}: {}", rank(), message);
     monitor_.end_job({.message = message, .status = exit_status_of(error)});
   }
 
  protected:
   /// Most messages fit a first round, which also tells all sizes.
-  std::vector<std::string> exchange_bytes(const std::string& bytes) override {
+  std::vector<std::string> all_gather_bytes(const std::string& bytes) override {
     constexpr std::size_t first_round = 4096;
     const std::size_t size = bytes.size();
     std::string framed(sizeof(size), '\0');
@@ -147,7 +147,7 @@ class Group final : public Ranks {
 
   Job job_;
   std::chrono::milliseconds transport_timeout_;
-  MeetingPlace meeting_place_;
+  Rendezvous rendezvous_;
   Monitor monitor_;
   Backend gloo_;
   Backend nccl_;
@@ -159,7 +159,7 @@ int work_in_group(const Job& job, double timeout, const std::function<int(Ranks&
   Job attempt = job;
   if (!job.lead_hosts_store && !job.launched_by_flowrun) {
     attempt.attempt =
-        MeetingPlace(job, MeetingPlace::Role::guest, timeout).agree_on_attempt(job.place, timeout);
+        Rendezvous(job, Rendezvous::Role::guest, timeout).agree_on_attempt(job.place, timeout);
   }
   Group group(attempt, timeout);
   try {

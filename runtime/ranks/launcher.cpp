@@ -86,8 +86,8 @@ pid_t start_rank(std::vector<std::string>& arguments, std::vector<std::string> e
 
 class Supervisor {
  public:
-  Supervisor(const MeetingPlace& meeting_place, std::map<int, pid_t> ranks)
-      : meeting_place_(&meeting_place), running_(std::move(ranks)) {}
+  Supervisor(const Rendezvous& rendezvous, std::map<int, pid_t> ranks)
+      : rendezvous_(&rendezvous), running_(std::move(ranks)) {}
 
   int wait_for_all() {
     for (bool passed_on = false; !running_.empty();
@@ -118,12 +118,12 @@ class Supervisor {
   }
 
   void announce(int rank, const std::string& what) {
-    const bool came = meeting_place_->has_come(rank);
+    const bool came = rendezvous_->has_come(rank);
     Verdict verdict =
-        verdict_on(rank, came ? meeting_place_->heartbeats({rank})[0] : Heartbeat(), what);
+        verdict_on(rank, came ? rendezvous_->heartbeats({rank})[0] : Heartbeat(), what);
     verdict.speaker = Verdict::nobody;
-    if (meeting_place_->propose(verdict)) std::cerr << "error: " + verdict.message + '\n';
-    verdict_ = meeting_place_->verdict();
+    if (rendezvous_->propose(verdict)) std::cerr << "error: " + verdict.message + '\n';
+    verdict_ = rendezvous_->verdict();
   }
 
   /// Rank 0 may be finishing a checkpoint.
@@ -133,7 +133,7 @@ class Supervisor {
     for (const auto& [rank, process] : running_) ::kill(process, SIGKILL);
   }
 
-  const MeetingPlace* meeting_place_;
+  const Rendezvous* rendezvous_;
   std::map<int, pid_t> running_;
   std::optional<Verdict> verdict_;
   Instant last_exit_;
@@ -146,11 +146,11 @@ int launch_ranks(int count, std::vector<std::string> arguments) {
   constexpr double store_timeout = 60;
   Job job{.place = {.size = count}};
   const int listener = listen_on_loopback(job);
-  const MeetingPlace meeting_place(job, MeetingPlace::Role::host, store_timeout, listener);
+  const Rendezvous rendezvous(job, Rendezvous::Role::host, store_timeout, listener);
   std::map<int, pid_t> ranks;
   for (int rank = 0; rank < count; ++rank)
     ranks[rank] = start_rank(arguments, rank_environment(job, rank));
-  return Supervisor(meeting_place, std::move(ranks)).wait_for_all();
+  return Supervisor(rendezvous, std::move(ranks)).wait_for_all();
 }
 
 }  // namespace flowrun

@@ -41,16 +41,16 @@ void take_in(Sighting& seen, const Heartbeat& beat) {
 
 }  // namespace
 
-Monitor::Monitor(const Job& job, double timeout, const Whereabouts& whereabouts)
+Monitor::Monitor(const Job& job, double timeout, const ActivityTracker& activity)
     : job_(job),
       timeout_(timeout),
-      whereabouts_(&whereabouts),
-      meeting_place_(job, MeetingPlace::Role::guest, timeout),
+      activity_(&activity),
+      rendezvous_(job, Rendezvous::Role::guest, timeout),
       watched_(job.place.rank == 0 ? job.place.size : 1),
       own_{.machine = machine_name()},
       heard_(watched_.size()) {
   std::iota(watched_.begin(), watched_.end(), 0);
-  meeting_place_.post(job.place.rank, own_);
+  rendezvous_.post(job.place.rank, own_);
   wait_for_all_to_come();
   talker_ = std::thread([this] { keep_talking(); });
   judge_ = std::thread([this] { keep_judging(); });
@@ -60,9 +60,9 @@ void Monitor::wait_for_all_to_come() {
   std::vector<int> missing(job_.place.size);
   std::iota(missing.begin(), missing.end(), 0);
   for (const Instant began = now();; std::this_thread::sleep_for(20ms)) {
-    while (!missing.empty() && meeting_place_.has_come(missing.back())) missing.pop_back();
+    while (!missing.empty() && rendezvous_.has_come(missing.back())) missing.pop_back();
     if (missing.empty()) return;
-    if (const auto verdict = meeting_place_.verdict()) {
+    if (const auto verdict = rendezvous_.verdict()) {
       if (verdict->speaker == Verdict::nobody) ::_exit(verdict->status);
       throw std::runtime_error(verdict->message);
     }
@@ -70,12 +70,12 @@ void Monitor::wait_for_all_to_come() {
     const double waited = seconds_between(began, now());
     if (stop_signal() != 0 && waited > 5) ::_exit(128 + stop_signal());
     if (waited < timeout_) continue;
-    std::erase_if(missing, [this](int rank) { return meeting_place_.has_come(rank); });
+    std::erase_if(missing, [this](int rank) { return rendezvous_.has_come(rank); });
     if (missing.empty()) return;
     const std::string message = fmt::format(
         "rank {} of {} did not join within {:g} s; see that it was started, and can reach {}:{}",
         fmt::join(missing, ", "), job_.place.size, timeout_, job_.host, job_.port);
-    if (meeting_place_.propose({.message = message})) std::this_thread::sleep_for(tick);
+    if (rendezvous_.propose({.message = message})) std::this_thread::sleep_for(tick);
     throw std::runtime_error(message);
   }
 }
@@ -128,7 +128,7 @@ void Monitor::stop() {
 }
 
 void Monitor::talk() {
-  const Whereabouts::Report report = whereabouts_->report();
+  const ActivityTracker::Report report = activity_->report();
   std::unique_lock lock(mutex_);
   ++own_.count;
   own_.moves = report.moves;
@@ -137,10 +137,10 @@ void Monitor::talk() {
   const std::optional<Verdict> proposal = proposal_;
   lock.unlock();
 
-  meeting_place_.post(job_.place.rank, beat);
-  const bool ours = proposal && meeting_place_.propose(*proposal);
-  const std::optional<Verdict> verdict = ours ? proposal : meeting_place_.verdict();
-  std::vector<Heartbeat> heard = meeting_place_.heartbeats(watched_);
+  rendezvous_.post(job_.place.rank, beat);
+  const bool ours = proposal && rendezvous_.propose(*proposal);
+  const std::optional<Verdict> verdict = ours ? proposal : rendezvous_.verdict();
+  std::vector<Heartbeat> heard = rendezvous_.heartbeats(watched_);
 
   lock.lock();
   heard_ = std::move(heard);

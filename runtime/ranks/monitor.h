@@ -16,7 +16,7 @@ namespace flowrun {
 class Monitor {
  public:
   /// Returns once all ranks have come, and throws if some do not within the timeout.
-  Monitor(const Job& job, double timeout, const Whereabouts& whereabouts);
+  Monitor(const Job& job, double timeout, const ActivityTracker& activity);
   Monitor(const Monitor&) = delete;
   Monitor& operator=(const Monitor&) = delete;
   ~Monitor() { stop(); }
@@ -43,8 +43,8 @@ class Monitor {
 
   Job job_;
   double timeout_;
-  const Whereabouts* whereabouts_;
-  MeetingPlace meeting_place_;
+  const ActivityTracker* activity_;
+  Rendezvous rendezvous_;
   std::vector<int> watched_;
 
   std::mutex mutex_;

@@ -9,9 +9,9 @@ Ranks& Ranks::alone() {
   return ranks;
 }
 
-std::vector<nlohmann::json> Ranks::exchange(const nlohmann::json& message) {
+std::vector<nlohmann::json> Ranks::all_gather(const nlohmann::json& message) {
   std::vector<nlohmann::json> messages;
-  for (const std::string& bytes : exchange_bytes(packed(message)))
+  for (const std::string& bytes : all_gather_bytes(packed(message)))
     messages.push_back(unpacked(bytes));
   return messages;
 }

@@ -33,7 +33,7 @@ void silence_c10d_warnings() {
 
 }  // namespace
 
-MeetingPlace::MeetingPlace(const Job& job, Role role, double timeout, std::optional<int> socket) {
+Rendezvous::Rendezvous(const Job& job, Role role, double timeout, std::optional<int> socket) {
   silence_c10d_warnings();
   const c10d::TCPStoreOptions options{.port = job.port,
                                       .isServer = role == Role::host,
@@ -51,11 +51,11 @@ MeetingPlace::MeetingPlace(const Job& job, Role role, double timeout, std::optio
   }
 }
 
-c10::intrusive_ptr<c10d::Store> MeetingPlace::corner(const std::string& name) const {
+c10::intrusive_ptr<c10d::Store> Rendezvous::prefixed_store(const std::string& name) const {
   return c10::make_intrusive<c10d::PrefixStore>(name, store_);
 }
 
-std::string MeetingPlace::agree_on_attempt(const Ranks::Place& place, double timeout) const {
+std::string Rendezvous::agree_on_attempt(const Ranks::Place& place, double timeout) const {
   const Instant began = now();
   const auto current = [&] { return store_->compareSet("attempt", "", "0"); };
   const auto count = [&](const std::string& key, int more) { return store_->add(key, more); };
@@ -81,13 +81,13 @@ std::string MeetingPlace::agree_on_attempt(const Ranks::Place& place, double tim
   }
 }
 
-void MeetingPlace::post(int rank, const Heartbeat& beat) const {
+void Rendezvous::post(int rank, const Heartbeat& beat) const {
   store_->set(heartbeat_key(rank), packed(beat));
 }
 
-bool MeetingPlace::has_come(int rank) const { return store_->check({heartbeat_key(rank)}); }
+bool Rendezvous::has_come(int rank) const { return store_->check({heartbeat_key(rank)}); }
 
-std::vector<Heartbeat> MeetingPlace::heartbeats(const std::vector<int>& ranks) const {
+std::vector<Heartbeat> Rendezvous::heartbeats(const std::vector<int>& ranks) const {
   std::vector<std::string> keys;
   for (const int rank : ranks) keys.push_back(heartbeat_key(rank));
   std::vector<Heartbeat> beats;
@@ -96,12 +96,12 @@ std::vector<Heartbeat> MeetingPlace::heartbeats(const std::vector<int>& ranks) c
   return beats;
 }
 
-bool MeetingPlace::propose(const Verdict& verdict) const {
+bool Rendezvous::propose(const Verdict& verdict) const {
   const std::string bytes = packed(verdict);
   return store_->compareSet(verdict_key, "", bytes) == bytes;
 }
 
-std::optional<Verdict> MeetingPlace::verdict() const {
+std::optional<Verdict> Rendezvous::verdict() const {
   if (!store_->check({verdict_key})) return std::nullopt;
   return unpacked(store_->get_to_str(verdict_key)).get<Verdict>();
 }

@@ -11,15 +11,15 @@ namespace flowrun {
 
 /// One connection to the c10d store in which a job's ranks find each other, and leave heartbeats
 /// and the verdict. Each call waits for the store, and throws if it is gone.
-class MeetingPlace {
+class Rendezvous {
  public:
   enum class Role { guest, host };
 
   /// A host serves on `socket` if there is one, and otherwise on the job's port.
-  MeetingPlace(const Job& job, Role role, double timeout, std::optional<int> socket = {});
+  Rendezvous(const Job& job, Role role, double timeout, std::optional<int> socket = {});
 
   /// A part of the store for someone else's keys.
-  [[nodiscard]] c10::intrusive_ptr<c10d::Store> corner(const std::string& name) const;
+  [[nodiscard]] c10::intrusive_ptr<c10d::Store> prefixed_store(const std::string& name) const;
 
   /// A name for this start, which all its ranks get alike. A launcher's store outlives restarts,
   /// and each of its machines counts only its own. Gives up waiting after `timeout`, or a signal.

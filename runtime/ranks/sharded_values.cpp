@@ -38,7 +38,7 @@ Value value_of(const nlohmann::json& json) {
 
 /// One element for each item, from each rank's list for its own.
 Value in_batch_order(const Value& own, const BatchShare& share) {
-  const std::vector<nlohmann::json> lists = share.ranks().exchange(json_of(own));
+  const std::vector<nlohmann::json> lists = share.ranks().all_gather(json_of(own));
   std::vector<std::size_t> taken(lists.size());
   Value::List whole;
   for (const int owner : share.owners()) whole.push_back(value_of(lists[owner].at(taken[owner]++)));
@@ -48,30 +48,30 @@ Value in_batch_order(const Value& own, const BatchShare& share) {
 Value whole_tensor(const Value& value, const BatchShare& share) {
   const Tensor own = value.tensor();
   const std::int64_t axis = value.item_axis();
-  Value whole(share.whole_rows(own, axis), {.rate = value.is_audio() ? value.audio().rate : 0});
+  Value whole(share.all_gather(own, axis), {.rate = value.is_audio() ? value.audio().rate : 0});
   if (!value.padded()) return whole;
   const Lengths& lengths = value.lengths();
   return whole.with_lengths(
-      {share.whole_rows(lengths.ends_along(own, axis), axis), lengths.axis()});
+      {share.all_gather(lengths.ends_along(own, axis), axis), lengths.axis()});
 }
 
 }  // namespace
 
-Value whole_batch(const Value& value, const BatchShare& share) {
+Value gather_batch(const Value& value, const BatchShare& share) {
   if (!value.holds_items()) return value.along_items(Value::no_axis);
   if (value.is_tensor()) return whole_tensor(value, share);
   if (value.item_axis() != Value::no_axis) return in_batch_order(value, share);
   Value::List whole;
-  for (const Value& element : value.list()) whole.push_back(whole_batch(element, share));
+  for (const Value& element : value.list()) whole.push_back(gather_batch(element, share));
   return whole;
 }
 
-Value own_part(const Value& whole, std::int64_t axis, const BatchShare& share) {
-  Value own = whole.with(share.own_rows(whole.tensor(), axis));
+Value local_part(const Value& whole, std::int64_t axis, const BatchShare& share) {
+  Value own = whole.with(share.local_rows(whole.tensor(), axis));
   const Lengths& lengths = whole.lengths();
   if (!lengths || lengths.axis() == axis) return own;
   return own.with_lengths(
-      {share.own_rows(lengths.ends_along(whole.tensor(), axis), axis), lengths.axis()});
+      {share.local_rows(lengths.ends_along(whole.tensor(), axis), axis), lengths.axis()});
 }
 
 void agree_on_padding(std::vector<Value>& values, const BatchShare& share) {
@@ -83,7 +83,7 @@ void agree_on_padding(std::vector<Value>& values, const BatchShare& share) {
     return value;
   };
   const Value own = Value(values).map_values(note_axis);
-  for (const nlohmann::json& theirs : share.ranks().exchange(axes)) {
+  for (const nlohmann::json& theirs : share.ranks().all_gather(axes)) {
     for (std::size_t i = 0; i < axes.size(); ++i)
       axes[i] = std::max(axes[i], theirs.at(i).get<std::int64_t>());
   }
@@ -110,10 +110,10 @@ Value result_of_items(const Value& value, const BatchShare& share) {
   return tensor.is_floating_point() ? Value(share.mean(tensor)) : value;
 }
 
-double number_of_lead(double number, Ranks& ranks) {
+double broadcast_number(double number, Ranks& ranks) {
   if (!ranks.grouped()) return number;
   const Tensor shared = at::scalar_tensor(number, at::kDouble);
-  ranks.copy_from_lead(shared);
+  ranks.broadcast(shared);
   return shared.item<double>();
 }
 

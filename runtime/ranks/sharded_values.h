@@ -7,10 +7,10 @@
 namespace flowrun {
 
 /// The value that one process would have, on every rank. Waits for the other ranks.
-Value whole_batch(const Value& value, const BatchShare& share);
+Value gather_batch(const Value& value, const BatchShare& share);
 
 /// This rank's items of a tensor that has all of them along `axis`.
-Value own_part(const Value& whole, std::int64_t axis, const BatchShare& share);
+Value local_part(const Value& whole, std::int64_t axis, const BatchShare& share);
 
 /// Gives lengths to each tensor that has some on another rank. Waits for the other ranks.
 void agree_on_padding(std::vector<Value>& values, const BatchShare& share);
@@ -20,6 +20,6 @@ void agree_on_padding(std::vector<Value>& values, const BatchShare& share);
 Value result_of_items(const Value& value, const BatchShare& share);
 
 /// Rank 0's number, so that no rounding can make ranks decide differently.
-double number_of_lead(double number, Ranks& ranks);
+double broadcast_number(double number, Ranks& ranks);
 
 }  // namespace flowrun

@@ -27,7 +27,7 @@ Throughput take_steps(FlowRun& run, BenchmarkPart part, int steps, double second
   const std::clock_t cpu_began = std::clock();
   const auto goes_on = [&] {
     const bool more = (done.steps < steps || done.seconds < seconds) && stop_signal() == 0;
-    return number_of_lead(more ? 1 : 0, run.pass().session->ranks()) != 0;
+    return broadcast_number(more ? 1 : 0, run.pass().session->ranks()) != 0;
   };
   while (done.steps == 0 || goes_on()) {
     if (part != BenchmarkPart::step) done.waited += run.fetch();
@@ -61,7 +61,7 @@ void run_benchmark(Session& session, const BuiltFlow& flow) {
     const BenchmarkPart asked = session.settings().benchmark;
     const bool possible = flow.source() != nullptr || part == BenchmarkPart::step;
     return (asked == part || asked == BenchmarkPart::all) && possible &&
-           number_of_lead(stop_signal(), session.ranks()) == 0;
+           broadcast_number(stop_signal(), session.ranks()) == 0;
   };
   const auto report = [&](std::string_view name, const Throughput& done, const std::string& more) {
     session.console().say(fmt::format("{:<11} {:>9.2f} ms a step, {:>8.1f} items/s{}", name,

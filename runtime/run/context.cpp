@@ -81,7 +81,7 @@ std::string command_of(const Graph& graph, const GraphFlow& flow,
 RunContext find_context(const Graph& whole, Graph& needed, const GraphFlow& flow,
                         const std::filesystem::path& run, const WeightPlan* plan, Ranks& ranks) {
   StoredRun stored = plan != nullptr ? find_stored_run(needed, flow, run, *plan) : StoredRun();
-  if (ranks.grouped()) stored = unpacked(ranks.bytes_of_lead(packed(stored))).get<StoredRun>();
+  if (ranks.grouped()) stored = unpacked(ranks.broadcast_bytes(packed(stored))).get<StoredRun>();
 
   std::vector<Setting> settings;
   for (const auto& [key, value] : stored.settings) settings.push_back({key, value});

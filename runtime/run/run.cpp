@@ -70,11 +70,11 @@ void check_trace_path(const std::filesystem::path& trace, const std::filesystem:
 /// One real step, which reaches every flow that the run will use, and then all state put back.
 void rehearse(Session& session, const BuiltFlow& flow, std::int64_t step) {
   const TensorFiles before = take_snapshot(session, flow);
-  const CheckpointWish wish = session.checkpoint_wish();
+  const CheckpointRequest request = session.checkpoint_request();
   session.set_mode(Session::Mode::rehearsal);
   FlowRun(session, flow, step).run_through();
   session.set_mode(Session::Mode::real);
-  session.checkpoint_wish() = wish;
+  session.checkpoint_request() = request;
   restore_snapshot(session, flow, before);
 }
 
@@ -85,7 +85,7 @@ void check_made_with(Session& session, const WeightPlan& plan) {
 
 /// Returns how far the run had come, if it resumes.
 std::optional<DataProgress> resume_or_start(Session& session, RunStore& store) {
-  session.ranks().whereabouts().enter("reading the checkpoint or the weights");
+  session.ranks().activity().enter("reading the checkpoint or the weights");
   std::optional<DataProgress> resumed = store.resume_or_start();
   const std::string folder = printable(session.folder().string());
   session.console().say(
@@ -102,12 +102,12 @@ int train(Session& session, BuiltFlow& flow, const WeightPlan* plan) {
     progress = resume_or_start(session, store.emplace(session, flow, *plan));
     check_made_with(session, *plan);
   }
-  const std::optional<std::int64_t> resumed = take_state_of_lead(
+  const std::optional<std::int64_t> resumed = broadcast_state(
       session, flow, progress ? std::optional(progress->position.step) : std::nullopt);
   if (resumed) {
     const std::string own = packed(progress.value_or(DataProgress{}));
-    auto of_lead = unpacked(session.ranks().bytes_of_lead(own)).get<DataProgress>();
-    flow.resume(of_lead.position, std::move(of_lead.bad_items));
+    auto of_root = unpacked(session.ranks().broadcast_bytes(own)).get<DataProgress>();
+    flow.resume(of_root.position, std::move(of_root.bad_items));
   }
 
   rehearse(session, flow, resumed.value_or(0));
@@ -160,7 +160,7 @@ int apply(Session& session, const BuiltFlow& flow, const std::filesystem::path& 
     plan->load(session);
     check_made_with(session, *plan);
   }
-  take_state_of_lead(session, flow, std::nullopt);
+  broadcast_state(session, flow, std::nullopt);
   if (has_conditions(flow.declared())) rehearse(session, flow, 0);
   if (session.writes()) session.skipped().open(session.folder(), /*rows_to_keep=*/0);
   return StepLoop(session, flow, nullptr, std::nullopt).run();
@@ -194,7 +194,7 @@ int run_graph(const Graph& graph, const RunSettings& settings, Ranks& ranks) {
   const bool benchmark = settings.benchmark != BenchmarkPart::none;
 
   const auto plan =
-      ranks.leads() ? std::make_unique<WeightPlan>(graph, needed, declared, run) : nullptr;
+      ranks.is_root() ? std::make_unique<WeightPlan>(graph, needed, declared, run) : nullptr;
   const bool resumes = declared.trains && !CheckpointFolder(run).steps().empty();
   if (plan && !benchmark && !resumes) plan->expect_trained();
   RunContext context = find_context(graph, needed, declared, run, plan.get(), ranks);
@@ -202,8 +202,8 @@ int run_graph(const Graph& graph, const RunSettings& settings, Ranks& ranks) {
   // Outlives the session, whose background lane may still be writing when a failure unwinds.
   std::optional<RunLock> lock;
   Session session(needed, settings, device.torch, ranks, std::move(context));
-  if (ranks.leads()) protect_inputs(session);
-  if (!settings.trace.empty() && ranks.leads()) {
+  if (ranks.is_root()) protect_inputs(session);
+  if (!settings.trace.empty() && ranks.is_root()) {
     check_trace_path(settings.trace, run);
     session.results().check(settings.trace);
   }
@@ -212,14 +212,14 @@ int run_graph(const Graph& graph, const RunSettings& settings, Ranks& ranks) {
     throw InputError(fmt::format(
         "flow '{}' has no data: a single recording leaves none to hold out", declared.name));
   }
-  if (declared.trains && !benchmark && ranks.leads()) lock.emplace(run);
+  if (declared.trains && !benchmark && ranks.is_root()) lock.emplace(run);
 
   introduce(session, flow, device);
   introduce_ranks(session, flow, transport);
   check_ranks_agree(session, flow);
   if (benchmark) {
     if (plan) plan->load(session);
-    take_state_of_lead(session, flow, std::nullopt);
+    broadcast_state(session, flow, std::nullopt);
     run_benchmark(session, flow);
     return stop_signal() == 0 ? 0 : 128 + stop_signal();
   }

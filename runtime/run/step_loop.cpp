@@ -34,7 +34,7 @@ std::set<std::filesystem::path> paths_to_name(const std::filesystem::path& outpu
 
 int signal_of_any_rank(Ranks& ranks) {
   if (!ranks.grouped()) return stop_signal();
-  for (const nlohmann::json& signal : ranks.exchange(stop_signal())) {
+  for (const nlohmann::json& signal : ranks.all_gather(stop_signal())) {
     if (signal != 0) return signal;
   }
   return 0;
@@ -62,7 +62,7 @@ int StepLoop::run() {
   // A resumed run has closed its last step already.
   for (bool last = resumed_ ? must_stop() : close_step(); !last; last = close_step()) take_step();
   const TimedRun run = timed_run();
-  session_->ranks().whereabouts().enter("writing the last checkpoint and the report");
+  session_->ranks().activity().enter("writing the last checkpoint and the report");
   session_->background().wait_for_all();
   report_time(run);
   const std::optional<std::filesystem::path> report = session_->dashboard().close(
@@ -84,10 +84,10 @@ void StepLoop::take_step() {
     session_->set_run_step(flow_.steps_done() + 1);
     flow_.step();
   } catch (...) {
-    const auto is_troubled = [](const auto& optimizer) { return optimizer->refusals() > 0; };
+    const auto is_troubled = [](const auto& optimizer) { return optimizer->consecutive_skips() > 0; };
     if (store_ != nullptr && closed_step_ > 0 &&
         (!has_begun || (snapshot && std::ranges::none_of(session_->optimizers(), is_troubled)))) {
-      session_->checkpoint_wish().best = false;
+      session_->checkpoint_request().best = false;
       save_closed_steps(std::move(snapshot));
       session_->background().wait_for_all();
     }
@@ -128,7 +128,7 @@ bool StepLoop::must_stop() {
 
 bool StepLoop::close_step() {
   if (Ranks& ranks = session_->ranks(); ranks.grouped())
-    ranks.whereabouts().enter(fmt::format("logging and saving after step {}", flow_.steps_done()));
+    ranks.activity().enter(fmt::format("logging and saving after step {}", flow_.steps_done()));
   closed_step_ = flow_.steps_done();
   closed_bad_items_ = flow_.bad_items().size();
   closed_skipped_rows_ = session_->skipped().rows();
@@ -144,16 +144,16 @@ bool StepLoop::close_step() {
 void StepLoop::save_if_due(bool last) {
   constexpr std::int64_t steps_between_replica_checks = 1000;
   // While updates are being skipped, a routine save waits, lest it push out the good checkpoints.
-  CheckpointWish& wish = session_->checkpoint_wish();
+  CheckpointRequest& request = session_->checkpoint_request();
   const bool troubled = std::ranges::any_of(
-      session_->optimizers(), [](const auto& optimizer) { return optimizer->refusals() > 0; });
-  const bool due = last || wish.best || (wish.due && !troubled);
+      session_->optimizers(), [](const auto& optimizer) { return optimizer->consecutive_skips() > 0; });
+  const bool due = last || request.best || (request.due && !troubled);
   const std::int64_t step = flow_.steps_done();
   if (due || (step > 0 && step % steps_between_replica_checks == 0))
     check_replicas(*session_, *built_, step);
   if (!due) return;
   if (store_ != nullptr) save_closed_steps();
-  wish.due = wish.best = false;
+  request.due = request.best = false;
 }
 
 void StepLoop::write_metrics() {

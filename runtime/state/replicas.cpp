@@ -25,15 +25,15 @@ struct Disagreement {
 };
 
 std::optional<Disagreement> first_disagreement(const Facts& own, Ranks& ranks) {
-  auto of_lead = unpacked(ranks.bytes_of_lead(packed(own))).get<Facts>();
+  auto of_root = unpacked(ranks.broadcast_bytes(packed(own))).get<Facts>();
   Facts ours = own;
-  for (const auto& fact : of_lead) ours.try_emplace(fact.first, "nothing");
+  for (const auto& fact : of_root) ours.try_emplace(fact.first, "nothing");
   nlohmann::json difference;
   for (const auto& [key, value] : ours) {
-    const std::string& theirs = of_lead.try_emplace(key, "nothing").first->second;
+    const std::string& theirs = of_root.try_emplace(key, "nothing").first->second;
     if (value != theirs && difference.is_null()) difference = {key, value, theirs};
   }
-  const std::vector<nlohmann::json> all = ranks.exchange(difference);
+  const std::vector<nlohmann::json> all = ranks.all_gather(difference);
   for (int rank = 0; rank < ranks.size(); ++rank) {
     if (!all[rank].is_null()) return Disagreement{rank, all[rank][0], all[rank][1], all[rank][2]};
   }
@@ -71,14 +71,14 @@ void check_ranks_agree(Session& session, const BuiltFlow& flow) {
   }
 }
 
-std::optional<std::int64_t> take_state_of_lead(Session& session, const BuiltFlow& flow,
+std::optional<std::int64_t> broadcast_state(Session& session, const BuiltFlow& flow,
                                                std::optional<std::int64_t> resumed) {
   Ranks& ranks = session.ranks();
   if (!ranks.grouped()) return resumed;
-  const auto step = ranks.exchange(resumed.value_or(-1)).front().get<std::int64_t>();
+  const auto step = ranks.all_gather(resumed.value_or(-1)).front().get<std::int64_t>();
   for (const GraphModel& model : session.graph().models) {
     for (const ModelTensor& entry : session.model(model.name).tensors())
-      ranks.copy_from_lead(entry.tensor.detach());
+      ranks.broadcast(entry.tensor.detach());
   }
   if (step < 0) return std::nullopt;
 
@@ -87,9 +87,9 @@ std::optional<std::int64_t> take_state_of_lead(Session& session, const BuiltFlow
   for (const auto& [file, tensors] : TensorFiles(files)) {
     if (std::ranges::count(session.graph().models, file, &GraphModel::name) > 0) continue;
     files[file] =
-        decode_safetensors(ranks.bytes_of_lead(ranks.leads() ? encode_safetensors(tensors) : ""));
+        decode_safetensors(ranks.broadcast_bytes(ranks.is_root() ? encode_safetensors(tensors) : ""));
   }
-  if (!ranks.leads()) restore_snapshot(session, flow, files);
+  if (!ranks.is_root()) restore_snapshot(session, flow, files);
   return step;
 }
 

@@ -185,19 +185,19 @@ void RunStore::record_facts() {
 }
 
 void RunStore::save(DataProgress progress, std::optional<TensorFiles> snapshot) {
-  CheckpointWish& wish = session_->checkpoint_wish();
-  wish.due = false;
+  CheckpointRequest& request = session_->checkpoint_request();
+  request.due = false;
   const std::int64_t step = progress.position.step;
   if (step == newest_.step) return;
 
   newest_.progress = std::move(progress);
   newest_.step = step;
   std::vector<std::int64_t>& runners_up = newest_.runners_up;
-  if (std::exchange(wish.best, false)) {
+  if (std::exchange(request.best, false)) {
     if (newest_.best_step) runners_up.push_back(*newest_.best_step);
     newest_.best_step = step;
   }
-  while (std::ssize(runners_up) >= wish.keep_best) runners_up.erase(runners_up.begin());
+  while (std::ssize(runners_up) >= request.keep_best) runners_up.erase(runners_up.begin());
 
   // At most one snapshot waits in memory.
   Profile& profile = session_->profile();
@@ -205,7 +205,7 @@ void RunStore::save(DataProgress progress, std::optional<TensorFiles> snapshot) 
   session_->background().wait_for(writing_job_);
   const auto checkpoint = std::make_shared<Checkpoint>(newest_);
   checkpoint->files = snapshot ? std::move(*snapshot) : take_snapshot(*session_, *flow_);
-  const auto write = [checkpoint, checkpoints = checkpoints_, keep = wish.keep,
+  const auto write = [checkpoint, checkpoints = checkpoints_, keep = request.keep,
                       folder = session_->folder()] {
     // A checkpoint must never be ahead of the metrics on the disk.
     sync_path(folder / metrics_file_name);

@@ -52,7 +52,7 @@ void keep_option(GraphNode& node, const OptionSpec& option, const Setting& store
                  bool overrules_graph, Graph& graph) {
   const Literal* now = node.options.values.find(option.name);
   if (now != nullptr &&
-      (on_command_line(now->where) || (!overrules_graph && !host::equal(*now, option.fallback))))
+      (on_command_line(now->where) || (!overrules_graph && !host::equal(*now, option.default_value))))
     return;
   slot(node.options.values, option.name) = value_of(stored);
   for (std::vector<Setting>* settings : {&graph.settings, &graph.settings_at_stored_length}) {

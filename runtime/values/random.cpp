@@ -31,7 +31,7 @@ Tensor fill_rows(std::uint64_t key, const BatchShare* share, at::IntArrayRef sha
   const bool by_item = share != nullptr && !shape.empty();
   auto* const data = result.data_ptr<float>();
   for (std::int64_t row = 0; row < rows; ++row) {
-    at::Philox4_32 engine(key, by_item ? share->whole_row(row) : row);
+    at::Philox4_32 engine(key, by_item ? share->global_row(row) : row);
     fill(engine, data + (row * row_size), row_size);
   }
   return result;

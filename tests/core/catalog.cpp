@@ -21,7 +21,7 @@ std::vector<NodeSpec> data_nodes() {
        .options = {{.name = "seconds",
                     .kind = Kind::number,
                     .help = "Length of a crop.",
-                    .fallback = 1.0,
+                    .default_value = 1.0,
                     .range = above(0),
                     .sets = AudioFact::seconds},
                    {"short", Kind::text, "", "pad", {}, {"pad", "wrap"}},
@@ -41,9 +41,9 @@ std::vector<NodeSpec> data_nodes() {
 }
 
 void check_balancer(const Options& options, const std::vector<std::string>& wires,
-                    const Complain& complain) {
+                    const ReportError& report_error) {
   if (options.literal("weights").as<Literal::Table>().size() + 1 == wires.size()) return;
-  complain("weights", "each term needs one weight", "match weights to in.terms");
+  report_error("weights", "each term needs one weight", "match weights to in.terms");
 }
 
 std::vector<NodeSpec> gradient_nodes() {
@@ -124,7 +124,7 @@ Catalog make_small_catalog() {
   catalog.models["tied"] = {
       .type = "tied",
       .options =
-          {{.name = "rate", .kind = Kind::integer, .fallback = 8000, .sets = AudioFact::rate}},
+          {{.name = "rate", .kind = Kind::integer, .default_value = 8000, .sets = AudioFact::rate}},
       .methods = {{"forward", "", {{"audio"}}, {{"audio"}}}},
       .audio_needs = [](const Options& options) {
         return AudioNeeds{.rate = options.integer("rate"), .hop = 80, .least_samples = 160};

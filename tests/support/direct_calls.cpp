@@ -30,7 +30,7 @@ PortValues port_values(Ports& ports) {
 
 Options options_with(const std::vector<OptionSpec>& declared, const Literal::Table& given) {
   Literal::Table values;
-  for (const OptionSpec& option : declared) values.push_back({option.name, option.fallback});
+  for (const OptionSpec& option : declared) values.push_back({option.name, option.default_value});
   for (const Literal::Entry& entry : given) {
     const auto found = std::ranges::find(values, entry.key, &Literal::Entry::key);
     if (found == values.end()) throw std::invalid_argument("there is no option " + entry.key);
@@ -39,7 +39,7 @@ Options options_with(const std::vector<OptionSpec>& declared, const Literal::Tab
   return {.values = values};
 }
 
-std::string complaints(const std::string& type, const Literal::Table& options,
+std::string reported_errors(const std::string& type, const Literal::Table& options,
                        const std::vector<std::string>& wires) {
   std::string said;
   const auto check = [&](const auto& spec) {

@@ -17,7 +17,7 @@ using PortValues = std::map<std::string, Value>;
 Options options_with(const std::vector<OptionSpec>& declared, const Literal::Table& given);
 
 /// What the `check` of a node or model type says about these options, one complaint a line.
-std::string complaints(const std::string& type, const Literal::Table& options,
+std::string reported_errors(const std::string& type, const Literal::Table& options,
                        const std::vector<std::string>& wires = {});
 
 /// Holds the tensors of layers that are tested alone.

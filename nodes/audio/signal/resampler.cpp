@@ -75,7 +75,7 @@ OptionSpec Resampler::engine_option() {
   return {.name = "engine",
           .kind = OptionKind::text,
           .help = "The resampling library; auto takes libsoxr, which is faster at a fixed ratio",
-          .fallback = "auto",
+          .default_value = "auto",
           .choices = {"auto", "soxr", "libsamplerate"}};
 }
 
@@ -83,7 +83,7 @@ OptionSpec Resampler::quality_option() {
   return {.name = "quality",
           .kind = OptionKind::text,
           .help = "The resampling filter; a better one is slower",
-          .fallback = "high",
+          .default_value = "high",
           .choices = {"fast", "high", "best"}};
 }
 

@@ -50,14 +50,14 @@ class DiscriminatorBlock {
 };
 
 void check_discriminator(const Options& options, const std::vector<std::string>& /*wires*/,
-                         const Complain& complain) {
+                         const ReportError& report_error) {
   if (options.integer("kernel") % 2 == 0) {
-    complain("kernel", fmt::format("kernel = {} is even", options.integer("kernel")),
+    report_error("kernel", fmt::format("kernel = {} is even", options.integer("kernel")),
              fmt::format("use {}", options.integer("kernel") + 1));
   }
   const std::vector<std::int64_t> stages = options.integers("stages");
   if (stages.empty() || stages.size() > 10 || stages == std::vector<std::int64_t>{1}) {
-    complain("stages",
+    report_error("stages",
              fmt::format("stages = {} must give at least one block, in up to 10 stages",
                          options.literal("stages").brief()),
              "write, for example, stages = [3, 3, 3, 3]");

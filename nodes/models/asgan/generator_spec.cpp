@@ -18,42 +18,42 @@ Literal published_layers() {
 }
 
 void check_lengths(const Options& options, const std::vector<LayerShape>& layers,
-                   const Complain& complain) {
+                   const ReportError& report_error) {
   const auto jump = std::ranges::adjacent_find(layers, [](const auto& one, const auto& next) {
     return next.frames != one.frames && next.frames != 2 * one.frames;
   });
   if (jump != layers.end()) {
-    complain("layers",
+    report_error("layers",
              fmt::format("a layer of {} frames follows one of {}", jump[1].frames, jump->frames),
              fmt::format("a layer keeps the length or doubles it: give it {} or {} frames",
                          jump->frames, 2 * jump->frames));
   } else if (layers.back().frames != options.integer("frames")) {
-    complain("frames",
+    report_error("frames",
              fmt::format("frames = {}, but the last layer has {}", options.integer("frames"),
                          layers.back().frames),
              fmt::format("use frames = {}, or `layers` whose lengths double up to {}",
                          layers.back().frames, options.integer("frames")));
   }
   if (options.text("fourier") == "sg3" && layers.front().frames == 8) {
-    complain("layers", "sg3 features divide by zero when the first layer has 8 frames",
+    report_error("layers", "sg3 features divide by zero when the first layer has 8 frames",
              R"(start at another length, such as 4 or 16, or use fourier = "plain")");
   }
 }
 
 void check_generator(const Options& options, const std::vector<std::string>& /*wires*/,
-                     const Complain& complain) {
+                     const ReportError& report_error) {
   const std::vector<LayerShape> layers = read_layer_shapes(options);
   if (layers.empty()) {
-    complain("layers", fmt::format("{} is no list of layers", options.literal("layers").brief()),
+    report_error("layers", fmt::format("{} is no list of layers", options.literal("layers").brief()),
              fmt::format("give [channels, kernel, frames] for each, with a count after them to "
                          "repeat it: up to {} layers, {} channels, an odd kernel below 64, and 2 "
                          "to {} frames",
                          most_layers, most_channels, most_frames));
     return;
   }
-  check_lengths(options, layers, complain);
+  check_lengths(options, layers, report_error);
   if (options.integer("critical_layers") >= std::ssize(layers)) {
-    complain("critical_layers",
+    report_error("critical_layers",
              fmt::format("critical_layers = {} leaves none of the {} layers to raise the cutoff",
                          options.integer("critical_layers"), layers.size()),
              fmt::format("use at most {}, or add layers", layers.size() - 1));
@@ -84,7 +84,7 @@ ModelSpec generator_spec() {
            {.name = "fourier",
             .kind = text,
             .help = "The input waves: the style shifts them, or as in StyleGAN3 also turns them",
-            .fallback = "sg3",
+            .default_value = "sg3",
             .choices = {"sg3", "plain"}},
            {"fourier_size", integer, "The number of input waves", 512, width},
            {"fourier_spread", number, "The deviation of plain waves' frequencies", 0.1, above(0)},

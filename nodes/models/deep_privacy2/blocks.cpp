@@ -131,14 +131,14 @@ std::vector<OptionSpec> Pyramid::options_with(std::int64_t base_width, std::int6
   return own;
 }
 
-bool Pyramid::check(const Options& options, const Complain& complain) {
+bool Pyramid::check(const Options& options, const ReportError& report_error) {
   if (options.integers("size").size() != 2) {
-    complain("size", "size must be [height, width]", "give two numbers");
+    report_error("size", "size must be [height, width]", "give two numbers");
     return false;
   }
   const Pyramid pyramid(options);
   if (std::min(pyramid.height, pyramid.width) >> (pyramid.levels - 1) > 0) return true;
-  complain("size", fmt::format("the shorter side vanishes within {} levels", pyramid.levels),
+  report_error("size", fmt::format("the shorter side vanishes within {} levels", pyramid.levels),
            "raise min_side");
   return false;
 }

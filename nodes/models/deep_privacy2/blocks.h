@@ -73,7 +73,7 @@ struct Pyramid {
   static std::vector<OptionSpec> options_with(std::int64_t base_width, std::int64_t smallest,
                                               std::vector<OptionSpec> own);
   /// Returns whether those options are sound.
-  static bool check(const Options& options, const Complain& complain);
+  static bool check(const Options& options, const ReportError& report_error);
 
   [[nodiscard]] std::int64_t width_at(std::int64_t level) const;
   [[nodiscard]] std::vector<ResidualBlock> down_path(const Scope& scope, bool linear_skip) const;

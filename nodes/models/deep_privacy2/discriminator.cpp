@@ -23,8 +23,8 @@ class Discriminator : public Model {
                          "Judges a filling",
                          condition_ports({{"image", "[batch, 3, height, width]"}}),
                          {{"score", "[batch, 1]; higher for a real image"}}}},
-            .check = [](const Options& options, const auto& /*wires*/, const Complain& complain) {
-              Pyramid::check(options, complain);
+            .check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
+              Pyramid::check(options, report_error);
             }};
   }
 

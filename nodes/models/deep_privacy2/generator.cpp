@@ -13,12 +13,12 @@ namespace flowrun::deep_privacy2 {
 namespace {
 
 void check_generator(const Options& options, const std::vector<std::string>& /*wires*/,
-                     const Complain& complain) {
-  if (!Pyramid::check(options, complain)) return;
+                     const ReportError& report_error) {
+  if (!Pyramid::check(options, report_error)) return;
   const Pyramid pyramid(options);
   const std::int64_t unit = std::int64_t{1} << (pyramid.levels - 1);
   if (pyramid.height % unit == 0 && pyramid.width % unit == 0) return;
-  complain("size",
+  report_error("size",
            fmt::format("with {} levels, both sides must be multiples of {}", pyramid.levels, unit),
            "change the size, or raise min_side");
 }

@@ -20,7 +20,7 @@ OptionSpec encodec_choice(std::string name, std::string help, std::vector<std::s
   return {.name = std::move(name),
           .kind = OptionKind::text,
           .help = std::move(help),
-          .fallback = choices.front(),
+          .default_value = choices.front(),
           .choices = std::move(choices)};
 }
 
@@ -163,23 +163,23 @@ std::vector<MethodSpec> encodec_methods() {
 }
 
 /// False when the sizes are too wrong to derive others from.
-bool check_seanet_size(const Options& options, const Complain& complain) {
+bool check_seanet_size(const Options& options, const ReportError& report_error) {
   constexpr double max_width = 8192;
   const std::size_t ratios = options.integers("ratios").size();
   if (ratios == 0 || ratios > max_ratios) {
-    complain("ratios", fmt::format("'ratios' has {} entries", ratios),
+    report_error("ratios", fmt::format("'ratios' has {} entries", ratios),
              fmt::format("list 1 to {} strides, such as [8, 5, 4, 2]", max_ratios));
     return false;
   }
   const double width = options.number("filters") * std::exp2(ratios);
   if (width > max_width) {
-    complain(
+    report_error(
         "filters",
         fmt::format("the widest layer would have {} channels; the limit is {}", width, max_width),
         "lower 'filters', or list fewer ratios");
   }
   if (options.integer("compress") > options.integer("filters")) {
-    complain("filters",
+    report_error("filters",
              fmt::format("filters = {} leaves no channel after compress = {}",
                          options.integer("filters"), options.integer("compress")),
              "raise 'filters', or lower 'compress'");
@@ -188,19 +188,19 @@ bool check_seanet_size(const Options& options, const Complain& complain) {
 }
 
 void check_bandwidths(const Options& options, const EncodecSettings& settings,
-                      const Complain& complain) {
+                      const ReportError& report_error) {
   const std::vector<double> kbps = options.numbers("bandwidths");
   if (kbps.empty() || !std::ranges::is_sorted(kbps)) {
-    complain("bandwidths",
+    report_error("bandwidths",
              fmt::format("bandwidths = {} is no rising list", options.literal("bandwidths").str()),
              "list them from the lowest to the highest, such as [1.5, 3, 6]");
   } else if (settings.codebooks_within(kbps.front()) == 0 && !options.has("codebooks")) {
-    complain("bandwidths",
+    report_error("bandwidths",
              fmt::format("{:g} kbps is less than the {:g} kbps that one codebook takes",
                          kbps.front(), settings.kbps_per_codebook()),
              "raise the bandwidth or the ratios, or lower 'codebook_size'");
   } else if (settings.quantizer.codebooks > max_codebooks) {
-    complain("bandwidths",
+    report_error("bandwidths",
              fmt::format("{:g} kbps takes {} codebooks; the limit is {}", kbps.back(),
                          settings.quantizer.codebooks, max_codebooks),
              "give bandwidths in kbps, such as 6 for 6000 bits a second");
@@ -208,16 +208,16 @@ void check_bandwidths(const Options& options, const EncodecSettings& settings,
 }
 
 void check_encodec(const Options& options, const std::vector<std::string>& /*wires*/,
-                   const Complain& complain) {
-  if (!check_seanet_size(options, complain)) return;
+                   const ReportError& report_error) {
+  if (!check_seanet_size(options, report_error)) return;
   const EncodecSettings settings(options);
   if (settings.segments && settings.segments->length < settings.hop()) {
-    complain("segment",
+    report_error("segment",
              fmt::format("segment = {:g} is shorter than one frame of {} samples",
                          options.number("segment"), settings.hop()),
              "give the segment in seconds, such as 1.0");
   }
-  if (options.flag("quantize")) check_bandwidths(options, settings, complain);
+  if (options.flag("quantize")) check_bandwidths(options, settings, report_error);
 }
 
 AudioNeeds encodec_audio_needs(const Options& options) {

@@ -31,9 +31,9 @@ ModelSpec judge_spec(ModelSpec spec) {
   return spec;
 }
 
-void check_layer_count(const Options& options, std::size_t count, const Complain& complain) {
+void check_layer_count(const Options& options, std::size_t count, const ReportError& report_error) {
   if (options.integers("widths").size() == count) return;
-  complain(
+  report_error(
       "widths",
       fmt::format("widths = {} does not have {} numbers", options.literal("widths").brief(), count),
       "give one for each hidden layer");
@@ -49,10 +49,10 @@ class MultiPeriodDiscriminator : public Model {
                       between(1, 1024)},
                      {"widths", OptionKind::integers, "Of the five hidden layers",
                       Literal::List{32, 128, 512, 1024, 1024}, between(1, 8192)}},
-         .check = [](const Options& options, const auto& /*wires*/, const Complain& complain) {
-           check_layer_count(options, strides.size(), complain);
+         .check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
+           check_layer_count(options, strides.size(), report_error);
            if (options.integers("periods").empty())
-             complain("periods", "'periods' is empty", "list at least one, such as [2]");
+             report_error("periods", "'periods' is empty", "list at least one, such as [2]");
          }});
   }
 
@@ -150,8 +150,8 @@ class MultiScaleDiscriminator : public Model {
                       between(1, 8)},
                      {"widths", OptionKind::integers, "Of the seven hidden layers",
                       Literal::List{128, 128, 256, 512, 1024, 1024, 1024}, between(1, 8192)}},
-         .check = [](const Options& options, const auto& /*wires*/, const Complain& complain) {
-           check_layer_count(options, shapes.size(), complain);
+         .check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
+           check_layer_count(options, shapes.size(), report_error);
          }});
   }
 

@@ -67,25 +67,25 @@ std::vector<std::int64_t> upsampling_kernels(const Options& options) {
 }
 
 void check_vocoder(const Options& options, const std::vector<std::string>& /*wires*/,
-                   const Complain& complain) {
+                   const ReportError& report_error) {
   const std::vector<std::int64_t> ratios = options.integers("ratios");
   if (ratios.size() > 8) {
-    complain("ratios", "there are more than 8 ratios", "use fewer and larger ones");
+    report_error("ratios", "there are more than 8 ratios", "use fewer and larger ones");
   } else if (options.integer("width") >> ratios.size() == 0) {
-    complain("width",
+    report_error("width",
              fmt::format("width = {} cannot be halved {} times", options.integer("width"),
                          ratios.size()),
              fmt::format("use {} or more", 1 << ratios.size()));
   }
   if (!std::ranges::equal(upsampling_kernels(options), ratios, std::greater_equal())) {
-    complain("kernels",
+    report_error("kernels",
              fmt::format("kernels = {} does not fit ratios = {}", options.literal("kernels").str(),
                          options.literal("ratios").str()),
              "give one for each ratio and no smaller than it, or leave 'kernels' out");
   }
   const std::vector<std::int64_t> kernels = options.integers("block_kernels");
   if (kernels.empty() || std::ranges::any_of(kernels, [](auto size) { return size % 2 == 0; })) {
-    complain("block_kernels", "block_kernels must be one or more odd numbers",
+    report_error("block_kernels", "block_kernels must be one or more odd numbers",
              "write, for example, block_kernels = [3, 7, 11]");
   }
 }

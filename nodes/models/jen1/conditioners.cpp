@@ -29,9 +29,9 @@ ModelSpec one_token_spec(std::string type, std::string help, OptionKind kind) {
                        "One token for each item",
                        {plain_input("value", "[batch], or one number for a batch of one")},
                        token_outputs()}},
-          .check = [](const Options& options, const auto& /*wires*/, const Complain& complain) {
+          .check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
             if (options.number("max") <= options.number("min"))
-              complain("max", "max must be above min", "raise it");
+              report_error("max", "max must be above min", "raise it");
           }};
 }
 

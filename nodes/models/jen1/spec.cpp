@@ -9,17 +9,17 @@ namespace flowrun::jen1 {
 namespace {
 
 void check_unet(const Options& options, const std::vector<std::string>& /*wires*/,
-                const Complain& complain) {
+                const ReportError& report_error) {
   const std::vector<std::int64_t> multipliers = options.integers("multipliers");
   const std::vector<std::int64_t> attentions = options.integers("attentions");
   const std::int64_t levels = std::ssize(multipliers) - 1;
   bool even = levels >= 1;
-  if (!even) complain("multipliers", "the U-Net has no level", "give at least two multipliers");
+  if (!even) report_error("multipliers", "the U-Net has no level", "give at least two multipliers");
   for (const char* list : {"factors", "blocks", "attentions"}) {
     const std::int64_t size = std::ssize(options.integers(list));
     if (size == levels || levels < 1) continue;
     even = false;
-    complain(
+    report_error(
         list,
         fmt::format("{} has {} entries, but the multipliers make {} levels", list, size, levels),
         "give one entry for each level, and one multiplier more");
@@ -27,7 +27,7 @@ void check_unet(const Options& options, const std::vector<std::string>& /*wires*
   const auto expect_multiple = [&](std::int64_t width, std::int64_t of, const char* why) {
     if (!even || width % of == 0) return;
     even = false;
-    complain("width", fmt::format("a width of {} does not divide into {} {}", width, of, why),
+    report_error("width", fmt::format("a width of {} does not divide into {} {}", width, of, why),
              "change width or multipliers");
   };
   expect_multiple(options.integer("width"), 2, "halves");

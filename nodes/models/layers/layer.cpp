@@ -20,10 +20,10 @@ OptionSpec out_option() {
       "out", OptionKind::integer, "The channels or features that it gives", {}, layer_width_range};
 }
 
-OptionSpec window_option(std::string name, std::string help, std::int64_t axes, Literal fallback,
+OptionSpec window_option(std::string name, std::string help, std::int64_t axes, Literal default_value,
                          double least) {
   return {std::move(name), axes == 1 ? OptionKind::integer : OptionKind::integers, std::move(help),
-          std::move(fallback), between(least, 65536)};
+          std::move(default_value), between(least, 65536)};
 }
 
 std::vector<std::int64_t> window_sizes(const Options& options, const std::string& name) {

@@ -20,7 +20,7 @@ struct LayerType {
   /// Where `in` is left out, it is the `out` or `in` of the nearest layer above that has one.
   std::vector<OptionSpec> options;
   std::function<StockLayer(const Options& options, const Scope& scope)> build;
-  std::function<void(const Options& options, const Complain& complain)> check = {};
+  std::function<void(const Options& options, const ReportError& report_error)> check = {};
   bool hides_width = false;  ///< The next layer's `in` depends on the data.
 };
 
@@ -32,7 +32,7 @@ OptionSpec in_option();
 OptionSpec out_option();
 
 /// An option with a value for each of a window's 1 or 2 axes. One number may stand for both.
-OptionSpec window_option(std::string name, std::string help, std::int64_t axes, Literal fallback,
+OptionSpec window_option(std::string name, std::string help, std::int64_t axes, Literal default_value,
                          double least = 1);
 /// Such an option's values.
 std::vector<std::int64_t> window_sizes(const Options& options, const std::string& name);

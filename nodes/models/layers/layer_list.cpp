@@ -14,7 +14,7 @@ namespace {
 /// Reads layers in order, and follows the width that each hands to the next.
 class LayerReader {
  public:
-  explicit LayerReader(const Complain& complain) : complain_(&complain) {}
+  explicit LayerReader(const ReportError& report_error) : report_error_(&report_error) {}
 
   std::optional<DeclaredLayer> read(const Literal& table, std::size_t index) {
     index_ = index;
@@ -43,7 +43,7 @@ class LayerReader {
 
   void refuse(const std::string& key, const std::string& message, const std::string& fix) {
     sound_ = false;
-    (*complain_)(
+    (*report_error_)(
         fmt::format("layers.{}{}", index_, key.empty() ? "" : "." + key),
         fmt::format("layer {}{}: {}", index_, type_ ? " (" + type_->name + ")" : "", message), fix);
   }
@@ -83,7 +83,7 @@ class LayerReader {
   Literal read_value(const Literal& table, const OptionSpec& spec) {
     const Literal* written = table.find(spec.name);
     if (written == nullptr && spec.name == "in") return inherited_width();
-    Literal value = written != nullptr ? *written : spec.fallback;
+    Literal value = written != nullptr ? *written : spec.default_value;
     if (value.is<Literal::None>()) {
       if (!spec.optional) {
         refuse("", fmt::format("it needs the option '{}'", spec.name),
@@ -123,7 +123,7 @@ class LayerReader {
     if (options.has(name)) known_width_ = options.integer(name);
   }
 
-  const Complain* complain_;
+  const ReportError* report_error_;
   Width width_ = Width::unknown;
   std::int64_t known_width_ = 0;
   // Of the layer that is being read.
@@ -146,14 +146,14 @@ const std::vector<LayerType>& layer_types() {
   return types;
 }
 
-std::vector<DeclaredLayer> read_layers(const Literal& list, const Complain& complain) {
+std::vector<DeclaredLayer> read_layers(const Literal& list, const ReportError& report_error) {
   if (!list.is<Literal::List>() || list.as<Literal::List>().empty()) {
-    complain("layers", "layers must be a list of tables, not " + list.brief(),
+    report_error("layers", "layers must be a list of tables, not " + list.brief(),
              R"(write, for example, layers = [{ type = "linear", in = 8, out = 2 }])");
     return {};
   }
   std::vector<DeclaredLayer> layers;
-  LayerReader reader(complain);
+  LayerReader reader(report_error);
   std::size_t index = 0;
   for (const Literal& table : list.as<Literal::List>()) {
     if (auto layer = reader.read(table, index++)) layers.push_back(std::move(*layer));

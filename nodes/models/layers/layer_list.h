@@ -13,8 +13,8 @@ struct DeclaredLayer {
 
 const std::vector<LayerType>& layer_types();
 
-/// Reads the option `layers`. Mistakes go to `complain` under paths such as "layers.3.kernel", and
+/// Reads the option `layers`. Mistakes go to `report_error` under paths such as "layers.3.kernel", and
 /// the result is then incomplete.
-std::vector<DeclaredLayer> read_layers(const Literal& list, const Complain& complain);
+std::vector<DeclaredLayer> read_layers(const Literal& list, const ReportError& report_error);
 
 }  // namespace flowrun

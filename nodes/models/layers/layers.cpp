@@ -22,7 +22,7 @@ class LayersModel : public Model {
                      .inputs = {{"input", "A tensor whose first axis is the batch"}},
                      .outputs = {{"output", "The last layer's result"}}}},
         .check = [](const Options& options, const auto& /*wires*/,
-                    const Complain& complain) { read_layers(options.literal("layers"), complain); },
+                    const ReportError& report_error) { read_layers(options.literal("layers"), report_error); },
         .collective = true};
   }
 

@@ -21,7 +21,7 @@ StockLayer build_batch_norm(const Options& options, const Scope& scope) {
   return [=](const Value& value, const MethodCall& call) {
     const Tensor input = value.tensor();
     expect_width(input, 1, in);
-    if (call.training && BatchShare::current().whole_count(input.numel()) == in) {
+    if (call.training && BatchShare::current().global_count(input.numel()) == in) {
       throw InputError(
           R"(one value has no variance; use larger batches, with last = "drop" or "fill")");
     }
@@ -53,9 +53,9 @@ StockLayer build_group_norm(const Options& options, const Scope& scope) {
   };
 }
 
-void check_group_norm(const Options& options, const Complain& complain) {
+void check_group_norm(const Options& options, const ReportError& report_error) {
   if (options.integer("in") % options.integer("groups") == 0) return;
-  complain("groups",
+  report_error("groups",
            fmt::format("{} channels do not divide into {} groups", options.integer("in"),
                        options.integer("groups")),
            fmt::format("take a divisor of {}", options.integer("in")));

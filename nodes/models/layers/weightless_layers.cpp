@@ -35,12 +35,12 @@ LayerType hiding_width(LayerType type) {
   return type;
 }
 
-void check_pool(const Options& options, const Complain& complain) {
+void check_pool(const Options& options, const ReportError& report_error) {
   const auto fits = [](std::int64_t padding, std::int64_t kernel) { return padding <= kernel / 2; };
   if (std::ranges::equal(window_sizes(options, "padding"), window_sizes(options, "kernel"), fits)) {
     return;
   }
-  complain("padding",
+  report_error("padding",
            fmt::format("padding = {} is more than half of kernel = {}",
                        options.literal("padding").str(), options.literal("kernel").str()),
            "lower it");
@@ -115,12 +115,12 @@ StockLayer build_dropout(const Options& options, const Scope& /*scope*/) {
   };
 }
 
-void check_dropout(const Options& options, const Complain& complain) {
-  if (options.number("p") == 1) complain("p", "p = 1 drops everything", "take less, such as 0.5");
+void check_dropout(const Options& options, const ReportError& report_error) {
+  if (options.number("p") == 1) report_error("p", "p = 1 drops everything", "take less, such as 0.5");
 }
 
-OptionSpec axis_option(std::string name, OptionKind kind, std::string help, Literal fallback) {
-  return {std::move(name), kind, std::move(help), std::move(fallback), between(-8, 8)};
+OptionSpec axis_option(std::string name, OptionKind kind, std::string help, Literal default_value) {
+  return {std::move(name), kind, std::move(help), std::move(default_value), between(-8, 8)};
 }
 
 }  // namespace

@@ -27,15 +27,15 @@ std::vector<StftSettings> read_resolutions(const Options& options) {
 }
 
 void check_resolutions(const Options& options, const std::vector<std::string>& /*wires*/,
-                       const Complain& complain) {
+                       const ReportError& report_error) {
   const std::vector<std::int64_t> n_ffts = options.integers("n_ffts");
   if (n_ffts.empty()) {
-    complain("n_ffts", "'n_ffts' is empty", "list at least one length, such as [1024]");
+    report_error("n_ffts", "'n_ffts' is empty", "list at least one length, such as [1024]");
   }
   for (const char* name : {"hops", "windows"}) {
     if (options.has(name) &&
         !std::ranges::equal(options.integers(name), n_ffts, std::less_equal())) {
-      complain(name,
+      report_error(name,
                fmt::format("{} = {} does not fit n_ffts = {}", name, options.literal(name).str(),
                            options.literal("n_ffts").str()),
                fmt::format("give one for each FFT and no longer than it, or leave '{}' out", name));

@@ -10,20 +10,20 @@ namespace flowrun {
 namespace {
 
 void check_python_class(const Options& options, const std::vector<std::string>& /*wires*/,
-                        const Complain& complain) {
+                        const ReportError& report_error) {
   const std::string& target = options.text("class");
   const std::size_t colon = target.rfind(':');
   const std::string source = target.substr(0, colon);
   std::error_code error;
   if (colon == std::string::npos || colon == 0 || colon + 1 == target.size()) {
-    complain("class", in_quotes(target) + " does not name a file and a class",
+    report_error("class", in_quotes(target) + " does not name a file and a class",
              R"(write class = "my_net.py:Net", or "package.module:Net")");
   } else if (source.ends_with(".py") && !std::filesystem::is_regular_file(source, error)) {
-    complain("class", "there is no file " + in_quotes(source),
+    report_error("class", "there is no file " + in_quotes(source),
              "name it starting from the graph's folder, or from the working directory");
   }
   if (!options.literal("args").is<Literal::Table>())
-    complain("args", "args must be a table", "write args = { width = 32 }");
+    report_error("args", "args must be a table", "write args = { width = 32 }");
 }
 
 /// Python is loaded only now, so that flowrun runs without it. It stays loaded for good.

@@ -64,9 +64,9 @@ class Encoder : public Model {
                      .inputs = {plain_input("ids", "[batch, tokens], as `tokenize` yields them"),
                                 plain_input("mask", "[batch, tokens]: 0 for padding")},
                      .outputs = {{"states", "[batch, tokens, width]"}}}},
-        .check = [](const Options& options, const auto& /*wires*/, const Complain& complain) {
+        .check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
           if (options.integer("max_distance") > options.integer("buckets") / 4) return;
-          complain("max_distance", "it must be above a quarter of the buckets", "raise it");
+          report_error("max_distance", "it must be above a quarter of the buckets", "raise it");
         }};
   }
 

@@ -58,15 +58,15 @@ class Block {
 };
 
 void check_vit(const Options& options, const std::vector<std::string>& /*wires*/,
-               const Complain& complain) {
+               const ReportError& report_error) {
   for (const auto& [whole, part] : {std::pair("size", "patch"), {"width", "heads"}}) {
     if (options.integer(whole) % options.integer(part) == 0) continue;
-    complain(whole,
+    report_error(whole,
              fmt::format("{} = {} is no multiple of {} = {}", whole, options.integer(whole), part,
                          options.integer(part)),
              "change one of them");
   }
-  if (options.integer("width") % 2 != 0) complain("width", "the width must be even", "change it");
+  if (options.integer("width") % 2 != 0) report_error("width", "the width must be even", "change it");
 }
 
 class Vit : public Model {
@@ -92,7 +92,7 @@ class Vit : public Model {
               .kind = text,
               .help =
                   "How linear layers start: Xavier's way, that but for the projector, or PyTorch's",
-              .fallback = "xavier",
+              .default_value = "xavier",
               .choices = {"xavier", "xavier_encoder", "pytorch"}}},
         .methods =
             {{"forward", "Encodes and projects", inputs, {feature, {"z", "[batch, projection]"}}},

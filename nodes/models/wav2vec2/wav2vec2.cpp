@@ -13,23 +13,23 @@ namespace flowrun::wav2vec2 {
 namespace {
 
 void check_shape(const Options& options, const std::vector<std::string>& /*wires*/,
-                 const Complain& complain) {
+                 const ReportError& report_error) {
   const std::size_t convolutions = options.integers("conv_widths").size();
   if (convolutions == 0 || convolutions > 12 ||
       options.integers("conv_kernels").size() != convolutions ||
       options.integers("conv_strides").size() != convolutions) {
-    complain("conv_widths", "conv_widths, conv_kernels and conv_strides do not fit together",
+    report_error("conv_widths", "conv_widths, conv_kernels and conv_strides do not fit together",
              "give each one number for each of 1 to 12 convolutions");
   }
   for (const char* parts : {"heads", "position_groups"}) {
     if (options.integer("width") % options.integer(parts) == 0) continue;
-    complain(parts,
+    report_error(parts,
              fmt::format("{} = {} does not divide width = {}", parts, options.integer(parts),
                          options.integer("width")),
              "use a number that does");
   }
   if (options.has("layer") && options.integer("layer") > options.integer("layers")) {
-    complain("layer",
+    report_error("layer",
              fmt::format("layer = {}, but the model has only {}", options.integer("layer"),
                          options.integer("layers")),
              fmt::format("use 0 to {}", options.integer("layers")));
@@ -52,7 +52,7 @@ std::vector<OptionSpec> encoder_options() {
       {.name = "conv_norm",
        .kind = text,
        .help = "Normalizes the first over time, or each over its channels",
-       .fallback = "group",
+       .default_value = "group",
        .choices = {"group", "layer"}},
       {"projection_norm", flag, "Normalizes their result", true},
       {"width", integer, "Of the transformer", 768, size},
@@ -75,7 +75,7 @@ std::vector<OptionSpec> encoder_options() {
         .kind = text,
         .help = "Zeros after an item: none, up to a frame for each hop that it begins, or a hop "
                 "less one sample",
-        .fallback = "none",
+        .default_value = "none",
         .choices = {"none", "frames", "hop"}}});
   return options;
 }

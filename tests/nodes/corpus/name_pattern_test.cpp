@@ -34,7 +34,7 @@ TEST(NamePattern, TakesFieldsFromTheEndOfAName) {
 
 TEST(NamePattern, MistakesInItOrInTheRulesAreFoundByTheCheck) {
   const auto about = [](const std::string& option, const Literal& value) {
-    return complaints("files", {{"path", "x"}, {option, value}});
+    return reported_errors("files", {{"path", "x"}, {option, value}});
   };
   EXPECT_THAT(about("pattern", "{a"), HasSubstr("{ without a }"));
   EXPECT_THAT(about("pattern", "a}"), HasSubstr("} without a {"));

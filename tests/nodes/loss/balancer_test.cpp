@@ -92,10 +92,10 @@ TEST(Balancer, RefusesTermsThatItCannotBalance) {
   EXPECT_INPUT_ERROR(balancer.run({{"at", target}, {"terms.a", target.repeat({2, 1})}}),
                      "not one number");
 
-  EXPECT_EQ(complaints("balancer", two_weights(), {"at", "terms.b", "terms.a"}), "");
-  EXPECT_EQ(complaints("balancer", two_weights(), {"at", "terms.a", "terms.c"}),
+  EXPECT_EQ(reported_errors("balancer", two_weights(), {"at", "terms.b", "terms.a"}), "");
+  EXPECT_EQ(reported_errors("balancer", two_weights(), {"at", "terms.a", "terms.c"}),
             "the weight 'b' has no term\nthe term 'c' has no weight\n");
-  EXPECT_THAT(complaints("balancer", {{"weights", Literal::Table{{"a", 0}}}}, {"terms.a"}),
+  EXPECT_THAT(reported_errors("balancer", {{"weights", Literal::Table{{"a", 0}}}}, {"terms.a"}),
               HasSubstr("no weight is above 0"));
 }
 

@@ -91,7 +91,7 @@ TEST(MelLoss, RefusesAudioThatItCannotCompare) {
   EXPECT_INPUT_ERROR(compare_with("mel_loss", audio(900, 8000), audio(901, 8000)), "[1, 1, 901]");
   EXPECT_INPUT_ERROR(compare_with("mel_loss", audio(900, 8000), audio(900, 16000)), "16000 Hz");
   EXPECT_INPUT_ERROR(compare_with("mel_loss", audio(900, 0), audio(900, 0)), "sample rate");
-  EXPECT_THAT(complaints("mel_loss", {{"windows", List{}}}), testing::HasSubstr("empty"));
+  EXPECT_THAT(reported_errors("mel_loss", {{"windows", List{}}}), testing::HasSubstr("empty"));
 }
 
 TEST(AdversarialLoss, HasFourKinds) {
@@ -110,8 +110,8 @@ TEST(AdversarialLoss, HasFourKinds) {
 }
 
 TEST(AdversarialLoss, NeedsAWireAndAValueOnEachWire) {
-  EXPECT_THAT(complaints("adversarial_loss", {}), testing::HasSubstr("no logits"));
-  EXPECT_EQ(complaints("adversarial_loss", {}, {"as_fake"}), "");
+  EXPECT_THAT(reported_errors("adversarial_loss", {}), testing::HasSubstr("no logits"));
+  EXPECT_EQ(reported_errors("adversarial_loss", {}, {"as_fake"}), "");
   EXPECT_TRUE(judge_logits({{"as_real", at::ones({2})}, {"as_fake", {}}}).absent());
 }
 

@@ -87,9 +87,9 @@ TEST(StftNode, TreatsShortAudioAsABadItemInTheDataLaneOnly) {
 
 TEST(StftNode, ChecksItsOptionsAgainstEachOther) {
   using testing::HasSubstr;
-  EXPECT_EQ(complaints("stft", {}), "");
-  EXPECT_THAT(complaints("stft", {{"n_fft", 128}}), HasSubstr("hop = 256 is longer"));
-  EXPECT_THAT(complaints("mel", {{"min_hz", 500}, {"max_hz", 400}}), HasSubstr("not above"));
+  EXPECT_EQ(reported_errors("stft", {}), "");
+  EXPECT_THAT(reported_errors("stft", {{"n_fft", 128}}), HasSubstr("hop = 256 is longer"));
+  EXPECT_THAT(reported_errors("mel", {{"min_hz", 500}, {"max_hz", 400}}), HasSubstr("not above"));
 }
 
 }  // namespace

@@ -49,7 +49,7 @@ class CodePiecesNode : public PieceSource {
          {"scale", "The level, or a list of them; 1 for a model that does not normalize"},
          {"length", "The whole file's samples"}});
     OptionSpec& extensions = spec.options[index_of(spec.options, "extensions")];
-    extensions.fallback = Literal::List{"ecdc", "npy", "safetensors"};
+    extensions.default_value = Literal::List{"ecdc", "npy", "safetensors"};
     spec.options.push_back(codec_option());
     return spec;
   }

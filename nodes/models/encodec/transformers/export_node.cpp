@@ -43,7 +43,7 @@ std::unique_ptr<Model> model_from_folder(const std::filesystem::path& folder, at
   Options options{.values = transformers::read_options(folder)};
   for (const OptionSpec& option : encodec_spec().options) {
     if (!options.has(option.name) && !option.optional)
-      slot(options.values, option.name) = option.fallback;
+      slot(options.values, option.name) = option.default_value;
   }
   auto model = Registry::instance().models.at("encodec")(options, Random(0));
   for (const ModelTensor& entry : model->tensors()) entry.tensor.set_data(entry.tensor.to(device));

@@ -177,7 +177,7 @@ TEST(AsganModels, HaveThePublishedSizesWithUpstreamsDefaults) {
 
 TEST(AsganModels, RefuseShapesThatCannotWork) {
   const auto said = [](const std::string& keys) {
-    return complaints("asgan_generator", asgan_options(keys));
+    return reported_errors("asgan_generator", asgan_options(keys));
   };
   EXPECT_THAT(said("frames=50"), HasSubstr("frames = 50, but the last layer has 48"));
   EXPECT_THAT(said("layers=[[4,3,6,2], [4,3,48]]"), HasSubstr("48 frames follows one of 6"));
@@ -187,7 +187,7 @@ TEST(AsganModels, RefuseShapesThatCannotWork) {
   for (const std::string layers :
        {"3", "[]", "[[4,2,48]]", "[[4,3]]", "[[4,3,48,65]]", "[['a',3,48]]"})
     EXPECT_THAT(said("layers=" + layers), HasSubstr("is no list of layers")) << layers;
-  EXPECT_THAT(complaints("asgan_discriminator", {{"kernel", 4}}), HasSubstr("is even"));
+  EXPECT_THAT(reported_errors("asgan_discriminator", {{"kernel", 4}}), HasSubstr("is even"));
 
   DirectModel d("asgan_discriminator", asgan_options("feature_size=3, width=4, frames=8"));
   EXPECT_INPUT_ERROR(d.call("forward", {{"features", at::zeros({4, 8, 5})}}), "feature_size = 5");

@@ -153,7 +153,7 @@ TEST_F(DeepPrivacy2Models, HaveThePublishedSizes) {
   EXPECT_EQ(count("discriminator", {}), 48'973'841);
   EXPECT_EQ(count("discriminator", {small}), 41'190'161);
   EXPECT_EQ(count("discriminator", {tall}), 45'697'041);
-  EXPECT_THAT(complaints("deep_privacy2_generator", {{"size", List{256, 200}}}),
+  EXPECT_THAT(reported_errors("deep_privacy2_generator", {{"size", List{256, 200}}}),
               testing::HasSubstr("multiples of 32"));
 }
 

@@ -326,16 +326,16 @@ TEST(Encodec, RefusesInputThatDoesNotFit) {
 }
 
 TEST(Encodec, ChecksItsOptionsAgainstEachOther) {
-  EXPECT_EQ(complaints("encodec", {}), "");
-  EXPECT_EQ(complaints("encodec", stereo_48k()), "");
-  EXPECT_THAT(complaints("encodec", {{"ratios", List{}}}), HasSubstr("0 entries"));
-  EXPECT_THAT(complaints("encodec", {{"ratios", List{5, 4, 4}}}),
+  EXPECT_EQ(reported_errors("encodec", {}), "");
+  EXPECT_EQ(reported_errors("encodec", stereo_48k()), "");
+  EXPECT_THAT(reported_errors("encodec", {{"ratios", List{}}}), HasSubstr("0 entries"));
+  EXPECT_THAT(reported_errors("encodec", {{"ratios", List{5, 4, 4}}}),
               HasSubstr("3 kbps that one codebook"));
-  EXPECT_THAT(complaints("encodec", {{"bandwidths", List{6, 3}}}), HasSubstr("no rising list"));
-  EXPECT_THAT(complaints("encodec", {{"bandwidths", List{6, 6000}}}), HasSubstr("8000 codebooks"));
-  EXPECT_THAT(complaints("encodec", {{"filters", 1024}}), HasSubstr("16384 channels"));
-  EXPECT_THAT(complaints("encodec", {{"filters", 1}}), HasSubstr("leaves no channel"));
-  EXPECT_THAT(complaints("encodec", {{"segment", 0.001}}), HasSubstr("320 samples"));
+  EXPECT_THAT(reported_errors("encodec", {{"bandwidths", List{6, 3}}}), HasSubstr("no rising list"));
+  EXPECT_THAT(reported_errors("encodec", {{"bandwidths", List{6, 6000}}}), HasSubstr("8000 codebooks"));
+  EXPECT_THAT(reported_errors("encodec", {{"filters", 1024}}), HasSubstr("16384 channels"));
+  EXPECT_THAT(reported_errors("encodec", {{"filters", 1}}), HasSubstr("leaves no channel"));
+  EXPECT_THAT(reported_errors("encodec", {{"segment", 0.001}}), HasSubstr("320 samples"));
 }
 
 }  // namespace

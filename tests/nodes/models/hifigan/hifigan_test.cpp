@@ -25,10 +25,10 @@ TEST(Hifigan, AnOddRatioStillGivesWholeFrames) {
 }
 
 TEST(Hifigan, RefusesShapesThatCannotWork) {
-  EXPECT_THAT(complaints("hifigan", {{"width", 8}}), testing::HasSubstr("halved 4 times"));
-  EXPECT_THAT(complaints("hifigan", {{"kernels", Literal::List{4}}}),
+  EXPECT_THAT(reported_errors("hifigan", {{"width", 8}}), testing::HasSubstr("halved 4 times"));
+  EXPECT_THAT(reported_errors("hifigan", {{"kernels", Literal::List{4}}}),
               testing::HasSubstr("not fit"));
-  EXPECT_THAT(complaints("multi_scale_discriminator", {{"widths", Literal::List{4}}}),
+  EXPECT_THAT(reported_errors("multi_scale_discriminator", {{"widths", Literal::List{4}}}),
               testing::HasSubstr("7 numbers"));
 }
 

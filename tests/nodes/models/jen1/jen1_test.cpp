@@ -101,9 +101,9 @@ TEST_F(Jen1Unet, TakesAnyLengthAndNamesWhatDoesNotFit) {
   }
   EXPECT_INPUT_ERROR(pass({{"x", context}}), "'x' must have the shape [any, 4, any]");
   EXPECT_INPUT_ERROR(pass({{"tokens", at::cat({tokens, tokens}, 1)}}), "its text_length is 6");
-  EXPECT_THAT(complaints("jen1_unet", {{"factors", List{1, 2}}}),
+  EXPECT_THAT(reported_errors("jen1_unet", {{"factors", List{1, 2}}}),
               testing::HasSubstr("make 9 levels"));
-  EXPECT_THAT(complaints("jen1_unet", {{"width", 24}}), testing::HasSubstr("32 groups"));
+  EXPECT_THAT(reported_errors("jen1_unet", {{"width", 24}}), testing::HasSubstr("32 groups"));
 }
 
 TEST(Jen1, TheDefaultUnetHasThePublishedSize) {

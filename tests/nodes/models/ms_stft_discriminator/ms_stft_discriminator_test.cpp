@@ -67,10 +67,10 @@ TEST(MsStftDiscriminator, NamesTheShortestAudioThatAllNetworksTake) {
 
 TEST(MsStftDiscriminator, ChecksItsListsAgainstEachOther) {
   using testing::HasSubstr;
-  EXPECT_EQ(complaints(critic_type, {{"hops", List{256, 512, 128}}}), "");
-  EXPECT_THAT(complaints(critic_type, {{"n_ffts", List{}}}), HasSubstr("empty"));
-  EXPECT_THAT(complaints(critic_type, {{"hops", List{256, 512}}}), HasSubstr("does not fit"));
-  EXPECT_THAT(complaints(critic_type, {{"windows", List{1024, 2048, 1024}}}),
+  EXPECT_EQ(reported_errors(critic_type, {{"hops", List{256, 512, 128}}}), "");
+  EXPECT_THAT(reported_errors(critic_type, {{"n_ffts", List{}}}), HasSubstr("empty"));
+  EXPECT_THAT(reported_errors(critic_type, {{"hops", List{256, 512}}}), HasSubstr("does not fit"));
+  EXPECT_THAT(reported_errors(critic_type, {{"windows", List{1024, 2048, 1024}}}),
               HasSubstr("does not fit"));
 }
 
