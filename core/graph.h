@@ -21,6 +21,8 @@ struct Wire {
   bool optional = false;
   Gradient gradient = Gradient::passes;
   Location where;
+  Spread spread = Spread::undeclared;
+  bool audio = false;
 };
 
 /// `every = n`, or `every = { "updates.g" = n }`.
@@ -38,6 +40,8 @@ struct GraphNode {
   std::vector<Wire> wires;           ///< In file order.
   std::vector<std::string> outputs;  ///< Port names; `Expr::port` indexes them.
   bool open_outputs = false;         ///< Reading another name adds it to `outputs`.
+  /// Those that its type or its method declares.
+  std::vector<PortSpec> declared_outputs;
   std::optional<Expr> when;
   std::optional<Every> every;
   std::vector<int> needs;
@@ -58,6 +62,11 @@ struct GraphNode {
   std::vector<int> tape_nodes;
   /// A later node passes through some of `tape_nodes` too, so this one must not free the tape.
   bool retains_tape = false;
+  /// The terms of `when` that read data, which a rehearsal honours. The others are its schedule.
+  std::vector<Expr> guards;
+
+  /// What is declared of an output. One that no declaration lists has only its spread.
+  [[nodiscard]] PortSpec output_spec(std::size_t port) const;
 };
 
 struct FlowOutput {

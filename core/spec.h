@@ -9,6 +9,7 @@
 
 #include "core/literal.h"
 #include "core/options.h"
+#include <set>
 
 // Declarations of node, model and optimizer types. One declaration feeds checking, help, the
 // reference page and the drawing.
@@ -33,7 +34,9 @@ enum class OptionKind {
   model_map,      ///< Model names to model names.
   optimizer,
   flow,
-  any,  ///< Checked by the type's own `check`. One named "path" holds paths, made absolute.
+  paths,   ///< A path, a table with a `path`, or a list of either; they are made absolute.
+  layers,  ///< A list of tables, each of which has a layer's `type` and its options.
+  any,     ///< Checked by the type's own `check`.
 };
 
 struct Range {
@@ -69,6 +72,22 @@ enum class Gradient {
   stops,   ///< The node takes the value only.
   root,    ///< The node differentiates this input itself, and passes nothing on into it.
   target,  ///< The roots are differentiated with respect to this input. Also passes.
+  enables,  ///< While it is false, the node records no tape. The node itself does not see it.
+};
+
+/// How a port's value spreads over ranks, each of which has a part of the batch.
+enum class Spread {
+  /// An input then has this rank's items, or the whole batch if the node writes files. flowrun's
+  /// own outputs must say more. A plugin's counts as `items`, and must not be one real number.
+  undeclared,
+  items,  ///< This rank's items along the first axis. A value without axes is replicated.
+  mean,   ///< A mean over this rank's items, which the runtime all-reduces.
+  sum,    ///< A sum over this rank's items, which the runtime all-reduces.
+  /// The same on every rank. The runtime all-gathers the items of such an input.
+  replicated,
+  inherited,  ///< The value itself tells, as it does when the node hands an input on.
+  /// For ports that no declaration knows: one real number is a `mean`, and all else is `items`.
+  by_shape,
 };
 
 struct PortSpec {
@@ -77,15 +96,74 @@ struct PortSpec {
   bool optional = false;
   bool group = false;  ///< A table of wires, `in.terms = { a = ..., b = ... }`.
   Gradient gradient = Gradient::passes;
+  Spread spread = Spread::undeclared;
+  /// It carries audio. The checker wants one rate at all such inputs, and hands what it knows of
+  /// them on to such outputs.
+  bool audio = false;
 };
+
+inline PortSpec audio_port(PortSpec port) {
+  port.audio = true;
+  return port;
+}
+
+inline PortSpec spread_as(Spread spread, PortSpec port) {
+  port.spread = spread;
+  return port;
+}
+
+/// Gives the spread to each of the ports that declares none of its own.
+inline std::vector<PortSpec> all_spread_as(Spread spread, std::vector<PortSpec> ports) {
+  for (PortSpec& port : ports) {
+    if (port.spread == Spread::undeclared) port.spread = spread;
+  }
+  return ports;
+}
+
+inline std::vector<PortSpec> per_item(std::vector<PortSpec> ports) {
+  return all_spread_as(Spread::items, std::move(ports));
+}
+
+inline std::vector<PortSpec> batch_means(std::vector<PortSpec> ports) {
+  return all_spread_as(Spread::mean, std::move(ports));
+}
+
+inline std::vector<PortSpec> replicated(std::vector<PortSpec> ports) {
+  return all_spread_as(Spread::replicated, std::move(ports));
+}
 
 /// Where a node may stand in a flow.
 enum class Placement {
   anywhere,
+  data,  ///< Above `batch`.
+  step,  ///< Below `batch`, or in a flow without data.
+};
+
+/// The part that a node plays in the plan of its flow.
+enum class Role {
+  plain,
   source,  ///< Starts the data lane.
-  data,    ///< Above `batch`.
   batch,   ///< Ends the data lane.
-  step,    ///< Below `batch`, or in a flow without data.
+  watch,   ///< Its output starts a tape of its own, whatever its input has.
+  /// It replaces the gradient of its roots by a constant, so nothing differentiates them again.
+  balancer,
+  update,   ///< Steps the optimizer of the node that its first input reads.
+  set,      ///< Its wire names must be declared under `[state]`.
+  require,  ///< Judges its input, so a rehearsal runs it only on what a real step would give.
+  reduce,   ///< Yields once, when its flow ends; only the flow's outputs read it.
+  eval,     ///< Its `every` also fires on the flow's last step.
+  log,      ///< Runs on every step that `when` allows, and asks `Call::due` whether `every` fired.
+  checkpoint,  ///< Runs as `log` does. Its inputs choose the best checkpoint.
+};
+
+/// What a node does besides yielding its outputs.
+enum class Effect {
+  keeps_state,  ///< It has state of its own in checkpoints.
+  mutates,      ///< It changes weights, state or the run, and is never pruned.
+  writes,  ///< It writes files, in the background lane when below `batch`, and is never pruned.
+  observes,  ///< It only observes the run, which resumes although it is added, removed or changed.
+  /// An item's result depends on the other items, so several small batches do not add up to one.
+  couples_items,
 };
 
 /// Where a node's output ports come from. The first port is what the bare node name reads.
@@ -118,34 +196,11 @@ struct NodeSpec {
   std::vector<OptionSpec> options = {};
   Placement placement = Placement::anywhere;
 
-  bool keeps_state = false;  ///< Has state of its own in checkpoints.
-  bool draws = false;
-  bool mutates = false;  ///< Changes weights, state or the run; never pruned.
-  bool writes = false;   ///< Writes files, in the background lane when below `batch`; never pruned.
-  /// Talks to other ranks itself. For any other node the runtime does: one that writes gets the
-  /// whole batch, and one number made from a rank's items becomes the whole batch's mean.
-  bool collective = false;
-  bool reduces = false;  ///< Yields once, when its flow ends; only the flow's outputs read it.
-  /// Its output starts a tape of its own (`watch`), whatever its input has.
-  bool starts_tape = false;
-  /// Its first input must be a node with an `optimizer` option, and it steps that optimizer.
-  bool steps_optimizer = false;
-  /// Its wire names must be declared under `[state]`.
-  bool sets_state = false;
-  /// Runs on every step that `when` allows, and asks `Call::due` whether `every` fired.
-  bool paces_itself = false;
-  /// Its `every` also fires on the flow's last step.
-  bool fires_last = false;
-  /// Only observes the run: adding, removing or changing it is harmless to a resumed run.
-  bool observes = false;
-  /// Its inputs choose the best checkpoint, and its state is the best score so far.
-  bool chooses_best = false;
-  /// Its inputs must be audio of one sample rate.
-  bool compares_audio = false;
-
+  Role role = Role::plain;
+  std::set<Effect> effects = {};
   OptionCheck check = {};
-  /// An item's result depends on the other items, so several small batches do not add up to one.
-  bool compares_items = false;
+
+  [[nodiscard]] bool has(Effect effect) const { return effects.contains(effect); }
 };
 
 struct MethodSpec {
@@ -187,11 +242,30 @@ struct OptimizerSpec {
   OptionCheck check = {};
 };
 
+struct LayerSpec {
+  std::string type;
+  std::string help;
+  /// Where a list leaves `in` out, it is the `out` or `in` of the nearest layer above that has one.
+  std::vector<OptionSpec> options = {};
+  OptionCheck check = {};
+  bool hides_width = false;  ///< The next layer's `in` depends on the data.
+};
+
+/// An option as graph files of an earlier release may have it.
+struct FormerOption {
+  std::string type;
+  std::string key;
+  std::string only_value = {};  ///< In TOML. Written with this value, the option is passed over.
+  std::string new_key = {};
+};
+
 /// Every type that a graph may name.
 struct Catalog {
   std::map<std::string, NodeSpec, std::less<>> nodes;
   std::map<std::string, ModelSpec, std::less<>> models;
   std::map<std::string, OptimizerSpec, std::less<>> optimizers;
+  std::map<std::string, LayerSpec, std::less<>> layers;
+  std::vector<FormerOption> former_options;
 };
 
 }  // namespace flowrun

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "runtime/value.h"
+#include "core/spec.h"
 
 namespace flowrun {
 
@@ -17,24 +18,13 @@ class Ranks;
 /// divided by `weight`, as if its items were the whole batch, and the optimizer takes their `mean`.
 class BatchShare {
  public:
-  /// Makes a share the thread's `current` one while it lives.
-  class InForce {
-   public:
-    explicit InForce(const BatchShare& share);
-    InForce(const InForce&) = delete;
-    InForce& operator=(const InForce&) = delete;
-    ~InForce();
-
-   private:
-    const BatchShare* before_;
-  };
-
   BatchShare() = default;
   /// `owners` has the rank of each item of the batch.
   BatchShare(Ranks& ranks, std::vector<int> owners);
 
-  /// That of the inputs of the node that is running.
-  static const BatchShare& current();
+  /// The share of a process that has the whole batch.
+  static const BatchShare& whole();
+
   /// For work that is the same on all ranks: only rank 0's counts.
   [[nodiscard]] BatchShare replicated() const;
 
@@ -75,5 +65,28 @@ class BatchShare {
   double weight_ = 1;
   std::int64_t turns_ = 0;  ///< The number of ranks, if they take turns.
 };
+
+/// The value that one process would have, on every rank. Waits for the other ranks.
+Value gather_batch(const Value& value, const BatchShare& share);
+
+/// This rank's items of a tensor that has all of them along `axis`.
+Value local_part(const Value& whole, std::int64_t axis, const BatchShare& share);
+
+/// Gives lengths to each tensor that has some on another rank. Waits for the other ranks.
+void agree_on_padding(std::vector<Value>& values, const BatchShare& share);
+
+/// What a node made from this rank's items, as the rest of the flow must see it. Throws InputError
+/// for one real number whose spread is undeclared.
+Value apply_spread(const Value& value, Spread spread, const BatchShare& share);
+
+/// Rank 0's number, so that no rounding can make ranks decide differently.
+double broadcast_number(double number, Ranks& ranks);
+
+
+/// Replaces the gradients and their loss by those of the whole batch, in one exchange for each
+/// type of parameter. All gradients are defined afterwards; the result has a number for each
+/// parameter, which is 0 if no rank had a gradient for it.
+Tensor all_reduce_gradients(std::vector<Tensor>& gradients, Tensor& loss,
+                         const std::vector<Tensor>& parameters, const BatchShare& share);
 
 }  // namespace flowrun

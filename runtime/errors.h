@@ -29,4 +29,7 @@ std::string plain_message(const std::exception& error);
 /// 2 if the graph, the arguments or the data are at fault, else 1.
 int exit_status_of(const std::exception& error);
 
+/// Goes by the words, because Python and some models pass on only those.
+bool is_out_of_memory(std::string_view message);
+
 }  // namespace flowrun

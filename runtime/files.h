@@ -54,4 +54,6 @@ void append_file(const std::filesystem::path& file, std::string_view bytes);
 /// Makes a file's content, or a folder's entries, last through a power cut.
 void sync_path(const std::filesystem::path& path);
 
+bool is_run_folder(const std::filesystem::path& folder);
+
 }  // namespace flowrun

@@ -7,6 +7,9 @@
 #include "runtime/ports.h"
 #include "runtime/random.h"
 #include "runtime/value.h"
+#include "runtime/batch_share.h"
+#include "runtime/timing.h"
+#include <optional>
 
 namespace flowrun {
 
@@ -30,6 +33,15 @@ struct Stream {
   bool ends = false;  ///< This is the last piece.
 };
 
+/// What a layer is told besides its input. The default is inference on a whole signal.
+struct LayerCall {
+  bool training = false;
+  Random* random = nullptr;  ///< Null only outside training.
+  const BatchShare* share = &BatchShare::whole();
+  Stream* stream = nullptr;
+  bool again = false;
+};
+
 /// One call of a model's method.
 struct MethodCall {
   std::string_view method;
@@ -38,6 +50,9 @@ struct MethodCall {
   Random& random;
   Stream* stream = nullptr;  ///< Null when the inputs are whole.
   bool again = false;        ///< An earlier call had other items of the same batch.
+  const BatchShare& share = BatchShare::whole();  ///< This rank's share of the inputs.
+
+  operator LayerCall() const { return {training, &random, &share, stream, again}; }
 };
 
 /// How `forward` hands a method a batch that has padding.
@@ -45,6 +60,12 @@ enum class PaddingUse {
   apart,     ///< The items of each length in a call of their own, without padding.
   repeated,  ///< In one call, in which each item repeats itself in place of its padding.
   masked,    ///< In one call, with zeros as padding. The method heeds its inputs' `lengths`.
+};
+
+/// What a layer has declared of itself, at its place in a model's tree of names.
+struct LayerInfo {
+  std::string description;
+  std::optional<Timing> timing = {};
 };
 
 /// Named tensors, and the methods that its ModelSpec declares. The runtime loads, updates and
@@ -64,6 +85,11 @@ class Model {
   /// By default `apart`, except in training for a model with buffers, which may learn from the
   /// batch as a whole.
   [[nodiscard]] virtual PaddingUse padding_use(const MethodCall& call) const;
+  /// That of the layers which a method runs, if it is one signal's way through them.
+  [[nodiscard]] virtual std::optional<Timing> timing(std::string_view /*method*/) const { return {}; }
+
+  /// By their places, which are the starts of their tensors' names.
+  [[nodiscard]] const std::map<std::string, LayerInfo>& layers() const { return layers_; }
   [[nodiscard]] const std::vector<ModelTensor>& tensors() const { return tensors_; }
   [[nodiscard]] std::vector<Tensor> parameters() const;
   [[nodiscard]] TensorMap state() const;
@@ -74,6 +100,7 @@ class Model {
  private:
   friend class Scope;
   std::vector<ModelTensor> tensors_;
+  std::map<std::string, LayerInfo> layers_;
 };
 
 /// A place in a model's tree of names, where layers declare their tensors as they are built.
@@ -83,6 +110,11 @@ class Scope {
 
   [[nodiscard]] Scope operator/(std::string_view name) const;
   [[nodiscard]] Scope operator/(std::int64_t index) const { return *this / std::to_string(index); }
+
+  /// Such as "encoder.model.3"; empty at the root.
+  [[nodiscard]] std::string name() const { return prefix_.substr(0, prefix_.size() - 1); }
+  /// Says what stands at this place, for `--describe`.
+  void describe(LayerInfo layer) const { model_->layers_[name()] = std::move(layer); }
 
   /// Draws for initialising the tensor `name`; they do not depend on the order of building.
   [[nodiscard]] Random random(std::string_view name) const;

@@ -9,10 +9,12 @@
 #include "core/graph.h"
 #include "runtime/ports.h"
 #include "runtime/random.h"
+#include "runtime/batch_share.h"
+#include "runtime/lineage.h"
+#include "runtime/services.h"
 
 namespace flowrun {
 
-class Session;
 class Frame;
 
 /// Thrown in the data lane when an item is unusable and always will be. The item is recorded with
@@ -49,52 +51,89 @@ struct Item {
   Piece piece = {};       ///< Also set by the source node.
 };
 
-/// What a node is built from.
+/// What a node is built from. All that it refers to outlives the node.
 struct NodeSetup {
   const GraphNode& node;
   const Options& options;
   const GraphFlow& flow;
-  Session& session;  ///< Models, optimizers, state and the run folder; see runtime/exec/session.h.
-  Random random;     ///< Keyed by seed, flow and node name only.
+  const Graph& graph;
+  at::Device device;
+  Random random;  ///< Keyed by seed, flow and node name only.
+  Models& models;
+  Reporter& reporter;
+  RunFiles& files;
+  Checkpoints& checkpoints;
+  Flows& flows;
+  Lineage& lineage;
 };
 
 /// One turn of a node: a step, or an item in the data lane.
 class Call : public Ports {
  public:
-  Call(Ports ports, Frame& frame, const Random& random, bool due)
-      : Ports(std::move(ports)), frame_(&frame), random_(random), due_(due) {}
+  Call(Ports ports, Frame& frame, const Random& random, bool due, BatchShare share = {})
+      : Ports(std::move(ports)), frame_(&frame), random_(random), due_(due), share_(std::move(share)) {}
 
   /// Keyed by seed, flow, node name and the step or item.
   [[nodiscard]] Random& random() { return random_; }
-  /// Whether `every` fired; always true unless the node paces itself.
+  /// Whether `every` fired; always true unless the node's role is `log` or `checkpoint`.
   [[nodiscard]] bool due() const { return due_; }
   /// Steps of this flow before this one.
   [[nodiscard]] std::int64_t step() const;
   /// The flow trains, and is not being run by `eval`.
   [[nodiscard]] bool training() const;
+  /// The flow is being run by `eval`.
+  [[nodiscard]] bool evaluating() const;
+  /// The model that this pass uses under that name.
+  [[nodiscard]] Model& model(const std::string& name) const;
+  /// The value of one of the graph's expressions now, such as an optimizer's schedule.
+  [[nodiscard]] Value evaluate(const Expr& expr, const Random& stream) const;
+
+  [[nodiscard]] bool in_data_lane() const;
   /// Only in the data lane.
   [[nodiscard]] Item& item() const;
+  /// From `batch` on: the paths of the batch's items on all ranks.
+  [[nodiscard]] const std::vector<std::string>& sources() const;
+  /// Below `batch`: which part of its file the batch's one item is.
+  [[nodiscard]] const Piece& piece() const;
+  /// The bad items in the batches so far.
+  [[nodiscard]] std::int64_t skipped_items() const;
+
+  /// This rank's share of the node's inputs. If they are the same on all ranks, only rank 0 counts.
+  [[nodiscard]] const BatchShare& share() const { return share_; }
+  /// This rank's share of the step's batch, whatever the inputs are.
+  [[nodiscard]] const BatchShare& batch_share() const;
+  [[nodiscard]] Ranks& ranks() const;
 
   /// Counts this turn as skipped: the node yields its `otherwise`, and what `needs` it is skipped.
   void skip() { skipped_ = true; }
   [[nodiscard]] bool skipped() const { return skipped_; }
-
   /// Tells the user once, however often it is said. The item's path is added in the data lane.
   void warn(const std::string& message) const;
-  /// Runs `write` in the background lane, or at once in the data lane, and never in a rehearsal.
-  /// Below `batch`, only rank 0 does. It must own all that it uses.
-  void write(std::function<void()> write) const;
-  /// Call before changing `tensor` in place, so that a non-finite step can be undone.
-  void will_change(const Tensor& tensor) const;
 
-  /// The rest of the step; see runtime/exec/frame.h.
-  [[nodiscard]] Frame& frame() const { return *frame_; }
+  /// Runs `write` in the background lane, or at once in the data lane. Below `batch`, it does so
+  /// only if this call `writes`. It must own all that it uses. Returns a number to wait for.
+  std::int64_t write(std::function<void()> write) const;  // NOLINT(modernize-use-nodiscard)
+  void wait_for_write(std::int64_t number) const;
+  /// False where files would be thrown away, as on all ranks but the first.
+  [[nodiscard]] bool writes() const;
+
+  /// Call before changing `tensor` in place, so that a non-finite step can be undone. A `lasting`
+  /// change is undone only if it is itself not finite.
+  void will_change(const Tensor& tensor, bool lasting = false) const;
+  /// Returns false, and changes nothing, if the value is not finite.
+  [[nodiscard]] bool set_state(const std::string& name, const Value& value) const;
+  /// Lets the optimizer collect this step's gradients, and returns whether its update is due. If
+  /// they are not finite, the step's changes are undone; too many such steps in a row throw.
+  [[nodiscard]] bool collect_gradients(Optimizer& optimizer) const;
 
  private:
+  friend Frame& frame_of(const Call& call);
+
   Frame* frame_;
   Random random_;
   bool due_;
   bool skipped_ = false;
+  BatchShare share_;
 };
 
 /// A node type's behaviour. In the data lane `run` is called from many threads at once, with

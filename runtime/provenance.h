@@ -12,16 +12,23 @@
 
 namespace flowrun {
 
-class Session;
+class Models;
 
 /// Ties files and weights to the models and params that they were made with, and refuses them, with
 /// an InputError, beside others. Any thread may use it once the weights are loaded.
 class Provenance {
  public:
-  /// The `spare` models have `weights`, and the flow has no use for them.
-  Provenance(Session& session, std::vector<GraphModel> spare)
-      : session_(&session), spare_(std::move(spare)) {}
+  struct Settings {
+    std::set<std::string> frozen;  ///< The models that the run's flow does not change.
+    std::vector<GraphModel> spare;  ///< They have `weights`, and the flow has no use for them.
+    bool accepts_changes = false;
+  };
 
+  Provenance(const Graph& graph, const Models& models, Settings settings)
+      : graph_(&graph), models_(&models), settings_(std::move(settings)) {}
+
+  /// The user has asked to go on with files and weights that do not belong together.
+  [[nodiscard]] bool accepts_changes() const { return settings_.accepts_changes; }
   /// A digest of what gives the files that a model of the run makes their meaning.
   std::string identity(const std::string& model);
 
@@ -42,8 +49,9 @@ class Provenance {
   std::optional<std::string> identity_of_frozen(const std::string& name, bool spare_too);
   void expect(const nlohmann::json& identities, const std::string& product, bool spare_too);
 
-  Session* session_;
-  std::vector<GraphModel> spare_;
+  const Graph* graph_;
+  const Models* models_;
+  Settings settings_;
   std::recursive_mutex mutex_;
   std::map<std::string, std::string> identities_;
   std::map<std::string, std::pair<std::string, std::string>> expected_;  ///< And by whom.

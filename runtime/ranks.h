@@ -4,10 +4,12 @@
 #include <string>
 #include <vector>
 
-#include "runtime/ranks/activity.h"
 #include "runtime/value.h"
+#include <memory>
 
 namespace flowrun {
+
+class ActivityTracker;
 
 /// The processes that take a run's steps together. This class is a process that works alone, and
 /// `Group` joins several. Only the step's thread may talk to other ranks, and all ranks must make
@@ -22,7 +24,7 @@ class Ranks {
   };
 
   static Ranks& alone();
-  virtual ~Ranks() = default;
+  virtual ~Ranks();
 
   /// True in a group, even in a group of one.
   [[nodiscard]] virtual bool grouped() const { return false; }
@@ -31,7 +33,7 @@ class Ranks {
   [[nodiscard]] int size() const { return place_.size; }
   /// Rank 0 alone writes and prints.
   [[nodiscard]] bool is_root() const { return rank() == 0; }
-  [[nodiscard]] ActivityTracker& activity() { return activity_; }
+  [[nodiscard]] ActivityTracker& activity() { return *activity_; }
 
   /// Once, before any call below. Returns the name of the transport for tensors on the device.
   virtual std::string connect(at::Device /*device*/) { return {}; }
@@ -44,12 +46,12 @@ class Ranks {
   std::vector<nlohmann::json> all_gather(const nlohmann::json& message);
 
  protected:
-  explicit Ranks(const Place& place) : place_(place) {}
+  explicit Ranks(const Place& place);
   virtual std::vector<std::string> all_gather_bytes(const std::string& bytes) { return {bytes}; }
 
  private:
   Place place_;
-  ActivityTracker activity_;
+  std::unique_ptr<ActivityTracker> activity_;
 };
 
 /// Unlike JSON's text, these bytes can hold any file name, and NaN.

@@ -104,4 +104,11 @@ class Value {
   int item_axis_ = no_axis;
 };
 
+/// These keep the lengths of a tensor with padding.
+Value transposed(const Value& value, std::int64_t a, std::int64_t b);
+Value flattened(const Value& value);
+
+/// Waits for the device.
+bool all_finite(const Value& value);
+
 }  // namespace flowrun

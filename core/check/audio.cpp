@@ -44,18 +44,20 @@ class AudioChecker {
     for (const GraphNode& node : flow_.nodes) {
       about(node, flow_, load_.report);
       std::map<std::string, AudioFacts> inputs;
+      AudioFacts taken;
       for (const Wire& wire : node.wires) {
-        if (!node.pruned) inputs[wire.port] = facts_of(wire.expr);
+        if (node.pruned) continue;
+        inputs[wire.port] = facts_of(wire.expr);
+        if (wire.audio) combine(taken, inputs[wire.port]);
       }
-      if (node.spec->compares_audio) {
-        AudioFacts all;
-        for (const auto& input : inputs) combine(all, input.second);
-      }
-      const GraphModel* model = called_model(node);
-      if (model != nullptr && inputs.contains("audio")) check_needs(*model, inputs["audio"]);
+      if (const GraphModel* model = called_model(node)) check_needs(*model, taken);
+
       std::vector<AudioFacts> outputs;
-      for (std::size_t port = 0; port < node.outputs.size(); ++port)
-        outputs.push_back(with_otherwise(node, port, made_by(node, node.outputs[port], inputs)));
+      for (std::size_t port = 0; port < node.outputs.size(); ++port) {
+        const bool hands_on = node.spec->outputs_from == Outputs::of_inputs;
+        outputs.push_back(with_otherwise(
+            node, port, hands_on ? inputs[node.outputs[port]] : made_by(node, port, taken)));
+      }
       yields_.push_back(std::move(outputs));
     }
   }
@@ -79,18 +81,15 @@ class AudioChecker {
     return facts;
   }
 
-  [[nodiscard]] AudioFacts made_by(const GraphNode& node, const std::string& port,
-                                   std::map<std::string, AudioFacts>& inputs) const {
-    if (node.spec->outputs_from == Outputs::of_inputs) return inputs[port];
-    if (port != "audio" || !all_sound(node.spec->options, node.options)) return {};
+  [[nodiscard]] AudioFacts made_by(const GraphNode& node, std::size_t port,
+                                   const AudioFacts& taken) const {
+    if (!node.output_spec(port).audio || !all_sound(node.spec->options, node.options)) return {};
     AudioFacts facts = settled_by(node.spec->options, node.options);
-    bool passes_on = !holds(load_.plugin_nodes, node.spec->type);
-    if (node.spec->outputs_from == Outputs::of_method) {
-      // Only a model that is tied to one rate is known to yield what it took.
-      const GraphModel* model = called_model(node);
-      passes_on = model != nullptr && model->spec->audio_needs(model->options).rate > 0;
-    }
-    if (passes_on) facts.insert(inputs[port].begin(), inputs[port].end());
+    // Only a model that is tied to one rate is known to yield what it took.
+    const GraphModel* model = called_model(node);
+    if (node.spec->outputs_from != Outputs::of_method ||
+        (model != nullptr && model->spec->audio_needs(model->options).rate > 0))
+      facts.insert(taken.begin(), taken.end());
     return facts;
   }
 

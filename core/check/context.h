@@ -22,8 +22,6 @@ struct LoadContext {
   Literal& resolved;
   /// Checks a flow if that has not been done; null after an error.
   std::function<const GraphFlow*(const Literal& name)> flow = {};
-  /// Node types that plugins added. Nothing is assumed about what they do to audio.
-  std::vector<std::string> plugin_nodes = {};
   /// Where `[init]` requires weights, if none are named.
   std::optional<Location> missing_init = {};
 };

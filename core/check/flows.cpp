@@ -15,6 +15,7 @@
 #include "core/plan/plan.h"
 #include "core/read/words.h"
 #include "core/text.h"
+#include "core/plan/rehearsal.h"
 
 namespace flowrun {
 namespace {
@@ -86,7 +87,7 @@ bool never_ends(const GraphFlow& flow) {
   if (flow.steps || !flow.until) return false;
   if (const auto truth = constant_truth(*flow.until)) return !*truth;
   const bool sets_state = std::ranges::any_of(
-      flow.nodes, [](const GraphNode& node) { return node.spec->sets_state && !node.pruned; });
+      flow.nodes, [](const GraphNode& node) { return node.spec->role == Role::set && !node.pruned; });
   bool moves = false;
   for_each_part(*flow.until, [&](const Expr& part) {
     const bool ticks =
@@ -185,6 +186,7 @@ void FlowChecker::plan(Checked& checked) {
   check_evaluations(checked);
   link_optimizers(flow, load_.graph, if_sound());
   plan_tapes(flow, load_.graph, if_sound());
+  find_guards(flow);
   check_audio(flow, load_);
 }
 

@@ -47,7 +47,10 @@ class NodeChecker {
       if (!wires_known) return std::nullopt;
       node_.outputs = wire_names();
     }
-    for (const PortSpec& port : spec_.outputs) node_.outputs.push_back(port.name);
+    for (const PortSpec& port : spec_.outputs) {
+      node_.outputs.push_back(port.name);
+      node_.declared_outputs.push_back(port);
+    }
     node_.otherwise = read_otherwise(table_, node_.outputs, scope_, place_);
     return std::move(node_);
   }
@@ -79,6 +82,7 @@ class NodeChecker {
         const MethodSpec* method = find_method(place_.load.graph, named[0]);
         inputs_ = method->inputs;
         node_.outputs = names_of(method->outputs);
+        node_.declared_outputs = method->outputs;
         if (find_model(place_.load.graph, named[0])->spec->open) open_ports();
       } else {
         node_.outputs = names_of(place_.load.flow(named[0])->outputs);
@@ -144,7 +148,7 @@ class NodeChecker {
 
   void check_chosen_name(const Literal::Entry& entry) {
     const std::vector<GraphState>& state = place_.load.graph.state;
-    if (spec_.sets_state && index_of(state, entry.key) < 0) {
+    if (spec_.role == Role::set && index_of(state, entry.key) < 0) {
       report_.unknown(entry.key_where, "[state] value", entry.key, names_of(state));
     } else if (spec_.outputs_from == Outputs::of_inputs &&
                index_of(spec_.outputs, entry.key) >= 0) {
@@ -156,7 +160,7 @@ class NodeChecker {
 
   void add_wire(const std::string& name, const Literal& written, const PortSpec& port) {
     node_.wires.push_back({name, scope_.bind(written, place_).value_or(Expr{}), port.optional,
-                           port.gradient, written.where});
+                           port.gradient, written.where, port.spread, port.audio});
   }
 
   bool check_required(const Literal& wires) {

@@ -9,6 +9,7 @@
 #include "core/read/arguments.h"
 #include "core/read/lookup.h"
 #include "core/text.h"
+#include "core/check/layers.h"
 
 namespace flowrun {
 namespace {
@@ -62,7 +63,22 @@ void check_model_map(const Literal& map, const LoadContext& load) {
   }
 }
 
-/// Whether the models, optimizer or flow that the option names exist.
+/// Where the innermost written part of a path such as "layers.3.kernel" stands.
+Location place_of_part(const Literal& value, std::string_view path, const Location& outer) {
+  const std::string key(path.substr(0, path.find('.')));
+  const Literal* part = value.find(key);
+  if (value.is<Literal::List>()) {
+    const auto& elements = value.as<Literal::List>();
+    for (std::size_t i = 0; i < elements.size(); ++i) {
+      if (std::to_string(i) == key) part = &elements[i];
+    }
+  }
+  if (part == nullptr || !part->where.source) return outer;
+  if (key.size() == path.size()) return part->where;
+  return place_of_part(*part, path.substr(key.size() + 1), part->where);
+}
+
+/// Whether the models, optimizer, layers or flow that the option names exist.
 bool check_references(const Literal& value, const OptionSpec& spec, const LoadContext& load) {
   const int mistakes = load.report.tally.mistakes;
   if (spec.kind == OptionKind::model || spec.kind == OptionKind::written_model) {
@@ -73,6 +89,11 @@ bool check_references(const Literal& value, const OptionSpec& spec, const LoadCo
     check_model_list(value, spec, load);
   } else if (spec.kind == OptionKind::model_map) {
     check_model_map(value, load);
+  } else if (spec.kind == OptionKind::layers) {
+    read_layers(value, load.catalog,
+                [&](const std::string& part, const std::string& message, const std::string& fix) {
+                  load.report.error(place_of_part(value, part, value.where), message, fix);
+                });
   } else if (spec.kind == OptionKind::flow) {
     if (load.flow(value) == nullptr) load.report.follow_up();
   } else if (spec.kind == OptionKind::optimizer &&
@@ -91,19 +112,20 @@ Literal pinned_paths(const Literal& value, const OptionSpec& spec, const Place& 
   return absolute;
 }
 
-/// Where the innermost written part of a path such as "layers.3.kernel" stands.
-Location place_of_part(const Literal& value, std::string_view path, const Location& outer) {
-  const std::string key(path.substr(0, path.find('.')));
-  const Literal* part = value.find(key);
-  if (value.is<Literal::List>()) {
-    const auto& elements = value.as<Literal::List>();
-    for (std::size_t i = 0; i < elements.size(); ++i) {
-      if (std::to_string(i) == key) part = &elements[i];
+/// The table as this release would have it written.
+Literal without_former_options(Literal table, const std::string& type, const Place& place) {
+  for (const FormerOption& former : place.load.catalog.former_options) {
+    const Literal* written = former.type == type ? table.find(former.key) : nullptr;
+    if (written == nullptr) continue;
+    if (!former.new_key.empty()) {
+      const Literal value = *written;
+      slot(table, former.new_key) = value;
+    } else if (place.read(table, former.key).value_or(Literal()).str() != former.only_value) {
+      continue;
     }
+    erase_key(table, former.key);
   }
-  if (part == nullptr || !part->where.source) return outer;
-  if (key.size() == path.size()) return part->where;
-  return place_of_part(*part, path.substr(key.size() + 1), part->where);
+  return table;
 }
 
 void report_missing_option(const OptionSpec& spec, const OptionOwner& owner, const Literal& table,
@@ -143,11 +165,12 @@ std::optional<Literal> read_option(const Literal& table, const OptionSpec& spec,
   value = checked_value(*value, spec, place.load.report);
   if (!value || !check_references(*value, spec, place.load)) return std::nullopt;
   const bool holds_paths = spec.kind == OptionKind::path || spec.kind == OptionKind::file ||
-                           (spec.kind == OptionKind::any && spec.name == "path");
+                           spec.kind == OptionKind::paths;
   return holds_paths && written ? pinned_paths(*value, spec, place) : value;
 }
 
-Options read_options(const Literal& table, const OptionOwner& owner, const Place& place) {
+Options read_options(const Literal& given, const OptionOwner& owner, const Place& place) {
+  const Literal table = without_former_options(given, owner.type, place);
   std::vector<std::string> allowed = names_of(owner.options);
   allowed.insert(allowed.end(), owner.other_keys.begin(), owner.other_keys.end());
   const auto meant =

@@ -18,7 +18,7 @@ struct OptionOwner {
 };
 
 /// Checks the table's options and fills in defaults. Options that are at fault are left out.
-Options read_options(const Literal& table, const OptionOwner& owner, const Place& place);
+Options read_options(const Literal& given, const OptionOwner& owner, const Place& place);
 
 /// One key of the table as such an option: none if it is not written and has no default, and
 /// nothing after an error.

@@ -10,7 +10,6 @@ namespace flowrun {
 void load_plugins(const LoadRequest& request, LoadContext& load) {
   const Literal* written = load.document.find("plugins");
   if (written == nullptr) return;
-  const std::vector<std::string> built_in = types_in(load.catalog.nodes);
   Literal::List loaded;
   for (const Literal& entry : one_or_many(*written)) {
     const auto name = load.params.resolve(entry, Splice::plain);
@@ -33,9 +32,6 @@ void load_plugins(const LoadRequest& request, LoadContext& load) {
     loaded.push_back(escaped(file));
   }
   slot(load.resolved, "plugins") = loaded;
-  for (const std::string& type : types_in(load.catalog.nodes)) {
-    if (!holds(built_in, type)) load.plugin_nodes.push_back(type);
-  }
 }
 
 }  // namespace flowrun

@@ -43,6 +43,8 @@ class ValueChecker {
       case OptionKind::model_map:
         return table(value, OptionKind::text);
       case OptionKind::schedule:
+      case OptionKind::paths:
+      case OptionKind::layers:
       case OptionKind::any:
         return true;
       default:

@@ -31,7 +31,7 @@ const std::map<OptionKind, std::string> kind_words = {{OptionKind::flag, "flag"}
                                                       {OptionKind::model_map, "models by name"},
                                                       {OptionKind::optimizer, "optimizer"},
                                                       {OptionKind::flow, "flow"},
-                                                      {OptionKind::any, "any"}};
+                                                      {OptionKind::paths, "paths"}, {OptionKind::layers, "layers"}, {OptionKind::any, "any"}};
 
 std::string allowed_values(const OptionSpec& option) {
   if (!option.choices.empty()) return fmt::format("{}", fmt::join(option.choices, " / "));
@@ -66,14 +66,14 @@ void add_ports(DescribedTable& table, const std::vector<PortSpec>& inputs,
 
 std::vector<std::string> notes_on(const NodeSpec& spec) {
   const std::vector<std::pair<bool, std::string>> notes = {
-      {spec.placement == Placement::source, "It starts the data lane."},
+      {spec.role == Role::source, "It starts the data lane."},
       {spec.placement == Placement::data, "It stands above `batch`."},
       {spec.placement == Placement::step, "It stands below `batch`."},
       {spec.outputs_from == Outputs::of_inputs, "Each wire is also an output."},
       {spec.outputs_from == Outputs::on_demand, "It has further outputs, which its data names."},
-      {spec.reduces, "It yields once, when its flow ends."},
-      {spec.keeps_state, "Its state goes into checkpoints."},
-      {spec.observes, "A run resumes although it was added, changed or removed."}};
+      {spec.role == Role::reduce, "It yields once, when its flow ends."},
+      {spec.has(Effect::keeps_state), "Its state goes into checkpoints."},
+      {spec.has(Effect::observes), "A run resumes although it was added, changed or removed."}};
   std::vector<std::string> true_notes;
   for (const auto& note : notes) {
     if (note.first) true_notes.push_back(note.second);
@@ -133,6 +133,8 @@ std::vector<DescribedType> describe_types(const Catalog& catalog) {
   for (const auto& model : catalog.models) types.push_back(describe_model_type(model.second));
   for (const auto& [name, spec] : catalog.optimizers)
     types.push_back({"optimizer", name, spec.help, {}, {option_table(spec.options)}});
+  for (const auto& [name, spec] : catalog.layers)
+    types.push_back({"layer", name, spec.help, {}, {option_table(spec.options)}});
   for (DescribedType& type : types) {
     type.help = as_sentence(type.help);
     std::erase_if(type.tables, [](const DescribedTable& table) { return table.rows.empty(); });

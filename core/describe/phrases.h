@@ -16,14 +16,14 @@ struct DescribedTable {
 };
 
 struct DescribedType {
-  std::string kind;  ///< "node", "model" or "optimizer"
+  std::string kind;  ///< "node", "model", "optimizer" or "layer"
   std::string name;
   std::string help;
   std::vector<std::string> notes;
   std::vector<DescribedTable> tables;
 };
 
-/// Nodes, models and optimizers, each in the order of their names.
+/// Nodes, models, optimizers and layers, each in the order of their names.
 std::vector<DescribedType> describe_types(const Catalog& catalog);
 
 /// The text with a full stop at its end.

@@ -114,6 +114,8 @@ Json value_schema(const OptionSpec& option, OptionKind kind) {
   };
   switch (kind) {
     case OptionKind::schedule:
+    case OptionKind::paths:
+    case OptionKind::layers:
     case OptionKind::any:
       return schema;
     case OptionKind::flag:

@@ -13,7 +13,7 @@ namespace flowrun {
 namespace {
 
 const std::vector<std::pair<std::string, std::string>> type_kinds = {
-    {"node", "Nodes"}, {"model", "Models"}, {"optimizer", "Optimizers"}};
+    {"node", "Nodes"}, {"model", "Models"}, {"optimizer", "Optimizers"}, {"layer", "Layers"}};
 
 /// Help may hold `code`; outside it, nothing is markup.
 std::string as_markdown(const std::string& text) {
@@ -59,7 +59,7 @@ std::string list_types(const Catalog& catalog) {
   return text;
 }
 
-std::string describe_type(const Catalog& catalog, const std::string& name) {
+std::string describe_type(const Catalog& catalog, const std::string& name, std::vector<std::string> other_names) {
   const std::vector<DescribedType> types = describe_types(catalog);
   std::string text;
   for (const DescribedType& type : types) {
@@ -73,8 +73,9 @@ std::string describe_type(const Catalog& catalog, const std::string& name) {
     }
   }
   if (text.empty()) {
+    for (const DescribedType& type : types) other_names.push_back(type.name);
     throw InputError(
-        fmt::format("there is no type {}; {}", in_quotes(name), suggestion(name, names_of(types))));
+        fmt::format("there is no type {}; {}", in_quotes(name), suggestion(name, other_names)));
   }
   return text;
 }
@@ -88,7 +89,8 @@ std::string reference_page(const Catalog& catalog) {
       "keys that all nodes share.\n";
   std::string body;
   for (const auto& [kind, heading] : type_kinds) {
-    body += "\n## " + heading + "\n";
+    // The plain anchor "layers" belongs to the model of that name.
+    body += fmt::format("\n## {}\n", kind == "layer" ? "Types of layers" : heading);
     std::vector<std::string> links;
     for (const DescribedType& type : types) {
       if (type.kind != kind) continue;

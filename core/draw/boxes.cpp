@@ -16,7 +16,7 @@ namespace {
 
 std::string_view role_fill(const GraphNode& node) {
   if (node.spec->outputs_from == Outputs::of_method) return palette::model_call.fill;
-  if (differentiates(node) || node.spec->steps_optimizer) return palette::gradients.fill;
+  if (differentiates(node) || node.spec->role == Role::update) return palette::gradients.fill;
   return palette::plain;
 }
 

@@ -26,7 +26,7 @@ bool FlowView::is_off(const GraphNode& node) const {
 
 bool FlowView::only_taps(const GraphNode& node) const {
   constexpr std::size_t most_labelled = 3;
-  if (!node.spec->observes || folding.hider(node.name) != nullptr) return false;
+  if (!node.spec->has(Effect::observes) || folding.hider(node.name) != nullptr) return false;
   std::set<int> sources;
   for (const Wire& wire : node.wires)
     for_each_read(wire.expr, [&](const Expr& read) { sources.insert(read.index); });

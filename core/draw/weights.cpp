@@ -46,7 +46,7 @@ class WeightUses {
       for (const OptionSpec& option : node.spec->options) {
         if (node.options.has(option.name)) add_option(box, option, node.options);
       }
-      if (node.spec->steps_optimizer && node.optimizer >= 0)
+      if (node.spec->role == Role::update && node.optimizer >= 0)
         add_step(box, view_.graph.optimizers[node.optimizer]);
     }
     return std::move(weights_);

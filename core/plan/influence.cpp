@@ -47,7 +47,7 @@ class InfluenceTracer {
       if (otherwise) follow(flow, *otherwise);
     }
     // An evaluation that is switched off for a while is still the one that chose `best`.
-    if (node.pruned && !node.spec->observes) return;
+    if (node.pruned && !node.spec->has(Effect::observes)) return;
 
     const bool hands_on = node.spec->outputs_from == Outputs::of_inputs && port != all_ports;
     for (int wire = 0; wire < std::ssize(node.wires); ++wire) {
@@ -83,7 +83,7 @@ bool start_at_side_effects(const Graph& graph, const GraphNode& evaluation,
   for (const GraphFlow* flow : flows_run_by(graph, evaluation)) {
     for (int index = 0; index < std::ssize(flow->nodes); ++index) {
       const GraphNode& node = flow->nodes[index];
-      if (node.pruned || !(start_at_side_effects(graph, node, tracer) || node.spec->sets_state ||
+      if (node.pruned || !(start_at_side_effects(graph, node, tracer) || node.spec->role == Role::set ||
                            !models_changed_by(node, graph).empty()))
         continue;
       tracer.start_at(*flow, index);
@@ -94,9 +94,9 @@ bool start_at_side_effects(const Graph& graph, const GraphNode& evaluation,
 }
 
 bool changes_the_run(const NodeSpec& spec) {
-  return !spec.observes &&
-         (spec.mutates || spec.keeps_state || spec.sets_state || spec.steps_optimizer ||
-          spec.placement == Placement::source || spec.placement == Placement::batch);
+  return !spec.has(Effect::observes) &&
+         (spec.has(Effect::mutates) || spec.has(Effect::keeps_state) || spec.role == Role::set || spec.role == Role::update ||
+          spec.role == Role::source || spec.role == Role::batch);
 }
 
 }  // namespace
@@ -109,7 +109,7 @@ Influence what_steers(const Graph& graph, const GraphFlow& flow) {
     // Any node of the data lane may turn an item down, and so change the batch.
     if (!node.pruned &&
         (start_at_side_effects(graph, node, tracer) || changes_the_run(*node.spec) ||
-         (index < flow.batch && !node.spec->observes)))
+         (index < flow.batch && !node.spec->has(Effect::observes))))
       tracer.start_at(flow, index);
   }
   Influence found = tracer.trace();
@@ -126,7 +126,7 @@ Influence what_steers(const Graph& graph, const GraphFlow& flow) {
 Influence what_scores(const Graph& graph, const GraphFlow& flow) {
   InfluenceTracer tracer(graph);
   for (int index = 0; index < std::ssize(flow.nodes); ++index) {
-    if (flow.nodes[index].spec->chooses_best) tracer.start_at(flow, index);
+    if (flow.nodes[index].spec->role == Role::checkpoint) tracer.start_at(flow, index);
   }
   return tracer.trace();
 }

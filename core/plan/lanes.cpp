@@ -9,20 +9,19 @@
 namespace flowrun {
 namespace {
 
-int first_placed(const GraphFlow& flow, Placement placement) {
-  const auto found = std::ranges::find(flow.nodes, placement,
-                                       [](const GraphNode& node) { return node.spec->placement; });
+int first_in_role(const GraphFlow& flow, Role role) {
+  const auto found = std::ranges::find(flow.nodes, role, [](const GraphNode& node) { return node.spec->role; });
   return found == flow.nodes.end() ? -1 : static_cast<int>(found - flow.nodes.begin());
 }
 
 /// Whether the flow has one source at its top and one batch, or neither.
 bool check_data_lane_ends(const GraphFlow& flow, Report& report) {
   const int mistakes = report.tally.mistakes;
-  const int source = first_placed(flow, Placement::source);
+  const int source = first_in_role(flow, Role::source);
   for (int i = 0; i < std::ssize(flow.nodes); ++i) {
     const GraphNode& node = flow.nodes[i];
-    const bool is_source = node.spec->placement == Placement::source;
-    if (!is_source && node.spec->placement != Placement::batch) continue;
+    const bool is_source = node.spec->role == Role::source;
+    if (!is_source && node.spec->role != Role::batch) continue;
     about(node, flow, report);
     const int first = is_source ? source : flow.batch;
     if (i != first) {
@@ -59,7 +58,7 @@ bool check_placement(const GraphNode& node, const GraphFlow& flow, Report& repor
         flow.batch < 0 ? "add those to the flow" : "move it above " + batch);
     return false;
   }
-  if ((node.spec->placement == Placement::step || node.spec->reduces) && node.lane == Lane::data) {
+  if ((node.spec->placement == Placement::step || node.spec->role == Role::reduce) && node.lane == Lane::data) {
     report.error(node.where,
                  node.spec->type + " works on a whole step, so it cannot stand above the batch",
                  "move it below " + batch);
@@ -100,7 +99,7 @@ void check_reads(const GraphNode& node, const GraphFlow& flow, const std::set<in
   const auto check = [&](int index, const Location& where) {
     if (misplaced.contains(index)) return;
     if (node.lane != Lane::data) check_crossing(index, where, flow, report);
-    if (!flow.nodes[index].spec->reduces) return;
+    if (flow.nodes[index].spec->role != Role::reduce) return;
     report.error(where,
                  in_quotes(flow.nodes[index].name) +
                      " yields only when its flow ends, so no node can read it",
@@ -115,10 +114,10 @@ void check_reads(const GraphNode& node, const GraphFlow& flow, const std::set<in
 }  // namespace
 
 void assign_lanes(GraphFlow& flow, Report& report) {
-  flow.batch = first_placed(flow, Placement::batch);
+  flow.batch = first_in_role(flow, Role::batch);
   for (int i = 0; i < std::ssize(flow.nodes); ++i) {
     GraphNode& node = flow.nodes[i];
-    node.lane = node.spec->writes ? Lane::background : Lane::step;
+    node.lane = node.spec->has(Effect::writes) ? Lane::background : Lane::step;
     if (i <= flow.batch) node.lane = Lane::data;
   }
   if (!check_data_lane_ends(flow, report)) return;

@@ -14,7 +14,7 @@ int optimizer_behind(const Expr& wire, const GraphFlow& flow) {
   const Expr* read = &wire;
   while (read->kind == Expr::Kind::wire) {
     const GraphNode& source = flow.nodes[read->index];
-    if (source.optimizer >= 0) return source.spec->steps_optimizer ? -1 : source.optimizer;
+    if (source.optimizer >= 0) return source.spec->role == Role::update ? -1 : source.optimizer;
     if (source.spec->outputs_from != Outputs::of_inputs || read->port >= std::ssize(source.wires))
       break;
     read = &source.wires[read->port].expr;
@@ -43,15 +43,15 @@ void link_optimizers(GraphFlow& flow, const Graph& graph, Report& report) {
     const auto named = options_of_kind(node, OptionKind::optimizer);
     if (!named.empty()) {
       node.optimizer = index_of(graph.optimizers, named[0]);
-    } else if (node.spec->steps_optimizer) {
+    } else if (node.spec->role == Role::update) {
       link_update(node, flow, report);
     }
-    flow.trains = flow.trains || (node.spec->steps_optimizer && !node.pruned);
+    flow.trains = flow.trains || (node.spec->role == Role::update && !node.pruned);
   }
   if (report.tally.mistakes > 0) return;
   std::set<int> stepped;
   for (const GraphNode& node : flow.nodes) {
-    if (node.spec->steps_optimizer) stepped.insert(node.optimizer);
+    if (node.spec->role == Role::update) stepped.insert(node.optimizer);
   }
   for (const GraphNode& node : flow.nodes) {
     if (node.pruned || node.optimizer < 0 || !differentiates(node) ||
@@ -69,7 +69,7 @@ std::vector<std::string> models_of(const GraphOptimizer& optimizer) {
 }
 
 std::vector<std::string> models_changed_by(const GraphNode& node, const Graph& graph) {
-  if (node.spec->steps_optimizer && node.optimizer >= 0)
+  if (node.spec->role == Role::update && node.optimizer >= 0)
     return models_of(graph.optimizers[node.optimizer]);
   return options_of_kind(node, OptionKind::written_model);
 }

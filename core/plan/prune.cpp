@@ -52,8 +52,8 @@ void prune_never_running(GraphFlow& flow) {
 
 bool has_effect(const GraphNode& node) {
   const NodeSpec& spec = *node.spec;
-  return spec.mutates || spec.writes || spec.observes || spec.steps_optimizer || spec.sets_state ||
-         spec.placement == Placement::source || spec.placement == Placement::batch ||
+  return spec.has(Effect::mutates) || spec.has(Effect::writes) || spec.has(Effect::observes) || spec.role == Role::update || spec.role == Role::set ||
+         spec.role == Role::source || spec.role == Role::batch ||
          spec.outputs_from == Outputs::of_flow ||
          !options_of_kind(node, OptionKind::optimizer).empty() ||
          !options_of_kind(node, OptionKind::written_model).empty();

@@ -140,7 +140,7 @@ class SettingLister {
   void add_node(const GraphFlow& flow, const GraphNode& node, const std::string& name) {
     const NodeSpec& spec = *node.spec;
     // What the training's own nodes make of the weights is no change of the measure.
-    const bool scores = scoring_.nodes.contains(name) && (&flow != flow_ || spec.observes);
+    const bool scores = scoring_.nodes.contains(name) && (&flow != flow_ || spec.has(Effect::observes));
     SettingWriter out{settings_, name + ".", steering_.nodes.contains(name), scores};
     // A pruned node keeps its `otherwise` only while a running node reads it.
     for (std::size_t i = 0; i < node.otherwise.size(); ++i) {
@@ -150,9 +150,9 @@ class SettingLister {
     out.steers = out.steers && !node.pruned;
 
     SettingWriter options = out;
-    options.scores = scores && !spec.chooses_best && spec.placement != Placement::batch;
+    options.scores = scores && spec.role != Role::checkpoint && spec.role != Role::batch;
     // A source lists its data itself, and the paths of a node that writes are its outputs.
-    options.add_typed(spec, node.options, spec.placement != Placement::source && !spec.writes);
+    options.add_typed(spec, node.options, spec.role != Role::source && !spec.has(Effect::writes));
 
     for (const Wire& wire : node.wires) {
       const std::string key = name + ".in." + wire.port;
@@ -160,7 +160,7 @@ class SettingLister {
                     scores && scoring_.wires.contains(key)}
           .add_expr(key, wire.expr);
     }
-    out.scores = scores && !spec.observes;
+    out.scores = scores && !spec.has(Effect::observes);
     if (node.when) out.add_expr("when", *node.when);
     if (node.every) {
       const int optimizer = node.every->optimizer;

@@ -32,13 +32,11 @@ NodeSet sources_at(const GraphNode& node, Gradient gradient) {
   return sources;
 }
 
-/// A call of a model whose `grad` is always false records nothing.
 bool never_records(const GraphNode& node) {
   const auto is_off = [](const Wire& wire) {
-    return wire.port == "grad" && constant_truth(wire.expr) == false;
+    return wire.gradient == Gradient::enables && constant_truth(wire.expr) == false;
   };
-  return node.pruned ||
-         (node.spec->outputs_from == Outputs::of_method && std::ranges::any_of(node.wires, is_off));
+  return node.pruned || std::ranges::any_of(node.wires, is_off);
 }
 
 /// The nodes that a gradient at the node's outputs flows into.
@@ -47,11 +45,11 @@ NodeSet passed_into(const GraphNode& node) {
   for (const std::optional<Expr>& otherwise : node.otherwise) {
     if (otherwise) add_gradient_sources(*otherwise, sources);
   }
-  if (never_records(node) || node.spec->starts_tape) return sources;
+  if (never_records(node) || node.spec->role == Role::watch) return sources;
   sources.merge(sources_at(node, Gradient::passes));
   sources.merge(sources_at(node, Gradient::target));
   // A plain gradient is a function of its root, and may be differentiated again.
-  if (!node.spec->keeps_state && node.optimizer < 0)
+  if (node.spec->role != Role::balancer && node.optimizer < 0)
     sources.merge(sources_at(node, Gradient::root));
   return sources;
 }
@@ -91,7 +89,7 @@ class TapePlanner {
         for (const int index : node.tape_nodes) flow_.nodes[index].keeps_tape = true;
         check_weights_unchanged(i);
         for_optimizer.insert(node.tape_nodes.begin(), node.tape_nodes.end());
-      } else if (node.spec->steps_optimizer) {
+      } else if (node.spec->role == Role::update) {
         node.tape_nodes.assign(for_optimizer.begin(), for_optimizer.end());
       }
     }
@@ -158,7 +156,7 @@ class TapePlanner {
     if (wire == node.wires.end()) return {};
     const NodeSet targets = sources_at(node, Gradient::target);
     const NodeMask origins =
-        mask_of([&](int i) { return !called_[i].empty() || flow_.nodes[i].spec->starts_tape; });
+        mask_of([&](int i) { return !called_[i].empty() || flow_.nodes[i].spec->role == Role::watch; });
     const std::vector<int> before = leading_to(origins, reached(targets, origins));
     for (const int index : before) flow_.nodes[index].keeps_tape = true;
     const NodeMask ends = mask_of([&](int i) { return targets.contains(i); });
@@ -227,7 +225,7 @@ class TapePlanner {
     for (std::size_t i = into_.size(); i-- > 0;) {
       GraphNode& node = flow_.nodes[i];
       if (!differentiates(node)) continue;
-      const bool differentiated_again = used_later[i] && !node.spec->keeps_state;
+      const bool differentiated_again = used_later[i] && node.spec->role != Role::balancer;
       node.retains_tape = differentiated_again || is_repeated_over_tape(static_cast<int>(i)) ||
                           std::ranges::any_of(node.tape_nodes,
                                               [&](int index) -> bool { return used_later[index]; });

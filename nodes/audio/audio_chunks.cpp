@@ -16,7 +16,7 @@
 #include "nodes/io/segment.h"
 #include "nodes/io/shards.h"
 #include "runtime/registry.h"
-#include "runtime/exec/session.h"
+#include "runtime/node.h"
 
 namespace flowrun {
 namespace {
@@ -77,8 +77,8 @@ class AudioChunksNode : public CollectionSource {
     spec.help =
         "Lays audio files end to end and yields one chunk for each item, for `load_audio` to read. "
         "Also yields `unique_name` and a file's fields, as `files` does.";
-    spec.outputs.push_back({"start", "In seconds, within the file"});
-    spec.outputs.push_back({"duration", "The whole file's, in seconds"});
+    spec.outputs.push_back(spread_as(Spread::items, {"start", "In seconds, within the file"}));
+    spec.outputs.push_back(spread_as(Spread::items, {"duration", "The whole file's, in seconds"}));
     std::erase_if(spec.options, [](const OptionSpec& option) {
       return option.name == "each" || option.name == "distinct" || option.name == "item_seconds";
     });
@@ -144,7 +144,7 @@ class AudioChunksNode : public CollectionSource {
             : "",
         durations_->example());
     if (!durations_->admitted_any()) throw InputError((left_out == 1 ? "" : "all ") + message);
-    setup.session.warn(message);
+    setup.reporter.warn(message);
   }
 
   static CollectionRequest request_of(const NodeSetup& setup,

@@ -20,7 +20,7 @@ class AudioPiecesNode : public PieceSource {
   static NodeSpec spec() {
     NodeSpec spec = spec_with(
         "audio_pieces", "Lists audio files and yields each piece by piece, for a batch of size 1.",
-        {{"audio", "[channels, samples]"},
+        {audio_port({"audio", "[channels, samples]"}),
          {"length", "The whole file's samples, at `rate`"},
          {"level", "The whole file's RMS, of the mean of its channels"}});
     spec.options.push_back({.name = "rate",

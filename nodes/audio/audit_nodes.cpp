@@ -1,9 +1,8 @@
 #include <fmt/format.h>
 
 #include "nodes/audio/signal/audit.h"
-#include "runtime/exec/frame.h"
+#include "runtime/node.h"
 #include "runtime/registry.h"
-#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {
@@ -21,8 +20,8 @@ class MeasureAudioNode : public Node {
   static NodeSpec spec() {
     return {.type = "measure_audio",
             .help = "Tells an item's length and format, and whether it is clipped or silent.",
-            .inputs = {{.name = "audio", .help = "One item"}},
-            .outputs = audio_fact_ports(),
+            .inputs = {audio_port({.name = "audio", .help = "One item"})},
+            .outputs = per_item(audio_fact_ports()),
             .options = {{.name = "silent_below_db",
                          .kind = OptionKind::number,
                          .help = "The peak level under which an item counts as silent",
@@ -53,21 +52,20 @@ class AuditNode : public Node {
     return {.type = "audit",
             .help = "Sums up batches of what `measure_audio` tells, and prints that at the end.",
             .inputs = audio_fact_ports(),
-            .outputs = {{.name = "files", .help = "The number of usable items"},
+            .outputs = replicated({{.name = "files", .help = "The number of usable items"},
                         {.name = "hours", .help = "Their total length"},
                         {.name = "clipped", .help = "How many are clipped"},
                         {.name = "silent", .help = "How many are silent"},
-                        {.name = "skipped", .help = "The number of unusable files"}},
-            .placement = Placement::step,
-            .writes = true,
-            .reduces = true,
-            .observes = true};
+                        {.name = "skipped", .help = "The number of unusable files"}}),
+            .placement = Placement::step, .role = Role::reduce, .effects = {Effect::writes, Effect::observes}};
   }
+
+  explicit AuditNode(const NodeSetup& setup) : reporter_(&setup.reporter) {}
 
   void start(Call& /*call*/) override { audit_ = {}; }
 
   void run(Call& call) override {
-    const std::vector<std::string>& paths = call.frame().sources;
+    const std::vector<std::string>& paths = call.sources();
     for (std::int64_t item = 0; item < std::ssize(paths); ++item) {
       const auto fact = [&](std::string_view port) { return Value(call.in(port).tensor()[item]); };
       audit_.add(paths[item], {.seconds = fact("seconds").number(),
@@ -79,10 +77,8 @@ class AuditNode : public Node {
   }
 
   void finish(Call& call) override {
-    const std::int64_t skipped = call.frame().skipped_items();
-    if (Session& session = call.frame().session(); !session.rehearsing()) {
-      for (const std::string& line : audit_.report(skipped)) session.console().say(line);
-    }
+    const std::int64_t skipped = call.skipped_items();
+    for (const std::string& line : audit_.report(skipped)) reporter_->say(line);
     call.out("files", audit_.files());
     call.out("hours", audit_.hours());
     call.out("clipped", audit_.clipped());
@@ -91,6 +87,7 @@ class AuditNode : public Node {
   }
 
  private:
+  Reporter* reporter_;
   Audit audit_;
 };
 

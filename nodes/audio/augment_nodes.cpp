@@ -20,7 +20,7 @@ class AmountDraw {
         unchanged_(unchanged) {}
 
   [[nodiscard]] std::vector<double> operator()(Call& call) const {
-    const BatchShare& share = BatchShare::current();
+    const BatchShare& share = call.share();
     const std::int64_t items = std::ssize(valid_lengths(call.in("audio")));
     std::vector<double> amounts(share.global_count(items));
     for (double& amount : amounts) {
@@ -41,14 +41,13 @@ class AmountDraw {
 NodeSpec augmentation_spec(std::string type, std::string help) {
   return {.type = std::move(type),
           .help = std::move(help),
-          .inputs = {{.name = "audio", .help = "The audio to change"}},
-          .outputs = {{.name = "audio", .help = "The changed audio, of the same shape"}},
+          .inputs = {audio_port({.name = "audio", .help = "The audio to change"})},
+          .outputs = per_item({audio_port({.name = "audio", .help = "The changed audio, of the same shape"})}),
           .options = {{.name = "probability",
                        .kind = OptionKind::number,
                        .help = "The chance that an item is changed",
                        .default_value = 1.0,
-                       .range = between(0, 1)}},
-          .draws = true};
+                       .range = between(0, 1)}}};
 }
 
 /// An augmentation whose amount is drawn from the option `range`, a list of lowest and highest.

@@ -39,10 +39,10 @@ class LoadAudioNode : public Node {
                    {.name = "start",
                     .help = "In seconds: where the crop starts, in place of `crop`",
                     .optional = true}},
-        .outputs = {{.name = "audio", .help = "[channels, samples]; full scale is 1"},
+        .outputs = per_item({audio_port({.name = "audio", .help = "[channels, samples]; full scale is 1"}),
                     {.name = "bits",
                      .help =
-                         "The file's depth: 16, 24, or 32 for floating point and lossy formats"}},
+                         "The file's depth: 16, 24, or 32 for floating point and lossy formats"}}),
         .options = {{.name = "seconds",
                      .kind = OptionKind::number,
                      .help = "The length of the crop; without it, the whole file",
@@ -75,8 +75,7 @@ class LoadAudioNode : public Node {
                                     true),
                     Resampler::engine_option(),
                     Resampler::quality_option()},
-        .placement = Placement::data,
-        .draws = true};
+        .placement = Placement::data};
   }
 
   explicit LoadAudioNode(const NodeSetup& setup)
@@ -120,8 +119,8 @@ class ResampleNode : public Node {
   static NodeSpec spec() {
     return {.type = "resample",
             .help = "Converts an item to another sample rate.",
-            .inputs = {{.name = "audio", .help = "Audio at any rate"}},
-            .outputs = {{.name = "audio", .help = "Audio at `rate`"}},
+            .inputs = {audio_port({.name = "audio", .help = "Audio at any rate"})},
+            .outputs = per_item({audio_port({.name = "audio", .help = "Audio at `rate`"})}),
             .options = {rate_option("The new rate, in Hz", false), Resampler::engine_option(),
                         Resampler::quality_option()},
             .placement = Placement::data};
@@ -144,8 +143,8 @@ class MixChannelsNode : public Node {
         .type = "mix_channels",
         .help =
             "Folds down, averages or repeats an item's channels to give another number of them.",
-        .inputs = {{.name = "audio", .help = "Audio with any number of channels"}},
-        .outputs = {{.name = "audio", .help = "Audio with `channels` channels"}},
+        .inputs = {audio_port({.name = "audio", .help = "Audio with any number of channels"})},
+        .outputs = per_item({audio_port({.name = "audio", .help = "Audio with `channels` channels"})}),
         .options = {channels_option("The new number of channels", false)},
         .placement = Placement::data};
   }

@@ -4,12 +4,12 @@
 #include <string>
 
 #include "runtime/value.h"
-#include "runtime/dashboard/dashboard.h"
+#include "runtime/node.h"
 
 namespace flowrun {
 
 /// In the background lane: shows the start of [channels, samples] as a clip and its spectrogram.
-void show_audio(Dashboard& dashboard, std::int64_t step, const std::string& tag,
+void show_audio(Reporter& reporter, std::int64_t step, const std::string& tag,
                 const Tensor& samples, std::int64_t rate);
 
 }  // namespace flowrun

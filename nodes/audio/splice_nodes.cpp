@@ -37,17 +37,17 @@ class CutSpanNode : public Node {
   static NodeSpec spec() {
     return {.type = "cut_span",
             .help = "Takes a span out of a recording, or adds one at its end, for a model to fill.",
-            .inputs = {{.name = "audio", .help = "A batch of one", .gradient = Gradient::stops},
+            .inputs = {audio_port({.name = "audio", .help = "A batch of one", .gradient = Gradient::stops}),
                        {.name = "start",
                         .help = "In seconds; without it, the span follows the recording",
                         .optional = true,
                         .gradient = Gradient::stops},
                        {.name = "end", .help = "In seconds", .gradient = Gradient::stops}},
-            .outputs = {{"audio", "For the model; the span holds mirror images of its neighbours"},
+            .outputs = per_item({audio_port({"audio", "For the model; the span holds mirror images of its neighbours"}),
                         {"start", "Of the span, in samples of that audio"},
                         {"length", "Likewise"},
                         {"kept", "The same audio in the recording's own rate and channels"},
-                        {"span", "The start and end in its samples"}},
+                        {"span", "The start and end in its samples"}}),
             .options = {{"rate",
                          OptionKind::integer,
                          "The model's sample rate",
@@ -117,7 +117,7 @@ class PasteSpanNode : public Node {
                     .gradient = Gradient::stops},
                    {.name = "kept", .help = "As `cut_span` yields it", .gradient = Gradient::stops},
                    {.name = "span", .help = "Likewise", .gradient = Gradient::stops}},
-        .outputs = {{"audio", "In the recording's rate and channels"}},
+        .outputs = per_item({audio_port({"audio", "In the recording's rate and channels"})}),
         .placement = Placement::step};
   }
 

@@ -11,9 +11,8 @@
 #include "nodes/output/output_folder.h"
 #include "nodes/audio/show_audio.h"
 #include "runtime/files.h"
-#include "runtime/exec/frame.h"
+#include "runtime/node.h"
 #include "runtime/registry.h"
-#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {
@@ -75,7 +74,7 @@ class SampleWriter {
       : encoding_(std::move(encoding)),
         items_(setup.options.integer("items")),
         keep_(setup.options.integer("keep")),
-        dashboard_(setup.options.flag("show") ? &setup.session.dashboard() : nullptr),
+        dashboard_(setup.options.flag("show") ? &setup.reporter : nullptr),
         tag_(setup.flow.name + "/" + setup.node.name) {}
 
   void write(std::int64_t step, const std::filesystem::path& folder,
@@ -105,7 +104,7 @@ class SampleWriter {
   AudioEncoding encoding_;
   std::int64_t items_;
   std::int64_t keep_;
-  Dashboard* dashboard_;
+  Reporter* dashboard_;
   std::string tag_;
   std::filesystem::path folder_;
   std::int64_t written_ = 0;
@@ -156,20 +155,18 @@ class WriteAudioNode : public Node {
                      .help = "16 or 24, or 32 for floating-point WAV. With `folder`, an item that "
                              "would clip is turned down",
                      .default_value = 16,
-                     .range = between(16, 32)}},
-        .writes = true,
-        .observes = true,
+                     .range = between(16, 32)}}, .effects = {Effect::writes, Effect::observes},
         .check = check};
   }
 
   explicit WriteAudioNode(const NodeSetup& setup)
-      : session_(&setup.session),
+      : files_(&setup.files), reporter_(&setup.reporter),
         encoding_{setup.options.text("format"), setup.options.integer("bits")},
         samples_(std::make_shared<SampleWriter>(setup, encoding_)) {
     if (setup.options.has("folder")) {
       output_ =
           std::make_shared<OutputFolder>(setup.options.text("folder"), encoding_.format, setup);
-      session_->suggest_folder(output_->path());
+      files_->add_output_folder(output_->path());
     } else if (setup.node.lane == Lane::data) {
       throw InputError("above the batch it needs a `folder`; set one, or move it below the batch");
     }
@@ -185,9 +182,9 @@ class WriteAudioNode : public Node {
       return;
     }
     const auto folder =
-        session_->folder() / "audio" / fmt::format("step-{:08}", session_->run_step());
-    session_->note_output(folder);
-    call.write([samples = samples_, step = session_->run_step(), folder, wires] {
+        files_->folder() / "audio" / fmt::format("step-{:08}", reporter_->run_step());
+    files_->note_output(folder);
+    call.write([samples = samples_, step = reporter_->run_step(), folder, wires] {
       samples->write(step, folder, wires);
     });
   }
@@ -220,11 +217,11 @@ class WriteAudioNode : public Node {
       }
       return names;
     }
-    std::int64_t first = call.frame().item ? call.item().index : next_number_;
-    if (!call.frame().item) {
+    std::int64_t first = call.in_data_lane() ? call.item().index : next_number_;
+    if (!call.in_data_lane()) {
       // After a resume, the steps before tell where to go on.
       first = std::max(first, call.step() * count);
-      if (!session_->rehearsing()) next_number_ = first + count;
+      if (call.writes()) next_number_ = first + count;
     }
     for (std::int64_t i = 0; i < count; ++i) names.push_back(fmt::format("{:08}", first + i));
     return names;
@@ -238,7 +235,7 @@ class WriteAudioNode : public Node {
                                      audio.items.size(), names.size()));
       }
     }
-    session_->note_output(output_->path());
+    files_->note_output(output_->path());
     const Value& depth = call.in("depth");
     const AudioEncoding encoding =
         depth.absent()
@@ -255,7 +252,8 @@ class WriteAudioNode : public Node {
     });
   }
 
-  Session* session_;
+  RunFiles* files_;
+  Reporter* reporter_;
   AudioEncoding encoding_;
   std::shared_ptr<SampleWriter> samples_;
   std::shared_ptr<OutputFolder> output_;

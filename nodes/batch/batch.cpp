@@ -14,7 +14,7 @@ class BatchNode : public Batcher {
             .any_inputs = PortSpec{.name = "value",
                                    .help = "Tensors are stacked, numbers become a tensor, and "
                                            "texts a list"},
-            .outputs = {{.name = "size", .help = "The number of items in this batch"}},
+            .outputs = replicated({{.name = "size", .help = "The number of items in this batch"}}),
             .outputs_from = Outputs::of_inputs,
             .options = {{.name = "size",
                          .kind = OptionKind::integer,
@@ -30,7 +30,7 @@ class BatchNode : public Batcher {
                          .kind = OptionKind::number,
                          .help = "The value that fills shorter items up to the longest",
                          .default_value = 0.0}},
-            .placement = Placement::batch,
+            .role = Role::batch,
             .check = check};
   }
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "runtime/exec/frame.h"
+#include "runtime/node.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -21,8 +21,8 @@ class FitLengthNode : public Node {
         .inputs = {{"value", "A tensor"},
                    hint("lengths", "Each item's length before its padding, in place of its own"),
                    hint("start", "Where to crop, in place of `crop`")},
-        .outputs = {{"value", "With `length` along `axis`"},
-                    {"start", "Where each crop began; 0 for an item that was filled"}},
+        .outputs = per_item({{"value", "With `length` along `axis`"},
+                    {"start", "Where each crop began; 0 for an item that was filled"}}),
         .options = {{"length", OptionKind::integer, "The new length", {}, between(1, 1 << 29)},
                     {"axis", OptionKind::integer, "Counted from the end, which is -1", -1,
                      between(-8, -1)},
@@ -38,8 +38,7 @@ class FitLengthNode : public Node {
                              "its own start instead if it has more than half the length",
                      .default_value = "fill",
                      .choices = {"fill", "center", "wrap"}},
-                    {"fill", OptionKind::number, "The value that fills", 0.0}},
-        .draws = true};
+                    {"fill", OptionKind::number, "The value that fills", 0.0}}};
   }
 
   explicit FitLengthNode(const NodeSetup& setup)
@@ -51,7 +50,7 @@ class FitLengthNode : public Node {
 
   void run(Call& call) override {
     const Value& value = call.in("value");
-    const bool batched = !call.frame().item;
+    const bool batched = !call.in_data_lane();
     const Tensor items = batched ? value.tensor() : value.tensor().unsqueeze(0);
     if (items.dim() <= -axis_) {
       throw InputError(fmt::format("an item of {} has no axis {}", value.describe(), axis_));

@@ -45,7 +45,7 @@ class CountVotesNode : public Node {
     return {.type = "count_votes",
             .help = "Counts how often each class has the highest logit.",
             .inputs = {{.name = "logits", .help = "[votes, classes]", .gradient = Gradient::stops}},
-            .outputs = {{"votes", "[classes]"}},
+            .outputs = all_spread_as(Spread::sum, {{"votes", "[classes]"}}),
             .placement = Placement::step};
   }
 
@@ -71,11 +71,11 @@ class CertifyNode : public Node {
             "change.",
         .inputs = {votes("selection", "A few votes [classes], which choose the class"),
                    votes("votes", "Many fresh votes, which bound its chance")},
-        .outputs = {{"class", "-1 if it abstains"},
+        .outputs = replicated({{"class", "-1 if it abstains"},
                     {"radius", "0 if it abstains"},
                     {"chance", "The lower bound on the class's chance"},
                     {"predicted",
-                     "Without a radius: the class of most `votes`, or -1 if its lead may be luck"}},
+                     "Without a radius: the class of most `votes`, or -1 if its lead may be luck"}}),
         .options = {{"deviation", OptionKind::number, "Of the noise", {}, above(0)},
                     {"risk",
                      OptionKind::number,

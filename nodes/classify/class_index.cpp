@@ -10,7 +10,7 @@
 #include "nodes/corpus/field_rules.h"
 #include "nodes/sources/files.h"
 #include "runtime/registry.h"
-#include "runtime/exec/session.h"
+#include "runtime/node.h"
 
 namespace flowrun {
 namespace {
@@ -76,13 +76,13 @@ std::vector<std::string> classes_found(const NodeSetup& setup) {
 
 /// Trained weights keep the numbers of their classes. A run that goes on with more adds them last.
 std::vector<std::string> classes_of_run(const NodeSetup& setup) {
-  Lineage& lineage = setup.session.lineage();
+  Lineage& lineage = setup.lineage;
   const std::string field = printable(setup.options.text("field"));
   std::vector<std::string> classes;
   for (const nlohmann::json& name : lineage.recalled[classes_fact][field]) {
     if (name.is_string()) classes.push_back(name);
   }
-  if (classes.empty() || !setup.session.optimizers().empty()) {
+  if (classes.empty() || !setup.graph.optimizers.empty()) {
     const std::set<std::string> known(classes.begin(), classes.end());
     for (const std::string& name : classes_found(setup)) {
       if (!known.contains(printable(name))) classes.push_back(printable(name));
@@ -99,7 +99,7 @@ class ClassIndexNode : public Node {
         .type = "class_index",
         .help = "Numbers an item's label by its place in a list. Any other label is a bad file.",
         .inputs = {{"label", "Text or a number, such as a field of `files`"}},
-        .outputs = {{"index", "From 0"}},
+        .outputs = per_item({{"index", "From 0"}}),
         .options = {{.name = "classes",
                      .help = "The labels, in the order of the logits",
                      .optional = true},

@@ -3,9 +3,8 @@
 
 #include <cmath>
 
-#include "runtime/exec/frame.h"
+#include "runtime/node.h"
 #include "runtime/registry.h"
-#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {
@@ -32,9 +31,9 @@ Lengths classified_lengths(const Value& logits, const Value& target) {
   return target.lengths().shared_with({own.ends().amax(1), own.axis() - 1});
 }
 
-/// The input `target` as integers that fit the logits. Throws InputError, except in a training step
-/// on a GPU: there a bad target makes its logits NaN, so that the update is skipped and named.
-Classified class_targets(const Call& call) {
+/// The input `target` as integers that fit the logits. Throws InputError, except in training on a GPU
+/// once the node `has_run`: there a bad target makes its logits NaN, so that the update is skipped and named.
+Classified class_targets(const Call& call, bool has_run) {
   const Tensor logits = call.in("logits").tensor();
   const Value& wired = call.in("target");
   if (!wired.is_tensor()) {
@@ -49,7 +48,7 @@ Classified class_targets(const Call& call) {
   // Out of range, ATen would leave out -100 in silence, and abort on a GPU.
   const Tensor is_bad = (classes != target) | (classes < 0) | (classes >= logits.size(1));
   const bool must_not_wait =
-      is_bad.is_cuda() && call.training() && !call.frame().session().rehearsing();
+      is_bad.is_cuda() && call.training() && has_run;
   if (must_not_wait) {
     return {classes.masked_fill(is_bad, 0), logits.masked_fill(is_bad.unsqueeze(1), NAN), lengths};
   }
@@ -67,7 +66,7 @@ class CrossEntropyNode : public Node {
     return {.type = "cross_entropy",
             .help = "The mean negative log-probability that logits give the true classes",
             .inputs = class_score_inputs(Gradient::passes),
-            .outputs = {{"loss", "One number"}},
+            .outputs = batch_means({{"loss", "One number"}}),
             .options = {{"smoothing", OptionKind::number,
                          "The share of each target that is spread over all classes", 0.0,
                          between(0, 1)}},
@@ -78,7 +77,7 @@ class CrossEntropyNode : public Node {
       : smoothing_(setup.options.number("smoothing")) {}
 
   void run(Call& call) override {
-    const auto [classes, logits, lengths] = class_targets(call);
+    const auto [classes, logits, lengths] = class_targets(call, std::exchange(has_run_, true));
     const Tensor loss = at::cross_entropy_loss(logits, classes, /*weight=*/{},
                                                lengths ? at::Reduction::None : at::Reduction::Mean,
                                                /*ignore_index=*/-1, smoothing_);
@@ -87,6 +86,7 @@ class CrossEntropyNode : public Node {
 
  private:
   double smoothing_;
+  bool has_run_ = false;
 };
 
 class AccuracyNode : public Node {
@@ -95,8 +95,8 @@ class AccuracyNode : public Node {
     return {.type = "accuracy",
             .help = "Whether each item's true class has the highest logit; `mean` gives the share",
             .inputs = class_score_inputs(Gradient::stops),
-            .outputs = {{"value", "1 or 0 for each target; a tie or a NaN counts as wrong"},
-                        {"predicted", "The class with the highest logit"}},
+            .outputs = per_item({{"value", "1 or 0 for each target; a tie or a NaN counts as wrong"},
+                        {"predicted", "The class with the highest logit"}}),
             .options = {{"top", OptionKind::integer,
                          "Counts as right a true class among this many highest", 1, at_least(1)}},
             .placement = Placement::step};
@@ -105,7 +105,7 @@ class AccuracyNode : public Node {
   explicit AccuracyNode(const NodeSetup& setup) : top_(setup.options.integer("top")) {}
 
   void run(Call& call) override {
-    const auto [classes, logits, lengths] = class_targets(call);
+    const auto [classes, logits, lengths] = class_targets(call, std::exchange(has_run_, true));
     const Tensor of_true_class = logits.gather(1, classes.unsqueeze(1));
     const Tensor beaten = (logits < of_true_class).sum(1);
     call.out("value",
@@ -115,6 +115,7 @@ class AccuracyNode : public Node {
 
  private:
   std::int64_t top_;
+  bool has_run_ = false;
 };
 
 const Register<CrossEntropyNode> cross_entropy_type;

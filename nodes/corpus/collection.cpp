@@ -16,7 +16,7 @@
 #include <unordered_set>
 
 #include "core/text.h"
-#include "nodes/audio/formats/generated.h"
+#include "nodes/io/builtin.h"
 #include "nodes/corpus/recording_lengths.h"
 #include "nodes/io/input_file.h"
 #include "nodes/io/names.h"

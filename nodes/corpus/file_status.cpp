@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "nodes/audio/formats/generated.h"
+#include "nodes/io/builtin.h"
 #include "nodes/io/shards.h"
 
 namespace flowrun {

@@ -12,14 +12,13 @@
 
 #include "core/diagnostic.h"
 #include "core/text.h"
-#include "nodes/audio/formats/generated.h"
+#include "nodes/io/builtin.h"
 #include "nodes/io/braces.h"
 #include "nodes/corpus/manifest_file.h"
 #include "nodes/io/names.h"
 #include "nodes/io/parquet.h"
 #include "nodes/io/shards.h"
 #include "nodes/io/walk.h"
-#include "nodes/image/generated_images.h"
 
 namespace flowrun {
 namespace {
@@ -27,19 +26,15 @@ namespace {
 constexpr std::string_view wildcard_characters = "*?[";
 
 Listing list_builtin(const std::string& path) {
+  const auto set = builtin_sets().find(path.substr(builtin_prefix.size()));
+  if (set == builtin_sets().end()) {
+    std::vector<std::string> known;
+    for (const auto& entry : builtin_sets()) known.push_back(std::string(builtin_prefix) + entry.first);
+    throw InputError(fmt::format("there is no built-in data {}; choose one of {}", in_quotes(path),
+                                 fmt::join(known, ", ")));
+  }
   Listing listing{.root = std::string(builtin_prefix)};
-  for (const std::string& name : generated_clip_names(path.substr(builtin_prefix.size()))) {
-    listing.files.add(name, 0);
-  }
-  if (path == "builtin:images") {
-    for (const std::string& name : generated_image_names()) listing.files.add(name, 0);
-  }
-  if (listing.files.size() == 0) {
-    throw InputError(
-        fmt::format("there is no built-in data {}; choose builtin:audio, builtin:speech, "
-                    "builtin:music, builtin:images or builtin:captioned",
-                    in_quotes(path)));
-  }
+  for (const std::string& name : set->second.names()) listing.files.add(name, 0);
   return listing;
 }
 

@@ -4,7 +4,7 @@
 
 #include "nodes/audio/formats/decoder.h"
 #include "nodes/audio/formats/load.h"
-#include "runtime/host/threads.h"
+#include "runtime/threading.h"
 #include "runtime/node.h"
 
 namespace flowrun {

@@ -10,7 +10,7 @@
 #include "core/encoding.h"
 #include "core/read/table.h"
 #include "core/text.h"
-#include "nodes/audio/formats/generated.h"
+#include "nodes/io/builtin.h"
 #include "nodes/corpus/file_status.h"
 #include "nodes/corpus/manifest/columns.h"
 #include "nodes/io/names.h"
@@ -55,7 +55,7 @@ std::optional<std::string> sidecar_text(const std::string& path, const std::stri
 /// An empty object if there is no sidecar.
 nlohmann::json json_sidecar(const std::string& path, const std::string& encoding) {
   if (path.starts_with(builtin_prefix)) {
-    const std::string caption = generated_caption(path.substr(builtin_prefix.size()));
+    const std::string caption = builtin_caption(path.substr(builtin_prefix.size()));
     return caption.empty() ? nlohmann::json::object() : nlohmann::json{{"prompt", caption}};
   }
   nlohmann::json object =

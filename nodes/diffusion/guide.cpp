@@ -17,7 +17,7 @@ class GuideNode : public Node {
                    {.name = "unconditional",
                     .help = "The same without the condition; not needed at a scale of 1",
                     .optional = true}},
-        .outputs = {{"value", "unconditional + scale * (conditional - unconditional), rescaled"}},
+        .outputs = per_item({{"value", "unconditional + scale * (conditional - unconditional), rescaled"}}),
         .options =
             {{"scale", OptionKind::number, "1 gives the conditional prediction", 1,
               between(-1e3, 1e3)},

@@ -20,7 +20,7 @@ class NoiseGridNode : public Node {
             .inputs = {number("levels", "How many there are; at least 2", false),
                        number("index", "Which one, from 0 for the highest", true),
                        number("nearest", "In place of `index`: the one nearest to this", true)},
-            .outputs = {{"deviation", "A number"}, {"index", "Its place"}},
+            .outputs = replicated({{"deviation", "A number"}, {"index", "Its place"}}),
             .options = {{"highest", OptionKind::number, "The first", 80, above(0)},
                         {"lowest", OptionKind::number, "The last", 0.002, above(0)},
                         {"power", OptionKind::number,

@@ -5,7 +5,7 @@
 #include <numbers>
 
 #include "runtime/registry.h"
-#include "runtime/exec/session.h"
+#include "runtime/node.h"
 
 namespace flowrun {
 namespace {
@@ -35,9 +35,9 @@ class NoiseLevelNode : public Node {
                         "A batch; with one time for each item, the outputs then broadcast over it",
                     .optional = true,
                     .gradient = Gradient::stops}},
-        .outputs = {{"signal", "The factor of the clean value"},
+        .outputs = per_item({{"signal", "The factor of the clean value"},
                     {"noise", "The factor of the noise; the two squares add up to 1"},
-                    {"beta", "The variance that this step adds; not if continuous"}},
+                    {"beta", "The variance that this step adds; not if continuous"}}),
         .options = {{.name = "schedule",
                      .kind = OptionKind::text,
                      .help = "How the noise grows",
@@ -60,7 +60,7 @@ class NoiseLevelNode : public Node {
     const Tensor betas = at::constant_pad_nd(betas_of(setup.options.integer("timesteps")), {1, 0});
     const Tensor kept = (1 - betas).cumprod(0);
     table_ = at::stack({kept.sqrt(), (1 - kept).sqrt(), betas});
-    device_table_ = table_.to(setup.session.device(), at::kFloat);
+    device_table_ = table_.to(setup.device, at::kFloat);
   }
 
   void run(Call& call) override {

@@ -23,7 +23,7 @@ class SpanMaskNode : public Node {
              place("length", "Its length, instead of a draw"),
              place("total",
                    "The whole length, if those count something else than frames, such as samples")},
-        .outputs = {{"known", "[batch, 1, frames]: 0 in the span and 1 elsewhere"}},
+        .outputs = per_item({{"known", "[batch, 1, frames]: 0 in the span and 1 elsewhere"}}),
         .options = {{.name = "span",
                      .kind = OptionKind::text,
                      .help = "Everything, a span anywhere, or one that reaches the end",
@@ -33,7 +33,6 @@ class SpanMaskNode : public Node {
                      "The least and the most of the frames that a drawn span hides",
                      Literal::List{0.2, 0.8}, between(0, 1)}},
         .placement = Placement::step,
-        .draws = true,
         .check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
           check_span(options, "share", SpanEnds::may_be_equal, report_error);
         }};

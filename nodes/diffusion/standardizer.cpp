@@ -34,16 +34,16 @@ class Standardizer : public Model {
   void call(MethodCall& call) override {
     const Tensor x = shaped_input(call.ports, "x", {-1, mean_.size(0), -1});
     const bool restores = call.method == "restore";
-    if (call.training && !restores) learn(x.detach());
+    if (call.training && !restores) learn(x.detach(), call.share);
     const Tensor deviation = variance_.clamp_min(1e-12).sqrt();
     call.ports.out("y", restores ? x * deviation + mean_ : (x - mean_) / deviation);
   }
 
  private:
   /// Decided on the device, so that the step does not wait for it.
-  void learn(const Tensor& x) {
-    const auto by_channel = [](const Tensor& values) {
-      return BatchShare::current().mean(values.mean(at::IntArrayRef{0, 2})).unsqueeze(1);
+  void learn(const Tensor& x, const BatchShare& batch) {
+    const auto by_channel = [&](const Tensor& values) {
+      return batch.mean(values.mean(at::IntArrayRef{0, 2})).unsqueeze(1);
     };
     const Tensor mean = by_channel(x);
     const Tensor variance = by_channel((x - mean).square());

@@ -14,8 +14,8 @@ namespace flowrun {
 namespace {
 
 std::vector<PortSpec> audio_metric_inputs() {
-  return {{.name = "real", .help = "The original audio", .gradient = Gradient::stops},
-          {.name = "fake", .help = "The reconstruction", .gradient = Gradient::stops}};
+  return {audio_port({.name = "real", .help = "The original audio", .gradient = Gradient::stops}),
+          audio_port({.name = "fake", .help = "The reconstruction", .gradient = Gradient::stops})};
 }
 
 class SiSnrNode : public Node {
@@ -24,9 +24,8 @@ class SiSnrNode : public Node {
     return {.type = "si_snr",
             .help = "The scale-invariant signal-to-noise ratio of each item; higher is better",
             .inputs = audio_metric_inputs(),
-            .outputs = {{"value", "[batch], in dB; padding does not count"}},
-            .placement = Placement::step,
-            .compares_audio = true};
+            .outputs = per_item({{"value", "[batch], in dB; padding does not count"}}),
+            .placement = Placement::step};
   }
 
   void run(Call& call) override {
@@ -41,10 +40,9 @@ class MelDistanceNode : public Node {
     return {.type = "mel_distance",
             .help = "The mean absolute difference in log10 mel power of each item; lower is better",
             .inputs = audio_metric_inputs(),
-            .outputs = {{"value", "[batch], averaged over the scales; padding does not count"}},
+            .outputs = per_item({{"value", "[batch], averaged over the scales; padding does not count"}}),
             .options = mel_scale_options({256, 512, 1024, 2048}),
             .placement = Placement::step,
-            .compares_audio = true,
             .check = check_mel_scales};
   }
 
@@ -66,10 +64,9 @@ class StftDistanceNode : public Node {
     return {.type = "stft_distance",
             .help = "Each item's spectral convergence plus log-magnitude distance; lower is better",
             .inputs = audio_metric_inputs(),
-            .outputs = {{"value", "[batch], averaged over the scales; padding does not count"}},
+            .outputs = per_item({{"value", "[batch], averaged over the scales; padding does not count"}}),
             .options = {mel_scale_options({512, 1024, 2048}).front()},
             .placement = Placement::step,
-            .compares_audio = true,
             .check = check_mel_scales};
   }
 
@@ -92,10 +89,8 @@ class StoiNode : public Node {
         .type = "stoi",
         .help = "The short-time objective intelligibility of speech, up to 1; higher is better",
         .inputs = audio_metric_inputs(),
-        .outputs = {{"value", "One for each item with 0.4 s of sound or more; absent if none has"}},
-        .placement = Placement::step,
-        .collective = true,
-        .compares_audio = true};
+        .outputs = replicated({{"value", "One for each item with 0.4 s of sound or more; absent if none has"}}),
+        .placement = Placement::step};
   }
 
   void run(Call& call) override {
@@ -107,7 +102,7 @@ class StoiNode : public Node {
     std::vector<double> own;
     for (std::size_t item = 0; item < real.size(); ++item)
       own.push_back(stoi(real[item], fake[item], audio.rate).value_or(too_short));
-    const Tensor all = BatchShare::current().all_gather(at::tensor(own, at::kDouble), 0);
+    const Tensor all = call.share().all_gather(at::tensor(own, at::kDouble), 0);
     const Tensor scores = all.masked_select(all != too_short);
     if (scores.numel() < all.numel())
       call.warn("STOI leaves out audio with less than 0.4 s of sound");

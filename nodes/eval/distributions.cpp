@@ -64,8 +64,7 @@ class FrechetNode : public Node {
         {.type = "frechet",
          .help =
              "The Fréchet distance between normal distributions fitted to real and fake frames.",
-         .outputs = {{"distance", "Lower is better; absent with fewer than two frames"}},
-         .reduces = true});
+         .outputs = replicated({{"distance", "Lower is better; absent with fewer than two frames"}}), .role = Role::reduce});
   }
 
   explicit FrechetNode(const NodeSetup& setup) { refuse_in_training(setup); }
@@ -103,14 +102,13 @@ class HistogramKlNode : public Node {
     return comparing_frames(
         {.type = "histogram_kl",
          .help = "The KL divergence of all fake numbers' histogram from that of the real ones.",
-         .outputs = {{"divergence", "In nats; no bin counts as rarer than 1e-7"},
+         .outputs = replicated({{"divergence", "In nats; no bin counts as rarer than 1e-7"},
                      {"real_counts", "[bins]"},
-                     {"fake_counts", "[bins]"}},
+                     {"fake_counts", "[bins]"}}),
          .options = {{"range", OptionKind::numbers,
                       "Where the first and the last bin start; numbers outside count there"},
                      {"bins", OptionKind::integer, "Of the histograms", 200, between(2, 65536)},
-                     {"per_bin", OptionKind::flag, "Divides the result by the bins", false}},
-         .reduces = true,
+                     {"per_bin", OptionKind::flag, "Divides the result by the bins", false}}, .role = Role::reduce,
          .check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
            check_span(options, "range", SpanEnds::differ, report_error);
          }});

@@ -1,6 +1,5 @@
-#include "runtime/exec/flow_run.h"
+#include "runtime/node.h"
 #include "runtime/registry.h"
-#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {
@@ -23,38 +22,35 @@ class Eval : public Node {
                          .kind = OptionKind::text,
                          .help = "Logs under this name instead of the flow's.",
                          .optional = true}},
-            .placement = Placement::step,
-            .mutates = true,
-            .collective = true,
-            .fires_last = true,
-            .observes = true};
+            .placement = Placement::step, .role = Role::eval, .effects = {Effect::mutates, Effect::observes}};
   }
 
   explicit Eval(const NodeSetup& setup)
-      : session_(&setup.session),
-        flow_(&setup.session.flow(setup.options.text("flow"))),
+      : flows_(&setup.flows), reporter_(&setup.reporter),
+        flow_(setup.options.text("flow")),
         prefix_(setup.options.text(setup.options.has("prefix") ? "prefix" : "flow") + "/"),
         at_start_(setup.options.flag("at_start")) {
+    flows_->prepare(flow_);
     for (const Literal::Entry& alias : setup.options.literal("models").as<Literal::Table>()) {
       aliases_[alias.key] = alias.value.as<std::string>();
     }
   }
 
   void start(Call& call) override {
-    // The rehearsal's own step evaluates anyway.
-    if (at_start_ && !session_->rehearsing()) run(call);
+    if (at_start_) run(call);
   }
 
   void run(Call& call) override {
-    for (const auto& [name, value] : FlowRun(*session_, *flow_, aliases_).run_through()) {
-      if (value.is_one_number()) session_->log(prefix_ + name, value.number());
+    for (const auto& [name, value] : flows_->evaluate(flow_, aliases_)) {
+      if (value.is_one_number()) reporter_->log(prefix_ + name, value.number());
       call.out(name, value);
     }
   }
 
  private:
-  Session* session_;
-  const BuiltFlow* flow_;
+  Flows* flows_;
+  Reporter* reporter_;
+  std::string flow_;
   std::string prefix_;
   bool at_start_;
   ModelAliases aliases_;

@@ -56,10 +56,10 @@ class NearestFramesNode : public Node {
     return comparing_frames(
         {.type = "nearest_frames",
          .help = "Tells how close real and fake frames lie, by 1 - their cosine similarity.",
-         .outputs = {{"from_fake", "The distance from each fake frame to the nearest real one"},
+         .outputs = replicated({{"from_fake", "The distance from each fake frame to the nearest real one"},
                      {"from_real", "The distance from each real frame to the nearest fake one"},
                      {"fake_share", "Of fakes among real frames' neighbours; 0.5 is ideal"},
-                     {"real_share", "Of real frames among fakes' neighbours"}},
+                     {"real_share", "Of real frames among fakes' neighbours"}}),
          .options = {{"frames", OptionKind::integer, "Of each kind, for the distances", 1000,
                       count},
                      {"share_frames", OptionKind::integer, "Of each kind, for the shares", 500,
@@ -71,8 +71,7 @@ class NearestFramesNode : public Node {
                               "kind is not counted",
                       .default_value = "exact",
                       .choices = {"exact", "one_short"}},
-                     FramePicker::option()},
-         .draws = true});
+                     FramePicker::option()}});
   }
 
   explicit NearestFramesNode(const NodeSetup& setup)
@@ -118,15 +117,14 @@ class FrameDriftNode : public Node {
     return comparing_frames(
         {.type = "frame_drift",
          .help = "Quick signs of a generator that drifts from its data; all are 0 at best.",
-         .outputs = {{"means", "The mean squared difference of the features' means"},
+         .outputs = replicated({{"means", "The mean squared difference of the features' means"},
                      {"deviations", "The same for their standard deviations"},
                      {"distances",
                       "(FF - RR)^2 + (RF - RR)^2, of the mean cosine distances within and between "
-                      "fake and real frames"}},
+                      "fake and real frames"}}),
          .options = {{"frames", OptionKind::integer, "Of each kind, for `distances`", 75,
                       between(1, 16'384)},
-                     FramePicker::option()},
-         .draws = true});
+                     FramePicker::option()}});
   }
 
   explicit FrameDriftNode(const NodeSetup& setup)

@@ -4,8 +4,8 @@
 #include <fmt/format.h>
 
 #include "core/diagnostic.h"
-#include "runtime/exec/frame.h"
-#include "runtime/ranks/sharded_values.h"
+#include "runtime/node.h"
+#include "runtime/batch_share.h"
 #include "runtime/transfer.h"
 
 namespace flowrun {
@@ -13,7 +13,7 @@ namespace {
 
 Value whole_input(const Call& call, const char* port) {
   const Value detached = call.in(port).map([](const Tensor& tensor) { return tensor.detach(); });
-  return gather_batch(detached, call.frame().share);
+  return gather_batch(detached, call.batch_share());
 }
 
 /// [frames, features]. The frames are picked on the host, so that the step need not wait.
@@ -41,7 +41,6 @@ NodeSpec comparing_frames(NodeSpec spec) {
        .optional = true,
        .gradient = Gradient::stops}};
   spec.placement = Placement::step;
-  spec.collective = true;
   return spec;
 }
 

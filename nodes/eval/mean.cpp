@@ -1,10 +1,9 @@
 #include <cmath>
 
 #include "nodes/eval/running_means.h"
-#include "runtime/exec/frame.h"
-#include "runtime/ranks/sharded_values.h"
+#include "runtime/node.h"
+#include "runtime/batch_share.h"
 #include "runtime/registry.h"
-#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {
@@ -19,21 +18,18 @@ class Mean : public Node {
                          .optional = true,
                          .gradient = Gradient::stops},
             .outputs_from = Outputs::of_inputs,
-            .placement = Placement::step,
-            .keeps_state = true,
-            .collective = true,
-            .reduces = true};
+            .placement = Placement::step, .role = Role::reduce, .effects = {Effect::keeps_state}};
   }
 
   // Leaving out a non-finite value would make a broken model's score look good.
   explicit Mean(const NodeSetup& setup)
-      : means_(setup.node.wires, RunningMeans::NonFinite::spoils_the_mean) {}
+      : flow_(setup.flow.name), means_(setup.node.wires, RunningMeans::NonFinite::spoils_the_mean) {}
 
   void start(Call& /*call*/) override { means_.clear(); }
 
   void run(Call& call) override {
-    const auto items = static_cast<double>(std::max<std::size_t>(call.frame().sources.size(), 1));
-    for (const auto& [name, value] : call.inputs()) means_.add(name, value, items);
+    const auto items = static_cast<double>(std::max<std::size_t>(call.sources().size(), 1));
+    for (const auto& [name, value] : call.inputs()) means_.add(name, value, items, call.share());
   }
 
   void finish(Call& call) override {
@@ -41,16 +37,17 @@ class Mean : public Node {
       const std::optional<double> mean = means_.mean(name);
       if (!mean) continue;
       if (!std::isfinite(*mean)) {
-        call.warn("the mean of '" + name + "' in flow '" + call.frame().pass().flow->name +
+        call.warn("the mean of '" + name + "' in flow '" + flow_ +
                   "' is not finite");
       }
-      call.out(name, broadcast_number(*mean, call.frame().session().ranks()));
+      call.out(name, broadcast_number(*mean, call.ranks()));
     }
   }
 
   [[nodiscard]] TensorMap state() const override { return means_.state(); }
 
  private:
+  std::string flow_;
   RunningMeans means_;
 };
 

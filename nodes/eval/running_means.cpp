@@ -13,13 +13,13 @@ RunningMeans::RunningMeans(const std::vector<Wire>& wires, NonFinite non_finite)
   for (const Wire& wire : wires) totals_[wire.port] = at::zeros({2}, at::kDouble);
 }
 
-void RunningMeans::add(const std::string& name, const Value& value, double weight) {
+void RunningMeans::add(const std::string& name, const Value& value, double weight, const BatchShare& share) {
   constexpr std::size_t most_arrivals = 1000;
   if (value.absent()) return;
   Tensor number = value.padded() ? value.lengths().mean(value.tensor().detach().to(at::kDouble))
                   : value.is_tensor() ? value.tensor().detach().mean(at::kDouble)
                                       : at::scalar_tensor(value.number(), at::kDouble);
-  if (value.holds_items()) number = BatchShare::current().mean(number);
+  if (value.holds_items()) number = share.mean(number);
   arrivals_.push_back({totals_.at(name), number, weight});
   if (arrivals_.size() >= most_arrivals) count_arrivals();
 }

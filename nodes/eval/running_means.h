@@ -6,6 +6,7 @@
 
 #include "core/graph.h"
 #include "runtime/value.h"
+#include "runtime/batch_share.h"
 
 namespace flowrun {
 
@@ -20,7 +21,7 @@ class RunningMeans {
 
   /// A tensor counts with the mean of its elements on all ranks, without its padding, and an
   /// absent value not at all. This does not wait for the device.
-  void add(const std::string& name, const Value& value, double weight);
+  void add(const std::string& name, const Value& value, double weight, const BatchShare& share);
   /// Nothing if no value counted.
   [[nodiscard]] std::optional<double> mean(const std::string& name) const;
   void clear();

@@ -7,9 +7,8 @@
 #include "core/text.h"
 #include "nodes/io/names.h"
 #include "nodes/eval/score_table.h"
-#include "runtime/exec/frame.h"
+#include "runtime/node.h"
 #include "runtime/registry.h"
-#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {
@@ -42,14 +41,12 @@ class WriteTableNode : public Node {
                      .kind = OptionKind::text,
                      .help = "The means are taken apart for each value of this column",
                      .optional = true}},
-        .placement = Placement::step,
-        .writes = true,
-        .observes = true,
+        .placement = Placement::step, .effects = {Effect::writes, Effect::observes},
         .check = check};
   }
 
   explicit WriteTableNode(const NodeSetup& setup)
-      : session_(&setup.session),
+      : files_(&setup.files), reporter_(&setup.reporter),
         path_(setup.options.has("path") ? setup.options.text("path") : ""),
         by_(setup.options.has("by") ? setup.options.text("by") : ""),
         digits_(static_cast<int>(setup.options.integer("digits"))) {
@@ -57,14 +54,14 @@ class WriteTableNode : public Node {
       if (is_column_wire(wire.port)) columns_.push_back(wire.port);
     }
     if (path_.empty()) return;
-    if (!names_a_file()) session_->suggest_folder(path_);
+    if (!names_a_file()) files_->add_output_folder(path_);
     check_files();
   }
 
-  void start(Call& /*call*/) override {
+  void start(Call& call) override {
     table_.reset();
     // The flow's own folder is known only now.
-    if (session_->writes()) check_files();
+    if (call.writes()) check_files();
   }
 
   void run(Call& call) override {
@@ -75,13 +72,13 @@ class WriteTableNode : public Node {
   }
 
   void finish(Call& call) override {
-    if (!table_ || session_->rehearsing()) return;
+    if (!table_) return;
     const TextRows summary = table_->summary();
     std::istringstream lines(in_columns(summary));
-    for (std::string line; std::getline(lines, line);) session_->console().say(line);
+    for (std::string line; std::getline(lines, line);) reporter_->say(line);
     const auto [rows_file, summary_file] = files();
-    session_->note_output(names_a_file() ? rows_file : rows_file.parent_path());
-    call.write([results = &session_->results(), rows_file = rows_file, summary_file = summary_file,
+    files_->note_output(names_a_file() ? rows_file : rows_file.parent_path());
+    call.write([results = &files_->results(), rows_file = rows_file, summary_file = summary_file,
                 rows = table_->csv(), summary] {
       create_directories(rows_file.parent_path());
       results->write(rows_file, rows);
@@ -107,16 +104,17 @@ class WriteTableNode : public Node {
   [[nodiscard]] std::pair<std::filesystem::path, std::filesystem::path> files() const {
     if (names_a_file())
       return {path_, path_.parent_path() / (path_.stem().string() + "-summary.csv")};
-    const std::filesystem::path folder = path_.empty() ? session_->folder() : path_;
+    const std::filesystem::path folder = path_.empty() ? files_->folder() : path_;
     return {folder / "scores.csv", folder / "summary.csv"};
   }
 
   void check_files() const {
-    session_->results().check(files().first);
-    session_->results().check(files().second);
+    files_->results().check(files().first);
+    files_->results().check(files().second);
   }
 
-  Session* session_;
+  RunFiles* files_;
+  Reporter* reporter_;
   std::filesystem::path path_;
   std::string by_;
   int digits_;

@@ -28,10 +28,9 @@ class ImageAugmentation : public Node {
     return with_image_checks({.type = std::move(type),
                               .help = std::move(help),
                               .inputs = {{"image", "Bytes [channels, height, width]"}},
-                              .outputs = {{"image", "The same shape"}},
+                              .outputs = per_item({{"image", "The same shape"}}),
                               .options = std::move(options),
-                              .placement = Placement::data,
-                              .draws = true},
+                              .placement = Placement::data},
                              std::move(spans));
   }
 
@@ -138,7 +137,7 @@ class NormalizeImageNode : public Node {
             "Gives (value / 255 - mean) / deviation. Below `batch`, only bytes travel to the "
             "device.",
         .inputs = {{"image", "[channels, height, width] or a batch, from 0 to 255"}},
-        .outputs = {{"image", "float32; from -1 to 1 with the defaults"}},
+        .outputs = per_item({{"image", "float32; from -1 to 1 with the defaults"}}),
         .options = {{"mean", OptionKind::numbers, "One for all channels, or one for each",
                      Literal::List{0.5}},
                     {"deviation", OptionKind::numbers, "Likewise", Literal::List{0.5}, above(0)}}};

@@ -6,7 +6,7 @@
 
 #include <memory>
 
-#include "nodes/audio/formats/generated.h"
+#include "nodes/io/builtin.h"
 #include "nodes/io/input_file.h"
 #include "nodes/image/generated_images.h"
 #include "runtime/node.h"

@@ -5,7 +5,7 @@
 
 #include "nodes/layers/full_precision.h"
 #include "runtime/registry.h"
-#include "runtime/exec/session.h"
+#include "runtime/node.h"
 
 namespace flowrun {
 namespace {
@@ -18,8 +18,8 @@ class RandomFeaturesNode : public Node {
                 "Image features from three layers of fixed random filters: the same in every run, "
                 "and no download.",
             .inputs = {{"image", "[batch, 3, height, width], from -1 to 1"}},
-            .outputs = {{"pooled", "[batch, 56]: each map's mean, for `frechet`"},
-                        {"maps", "A list of three, for `perceptual_distance`"}},
+            .outputs = per_item({{"pooled", "[batch, 56]: each map's mean, for `frechet`"},
+                        {"maps", "A list of three, for `perceptual_distance`"}}),
             .placement = Placement::step};
   }
 
@@ -29,7 +29,7 @@ class RandomFeaturesNode : public Node {
       const Tensor drawn = Random(0).at("random_features").at(out).normal({out, in, 3, 3});
       // Filters without a mean answer to edges and texture, and not mostly to brightness.
       const Tensor centred = drawn - drawn.mean({2, 3}, /*keepdim=*/true) * 0.8;
-      filters_.push_back((centred * (4 / std::sqrt(9 * in))).to(setup.session.device()));
+      filters_.push_back((centred * (4 / std::sqrt(9 * in))).to(setup.device));
       in = out;
     }
   }
@@ -65,7 +65,7 @@ class PerceptualDistanceNode : public Node {
                 "averaged over "
                 "places and summed over layers.",
             .inputs = {{"a", maps}, {"b", maps}},
-            .outputs = {{"distance", "[batch]"}},
+            .outputs = per_item({{"distance", "[batch]"}}),
             .placement = Placement::step};
   }
 

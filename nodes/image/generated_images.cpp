@@ -9,6 +9,7 @@
 #include <numbers>
 
 #include "runtime/node.h"
+#include "nodes/io/builtin.h"
 
 namespace flowrun {
 namespace {
@@ -65,5 +66,11 @@ Tensor generated_image(const std::string& name) {
   const Tensor dark = random.uniform({3, 1, 1}, 0, 120);
   return (dark + (light - dark) * at::tensor(shares).view({side, side})).to(at::kByte);
 }
+
+namespace {
+
+const RegisterBuiltinSets registered_image_set([] { return BuiltinSets{{"images", {generated_image_names}}}; });
+
+}  // namespace
 
 }  // namespace flowrun

@@ -13,7 +13,7 @@ class CropImageNode : public Node {
         {.type = "crop_image",
          .help = "Takes the middle of an image, or a random part, at a fixed size.",
          .inputs = {{"image", "Bytes [channels, height, width]"}},
-         .outputs = {{"image", "Bytes of that size"}, {"box", "Of a random part: x0, y0, x1, y1"}},
+         .outputs = per_item({{"image", "Bytes of that size"}, {"box", "Of a random part: x0, y0, x1, y1"}}),
          .options = {size_option("Of the result"),
                      {.name = "crop",
                       .kind = OptionKind::text,
@@ -23,8 +23,7 @@ class CropImageNode : public Node {
                       .choices = {"center", "random"}},
                      RandomBox::area_option("A random part's share of the image", {0.08, 1}),
                      RandomBox::aspect_option()},
-         .placement = Placement::data,
-         .draws = true},
+         .placement = Placement::data},
         {"area", "aspect"});
   }
 
@@ -57,7 +56,7 @@ class ResizeImageNode : public Node {
         {.type = "resize_image",
          .help = "Stretches an image, or a batch of them, to a size.",
          .inputs = {{"image", "[channels, height, width] or a batch, of bytes or other numbers"}},
-         .outputs = {{"image", "Of the same type"}},
+         .outputs = per_item({{"image", "Of the same type"}}),
          .options = {size_option("Of the result"),
                      {.name = "filter",
                       .kind = OptionKind::text,
@@ -89,11 +88,10 @@ class FlipImageNode : public Node {
     return {.type = "flip_image",
             .help = "Mirrors all its wires left to right, or none. Each wire becomes an output.",
             .any_inputs = PortSpec{.help = "An image, a mask or another map, with the width last"},
-            .outputs = {{"flipped", "Whether it did"}},
+            .outputs = per_item({{"flipped", "Whether it did"}}),
             .outputs_from = Outputs::of_inputs,
             .options = {probability_option(0.5)},
-            .placement = Placement::data,
-            .draws = true};
+            .placement = Placement::data};
   }
 
   explicit FlipImageNode(const NodeSetup& setup)

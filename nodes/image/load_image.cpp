@@ -15,7 +15,7 @@ class LoadImageNode : public Node {
         .help =
             "Decodes a JPEG, PNG, WebP, TIFF or BMP file, upright and without its alpha channel.",
         .inputs = {ItemFile::input()},
-        .outputs = {{"image", "Bytes [channels, height, width]"}},
+        .outputs = per_item({{"image", "Bytes [channels, height, width]"}}),
         .options = {{"gray", OptionKind::flag, "One channel instead of red, green and blue", false},
                     ItemFile::suffix_option("mask.png"),
                     ItemFile::folder_option()},
@@ -45,8 +45,8 @@ class LoadPhotoNode : public Node {
                 "Decodes an image file that is to be written again: upright, and with its "
                 "own channels, depth and colour space.",
             .inputs = {{"path", "The file"}},
-            .outputs = {{"image", "[1 to 4, height, width]: bytes, or int32 for 16 bits"},
-                        {"color_space", "For `write_image`"}},
+            .outputs = per_item({{"image", "[1 to 4, height, width]: bytes, or int32 for 16 bits"},
+                        {"color_space", "For `write_image`"}}),
             .placement = Placement::data};
   }
 

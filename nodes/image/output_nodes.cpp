@@ -7,8 +7,7 @@
 #include "nodes/image/pictures.h"
 #include "runtime/files.h"
 #include "runtime/registry.h"
-#include "runtime/exec/session.h"
-#include "runtime/dashboard/dashboard.h"
+#include "runtime/node.h"
 
 namespace flowrun {
 namespace {
@@ -43,14 +42,12 @@ class ImageGridNode : public Node {
          .options = {{"items", OptionKind::integer, "How many items of the batch to show", 8,
                       between(1, 64)},
                      levels_option()},
-         .placement = Placement::step,
-         .writes = true,
-         .observes = true},
+         .placement = Placement::step, .effects = {Effect::writes, Effect::observes}},
         {"range"});
   }
 
   explicit ImageGridNode(const NodeSetup& setup)
-      : session_(&setup.session),
+      : files_(&setup.files), reporter_(&setup.reporter),
         tag_(setup.flow.name + "/" + setup.node.name),
         items_(setup.options.integer("items")),
         range_(span_from(setup.options, "range")) {}
@@ -75,12 +72,12 @@ class ImageGridNode : public Node {
     }
     if (rows.empty()) return;
     const std::filesystem::path file = file_of_step();
-    session_->note_output(file);
-    call.write([this, file, step = session_->run_step(), grid = at::cat(rows, 1)] {
+    files_->note_output(file);
+    call.write([this, file, step = reporter_->run_step(), grid = at::cat(rows, 1)] {
       const Picture picture{encode_png(grid), grid.size(2), grid.size(1)};
       create_directories(file.parent_path());
       replace_file(file, picture.png);
-      session_->dashboard().show(step, tag_ + "/grid", [&] { return Summary::Content(picture); });
+      reporter_->show(step, tag_ + "/grid", [&] { return Summary::Content(picture); });
     });
   }
 
@@ -88,10 +85,11 @@ class ImageGridNode : public Node {
   [[nodiscard]] std::filesystem::path file_of_step() const {
     std::string name = tag_;
     std::ranges::replace(name, '/', '-');
-    return session_->folder() / "images" / fmt::format("{}-{:08}.png", name, session_->run_step());
+    return files_->folder() / "images" / fmt::format("{}-{:08}.png", name, reporter_->run_step());
   }
 
-  Session* session_;
+  RunFiles* files_;
+  Reporter* reporter_;
   std::string tag_;
   std::int64_t items_;
   Span range_;
@@ -116,14 +114,12 @@ class WriteImageNode : public Node {
                      .optional = true,
                      .gradient = Gradient::stops}},
          .options = std::move(options),
-         .placement = Placement::step,
-         .writes = true,
-         .observes = true},
+         .placement = Placement::step, .effects = {Effect::writes, Effect::observes}},
         {"range"});
   }
 
   explicit WriteImageNode(const NodeSetup& setup)
-      : session_(&setup.session), target_(setup), range_(span_from(setup.options, "range")) {}
+      : files_(&setup.files), reporter_(&setup.reporter), target_(setup), range_(span_from(setup.options, "range")) {}
 
   void run(Call& call) override {
     const Value& spaces = call.in("color_space");
@@ -133,7 +129,7 @@ class WriteImageNode : public Node {
     const Value::List names = wired.is_list() ? wired.list() : Value::List{wired};
     if (std::ssize(names) != images.size(0))
       throw InputError(fmt::format("it got {} names for {} images", names.size(), images.size(0)));
-    session_->note_output(target_.path());
+    files_->note_output(target_.path());
     call.write([target = target_, images, names, spaces] {
       for (std::int64_t item = 0; item < images.size(0); ++item) {
         target.write(names[item].text(),
@@ -153,7 +149,8 @@ class WriteImageNode : public Node {
                      value.describe());
   }
 
-  Session* session_;
+  RunFiles* files_;
+  Reporter* reporter_;
   OutputTarget target_;
   Span range_;
 };

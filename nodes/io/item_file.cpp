@@ -12,7 +12,7 @@
 #include "nodes/io/names.h"
 #include "nodes/io/shards.h"
 #include "runtime/result_writer.h"
-#include "runtime/exec/session.h"
+#include "runtime/node.h"
 
 namespace flowrun {
 
@@ -42,7 +42,7 @@ ItemFile::ItemFile(const NodeSetup& setup, std::vector<std::string> extensions)
   const std::string folder = options_->text("folder");
   if (!std::filesystem::is_directory(folder))
     throw InputError(fmt::format("'{}' is no folder", printable(folder)));
-  setup.session.results().protect(folder, extensions_);
+  setup.files.results().protect(folder, extensions_);
 }
 
 std::string ItemFile::operator()(const std::string& given) const {

@@ -12,7 +12,7 @@
 
 #include "core/diagnostic.h"
 #include "core/text.h"
-#include "runtime/store/run_lock.h"
+#include "runtime/files.h"
 
 namespace flowrun {
 namespace {

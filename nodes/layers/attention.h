@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "runtime/value.h"
+#include "nodes/layers/linear.h"
 
 namespace flowrun {
 
@@ -17,5 +18,17 @@ struct AttentionSettings {
 /// All are [batch, tokens, width], in which each head has a slice of the width.
 Tensor attend(const Tensor& queries, const Tensor& keys, const Tensor& values,
               const AttentionSettings& settings);
+
+/// Self-attention with a projection each for the queries, the keys, the values and the result.
+struct SelfAttention {
+  Tensor operator()(const Tensor& tokens, const AttentionSettings& settings) const {
+    return output(attend(query(tokens), key(tokens), value(tokens), settings));
+  }
+
+  Linear query;
+  Linear key;
+  Linear value;
+  Linear output;
+};
 
 }  // namespace flowrun

@@ -10,8 +10,7 @@
 
 namespace flowrun {
 
-Tensor with_batch_deviation(const Tensor& input, std::int64_t group_size) {
-  const BatchShare& share = BatchShare::current();
+Tensor with_batch_deviation(const Tensor& input, std::int64_t group_size, const BatchShare& share) {
   const Tensor all = share.all_gather(input.to(at::kFloat), 0);
   const std::int64_t items = all.size(0);
   const std::int64_t members = std::min(group_size, items);

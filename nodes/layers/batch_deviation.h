@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "runtime/value.h"
+#include "runtime/batch_share.h"
 
 namespace flowrun {
 
@@ -10,6 +11,6 @@ namespace flowrun {
 /// which lets a discriminator see that a generator repeats itself. Of n groups, group i has the
 /// items i, i + n and so on of all ranks' batch. Throws InputError if the groups do not come out
 /// even.
-Tensor with_batch_deviation(const Tensor& input, std::int64_t group_size);
+Tensor with_batch_deviation(const Tensor& input, std::int64_t group_size, const BatchShare& share);
 
 }  // namespace flowrun

@@ -16,6 +16,7 @@
 #include "nodes/layers/full_precision.h"
 #include "runtime/batch_share.h"
 #include "runtime/transfer.h"
+#include <fmt/format.h>
 
 namespace flowrun {
 namespace {
@@ -69,7 +70,7 @@ Clusters gather_clusters(const Tensor& rows, const Tensor& codes, std::int64_t s
   Clusters own{.counts = rows.new_zeros({size}).index_add_(0, codes, weights),
                .sums = rows.new_zeros({size, rows.size(1)})
                            .index_add_(0, codes, padded ? rows * weights.unsqueeze(1) : rows)};
-  const BatchShare& share = BatchShare::current();
+  const BatchShare& share = *valid.share;
   if (!share.split()) return own;
   const Tensor both = share.sum(at::cat({own.counts, own.sums.flatten()}));
   return {.counts = both.slice(0, 0, size), .sums = both.slice(0, size).view_as(own.sums)};
@@ -85,15 +86,15 @@ Tensor scatter_places(const Tensor& places, std::int64_t count, Random& random) 
 
 }  // namespace
 
-ValidRows::ValidRows(const Tensor& latent, const Lengths& frames) {
+ValidRows::ValidRows(const Tensor& latent, const Lengths& frames, const BatchShare& batch) : share(&batch) {
   if (!frames) return;
   const Tensor own = at::arange(latent.size(2)) < frames.ends_along(latent, 0).amax(1);
   weights = to_device(own.flatten().to(at::kFloat), latent.device());
-  places = BatchShare::current().all_gather(own, 0).flatten().nonzero().flatten();
+  places = batch.all_gather(own, 0).flatten().nonzero().flatten();
 }
 
 std::int64_t ValidRows::count(const Tensor& rows) const {
-  return places.defined() ? places.numel() : BatchShare::current().global_count(rows.size(0));
+  return places.defined() ? places.numel() : share->global_count(rows.size(0));
 }
 
 Tensor ValidRows::rows_at(const Tensor& indices) const {
@@ -105,7 +106,9 @@ Codebook::Codebook(const Scope& scope, const CodebookSettings& settings)
       started_(scope.buffer("inited", at::zeros({1}))),
       usage_(scope.buffer("cluster_size", at::zeros({settings.size}))),
       entries_(scope.buffer("embed", at::zeros({settings.size, settings.width}))),
-      sums_(scope.buffer("embed_avg", at::zeros({settings.size, settings.width}))) {}
+      sums_(scope.buffer("embed_avg", at::zeros({settings.size, settings.width}))) {
+  scope.describe({fmt::format("codebook of {} x {}", settings.size, settings.width)});
+}
 
 Tensor Codebook::nearest(const Tensor& rows) const { return nearest_center(rows, entries_); }
 
@@ -120,7 +123,7 @@ bool Codebook::started() {
 
 void Codebook::start(const Tensor& rows, const Tensor& first_centers, const ValidRows& valid) {
   const at::NoGradGuard no_grad;
-  Tensor centers = BatchShare::current().select_rows(rows, to_device(first_centers, rows.device()));
+  Tensor centers = valid.share->select_rows(rows, to_device(first_centers, rows.device()));
   for (std::int64_t iteration = 0; iteration < settings_.kmeans_iterations; ++iteration) {
     const Clusters clusters =
         gather_clusters(rows, nearest_center(rows, centers), settings_.size, valid);
@@ -161,7 +164,7 @@ void Codebook::revive(const Tensor& rows, Random& random, const ValidRows& valid
   const Tensor dead = usage_ < settings_.revive_below * mean_usage;
   // Of two entries on one row the second would never be picked, so it waits for the next batch.
   const Tensor place = dead.cumsum(0) - 1;
-  const BatchShare& share = BatchShare::current();
+  const BatchShare& share = *valid.share;
   const std::int64_t count = valid.count(rows);
   const Tensor revived = dead & (place < count);
   const Tensor drawn = share.select_rows(rows, valid.rows_at(scatter_places(place, count, random)));

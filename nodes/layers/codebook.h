@@ -19,17 +19,18 @@ struct CodebookSettings {
   double revive_below = 0;
 };
 
-/// The rows that are no padding; all of them while these are undefined.
+/// The rows of all ranks that are no padding; all rows while the tensors are undefined.
 struct ValidRows {
   ValidRows() = default;
   /// For the rows of [batch, width, frames], item after item.
-  ValidRows(const Tensor& latent, const Lengths& frames);
+  ValidRows(const Tensor& latent, const Lengths& frames, const BatchShare& batch);
 
   /// On all ranks.
   [[nodiscard]] std::int64_t count(const Tensor& rows) const;
   /// From indices among the valid rows of all ranks to those among all their rows.
   [[nodiscard]] Tensor rows_at(const Tensor& indices) const;
 
+  const BatchShare* share = &BatchShare::whole();
   Tensor weights;  ///< 1 or 0 for each of this rank's rows.
   Tensor places;   ///< On the host.
 };

@@ -10,6 +10,9 @@
 #include "nodes/kernels/floats.h"
 #include "nodes/kernels/norm/moments.h"
 #include "nodes/kernels/parallel.h"
+#include "nodes/layers/layer_parts.h"
+#include "runtime/registry.h"
+#include <fmt/format.h>
 
 namespace flowrun {
 namespace {
@@ -60,16 +63,35 @@ void normalize_item(const Tensor& item, const Tensor& weight, const Tensor& bias
   });
 }
 
+void check_group_norm(const Options& options, const std::vector<std::string>& /*wires*/, const ReportError& report_error) {
+  if (options.integer("in") % options.integer("groups") == 0) return;
+  report_error("groups",
+               fmt::format("{} channels do not divide into {} groups", options.integer("in"), options.integer("groups")),
+               fmt::format("take a divisor of {}", options.integer("in")));
+}
+
+const Register<GroupNorm> group_norm_type;
+
 }  // namespace
+
+LayerSpec GroupNorm::spec() {
+  return {"group_norm", "Normalizes each item of [batch, channels, ...] over each group of its channels",
+          {in_option(), {"groups", OptionKind::integer, "How many groups the channels form", {}, at_least(1)}},
+          check_group_norm};
+}
 
 GroupNorm::GroupNorm(const Scope& scope, std::int64_t groups, std::int64_t channels, double eps)
     : groups_(groups),
       eps_(eps),
       weight_(scope.parameter("weight", at::ones({channels}))),
-      bias_(scope.parameter("bias", at::zeros({channels}))) {}
+      bias_(scope.parameter("bias", at::zeros({channels}))) {
+  declare(scope, fmt::format("group_norm {}, groups {}", channels, groups));
+}
 
-Tensor GroupNorm::operator()(const Tensor& input) const {
-  return at::group_norm(input, groups_, weight_, bias_, eps_);
+Value GroupNorm::forward(const Value& input, const LayerCall& /*call*/) const {
+  expect_width(input.tensor(), 1, weight_.size(0));
+  return input.with(input.padded() ? padded(input.tensor(), input.lengths())
+                                   : at::group_norm(input.tensor(), groups_, weight_, bias_, eps_));
 }
 
 Tensor GroupNorm::padded(const Tensor& input, const Lengths& lengths) const {

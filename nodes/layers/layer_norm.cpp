@@ -1,22 +1,48 @@
 #include "nodes/layers/layer_norm.h"
 
 #include <ATen/ATen.h>
+#include "nodes/layers/layer_parts.h"
+#include "runtime/registry.h"
+#include <fmt/format.h>
 
 namespace flowrun {
+namespace {
+
+const Register<LayerNorm> layer_norm_type;
+
+}  // namespace
+
+LayerSpec LayerNorm::spec() {
+  return {"layer_norm", "Normalizes over the last axis, then scales and shifts it", {in_option()}};
+}
 
 LayerNorm::LayerNorm(const Scope& scope, std::int64_t channels, double eps)
     : weight_(scope.parameter("weight", at::ones({channels}))),
       bias_(scope.parameter("bias", at::zeros({channels}))),
-      eps_(eps) {}
+      eps_(eps) {
+  declare(scope, fmt::format("layer_norm {}", channels));
+}
 
-Tensor LayerNorm::operator()(const Tensor& input) const {
-  return at::layer_norm(input.to(weight_.dtype()), weight_.sizes(), weight_, bias_, eps_);
+Value LayerNorm::forward(const Value& input, const LayerCall& /*call*/) const {
+  expect_width(input.tensor(), -1, weight_.size(0));
+  return Value(at::layer_norm(input.tensor().to(weight_.dtype()), weight_.sizes(), weight_, bias_, eps_))
+      .with_lengths(lengths_unless_along(input, -1));
 }
 
 Tensor LayerNorm::over_time(const Tensor& signal) const {
   const Tensor centred = signal.to(at::kFloat) - signal.mean(1, /*keepdim=*/true, at::kFloat);
   const Tensor variance = centred.square().mean(1, /*keepdim=*/true);
   return at::addcmul(bias_, centred, weight_ * (variance + eps_).rsqrt());
+}
+
+RmsNorm::RmsNorm(const Scope& scope, std::int64_t channels, double eps)
+    : weight_(scope.parameter("weight", at::ones({channels}))), eps_(eps) {
+  declare(scope, fmt::format("rms_norm {}", channels));
+}
+
+Value RmsNorm::forward(const Value& input, const LayerCall& /*call*/) const {
+  const Tensor states = input.tensor();
+  return input.with(weight_ * (states * (states.square().mean(-1, /*keepdim=*/true) + eps_).rsqrt()));
 }
 
 }  // namespace flowrun

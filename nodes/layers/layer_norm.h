@@ -2,22 +2,39 @@
 
 #include <cstdint>
 
-#include "runtime/model.h"
+#include "runtime/layer.h"
 
 namespace flowrun {
 
 /// Normalizes over the last axis, in float32, then scales and shifts each channel.
-class LayerNorm {
+class LayerNorm : public Layer {
  public:
+  static LayerSpec spec();
+  LayerNorm(const Options& options, const Scope& scope) : LayerNorm(scope, options.integer("in")) {}
   LayerNorm(const Scope& scope, std::int64_t channels, double eps = 1e-5);
 
-  Tensor operator()(const Tensor& input) const;
   /// Normalizes each channel of [batch, frames, channels] over its frames instead.
   [[nodiscard]] Tensor over_time(const Tensor& signal) const;
+
+ protected:
+  [[nodiscard]] Value forward(const Value& input, const LayerCall& call) const override;
 
  private:
   Tensor weight_;
   Tensor bias_;
+  double eps_;
+};
+
+/// Divides by the root of the mean square over the last axis, then scales each channel.
+class RmsNorm : public Layer {
+ public:
+  RmsNorm(const Scope& scope, std::int64_t channels, double eps);
+
+ protected:
+  [[nodiscard]] Value forward(const Value& input, const LayerCall& call) const override;
+
+ private:
+  Tensor weight_;
   double eps_;
 };
 

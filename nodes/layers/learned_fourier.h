@@ -2,17 +2,18 @@
 
 #include <cstdint>
 
-#include "runtime/model.h"
+#include "runtime/layer.h"
 
 namespace flowrun {
 
 /// Describes a number u as [u, sin(2 pi u w), cos(2 pi u w)], with `half` learned frequencies w.
-class LearnedFourier {
+class LearnedFourier : public Layer {
  public:
   LearnedFourier(const Scope& scope, std::int64_t half);
 
+ protected:
   /// [batch] of any number type to float32 [batch, 2 * half + 1].
-  Tensor operator()(const Tensor& u) const;
+  [[nodiscard]] Value forward(const Value& input, const LayerCall& call) const override;
 
  private:
   Tensor frequencies_;

@@ -1,19 +1,41 @@
 #include "nodes/layers/linear.h"
-
 #include <ATen/ATen.h>
+#include <fmt/format.h>
+#include "nodes/layers/layer_parts.h"
+#include "runtime/registry.h"
 
 namespace flowrun {
+namespace {
 
-Linear::Linear(const Scope& scope, std::int64_t in, std::int64_t out, bool bias) {
-  const ConvWeights drawn(scope, {out, in}, out, {.bias = bias});
-  weight_ = drawn.weight();
-  bias_ = drawn.bias();
+const Register<Linear> linear_type;
+
+}  // namespace
+
+LayerSpec Linear::spec() {
+  return {"linear", "Maps the last axis by a learned matrix", {in_option(), out_option(), bias_option()}};
 }
 
-Linear::Linear(const Scope& scope, const Tensor& initial_weight, bool bias)
-    : weight_(scope.parameter("weight", initial_weight)),
-      bias_(bias ? scope.parameter("bias", at::zeros({initial_weight.size(0)})) : Tensor()) {}
+Linear::Linear(const Options& options, const Scope& scope)
+    : Linear(scope, options.integer("in"), options.integer("out"), {.bias = options.flag("bias")}) {}
 
-Tensor Linear::operator()(const Tensor& input) const { return at::linear(input, weight_, bias_); }
+Linear::Linear(const Scope& scope, std::int64_t in, std::int64_t out, const ConvWeightSettings& settings)
+    : weights_(scope, {out, in}, out, settings) {
+  declare(scope, fmt::format("linear {} -> {}", in, out));
+}
+
+Value Linear::forward(const Value& input, const LayerCall& call) const {
+  expect_width(input.tensor(), -1, in());
+  return Value(at::linear(input.tensor(), weights_.weight(call), weights_.bias()))
+      .with_lengths(lengths_unless_along(input, -1));
+}
+
+Embedding::Embedding(const Scope& scope, std::int64_t rows, std::int64_t width, double deviation)
+    : table_(scope.parameter("weight", scope.random("weight").normal({rows, width}) * deviation)) {
+  declare(scope, fmt::format("embedding {} -> {}", rows, width));
+}
+
+Value Embedding::forward(const Value& input, const LayerCall& /*call*/) const {
+  return at::embedding(table_, input.tensor());
+}
 
 }  // namespace flowrun

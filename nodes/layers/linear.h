@@ -1,24 +1,38 @@
 #pragma once
 
-#include <cstdint>
-
 #include "nodes/layers/conv_weights.h"
+#include "runtime/layer.h"
 
 namespace flowrun {
 
-/// PyTorch's linear layer, with its names and its start.
-class Linear {
+/// PyTorch's linear layer over the last axis, with its names and by default its start.
+class Linear : public Layer {
  public:
-  Linear(const Scope& scope, std::int64_t in, std::int64_t out, bool bias = true);
-  /// With another start: this weight [out, in], and a bias of zeros.
-  Linear(const Scope& scope, const Tensor& initial_weight, bool bias = true);
+  static LayerSpec spec();
+  Linear(const Options& options, const Scope& scope);
+  Linear(const Scope& scope, std::int64_t in, std::int64_t out, const ConvWeightSettings& settings = {});
 
-  /// Over the last axis.
-  Tensor operator()(const Tensor& input) const;
+  [[nodiscard]] std::int64_t in() const { return weights_.stored_weight().size(1); }
+
+ protected:
+  [[nodiscard]] Value forward(const Value& input, const LayerCall& call) const override;
 
  private:
-  Tensor weight_;
-  Tensor bias_;
+  ConvWeights weights_;
+};
+
+/// A learned row for each whole number, which starts normal with this deviation.
+class Embedding : public Layer {
+ public:
+  Embedding(const Scope& scope, std::int64_t rows, std::int64_t width, double deviation = 1);
+
+  [[nodiscard]] const Tensor& table() const { return table_; }
+
+ protected:
+  [[nodiscard]] Value forward(const Value& input, const LayerCall& call) const override;
+
+ private:
+  Tensor table_;
 };
 
 }  // namespace flowrun

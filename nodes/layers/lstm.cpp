@@ -14,6 +14,8 @@
 #include "nodes/kernels/lstm/recurrence.h"
 #include "nodes/kernels/matrix/product.h"
 #include "nodes/layers/full_precision.h"
+#include "nodes/layers/layer_parts.h"
+#include "runtime/registry.h"
 
 namespace flowrun {
 namespace {
@@ -99,6 +101,8 @@ bool kernels_take_lstm(const Tensor& input, const std::vector<Tensor>& weights) 
          });
 }
 
+const Register<LstmLayer> lstm_type;
+
 }  // namespace
 
 Lstm::Lstm(const Scope& scope, std::int64_t width, std::int64_t layers, bool zero_biases) {
@@ -153,6 +157,34 @@ Tensor Lstm::resume(const Tensor& sequence, Tensor& state) const {
     state[layer].copy_(at::stack({signal[-1], trace.states[-1]}));
   }
   return signal;
+}
+
+LayerSpec LstmLayer::spec() {
+  return {"lstm", "Runs a one-way LSTM, whose state is `in` wide, over [batch, channels, frames]",
+          {in_option(), {"layers", OptionKind::integer, "How many LSTMs follow each other", 1, between(1, 64)}}};
+}
+
+LstmLayer::LstmLayer(const Scope& scope, const Settings& settings)
+    : settings_(settings), lstm_(scope, settings.width, settings.layers, settings.zero_biases) {
+  declare(scope, fmt::format("lstm {}, layers {}", settings.width, settings.layers), {.past = Timing::unbounded});
+}
+
+Tensor LstmLayer::output_from(const Tensor& input, const Tensor& sequence) const {
+  const Tensor output = sequence.permute({1, 2, 0});
+  return settings_.skip ? input + output : output;
+}
+
+Value LstmLayer::forward(const Value& input, const LayerCall& /*call*/) const {
+  const Tensor signal = input.tensor();
+  expect_window_axes(signal, 1);
+  expect_width(signal, 1, settings_.width);
+  return Value(output_from(signal, lstm_(signal.permute({2, 0, 1})))).with_lengths(lengths_unless_along(input, 1));
+}
+
+Tensor LstmLayer::forward_piece(const Tensor& piece, const LayerCall& call) const {
+  if (!piece.defined() || piece.size(-1) == 0) return {};
+  expect_width(piece, 1, settings_.width);
+  return output_from(piece, lstm_.resume(piece.permute({2, 0, 1}), state(call, "lstm")));
 }
 
 }  // namespace flowrun

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "runtime/model.h"
+#include "runtime/layer.h"
 
 namespace flowrun {
 
@@ -20,6 +20,32 @@ class Lstm {
 
  private:
   std::vector<Tensor> weights_;
+};
+
+/// That LSTM on [batch, channels, frames], so that it can follow a convolution.
+class LstmLayer : public Layer {
+ public:
+  struct Settings {
+    std::int64_t width = 0;
+    std::int64_t layers = 1;
+    bool zero_biases = false;
+    bool skip = false;  ///< Adds its input to its output.
+  };
+
+  static LayerSpec spec();
+  LstmLayer(const Options& options, const Scope& scope)
+      : LstmLayer(scope, {.width = options.integer("in"), .layers = options.integer("layers")}) {}
+  LstmLayer(const Scope& scope, const Settings& settings);
+
+ protected:
+  [[nodiscard]] Value forward(const Value& input, const LayerCall& call) const override;
+  [[nodiscard]] Tensor forward_piece(const Tensor& piece, const LayerCall& call) const override;
+
+ private:
+  [[nodiscard]] Tensor output_from(const Tensor& input, const Tensor& sequence) const;
+
+  Settings settings_;
+  Lstm lstm_;
 };
 
 }  // namespace flowrun

@@ -41,9 +41,9 @@ ResidualQuantizer::ResidualQuantizer(const Scope& scope, const QuantizerSettings
 }
 
 Quantized ResidualQuantizer::quantize(const Tensor& latent, std::int64_t stages, Random* learning,
-                                      const Lengths& frames) {
+                                      const Lengths& frames, const BatchShare& share) {
   const Tensor rows = latent.to(at::kFloat).transpose(1, 2).flatten(0, 1).contiguous();
-  const ValidRows valid(latent, learning != nullptr ? frames : Lengths());
+  const ValidRows valid(latent, learning != nullptr ? frames : Lengths(), share);
   if (valid.places.defined() && valid.count(rows) == 0) learning = nullptr;
   Tensor residual = rows;
   Tensor sum = at::zeros_like(rows);
@@ -75,8 +75,8 @@ Tensor ResidualQuantizer::decode(const Tensor& codes) const {
   return rows_to_frames(sum, codes.size(0));
 }
 
-CodeSpread code_spread(const Value& codes, std::int64_t codebook_size) {
-  return code_spread(BatchShare::current().sum(count_codes(codes, codebook_size)));
+CodeSpread code_spread(const Value& codes, std::int64_t codebook_size, const BatchShare& share) {
+  return code_spread(share.sum(count_codes(codes, codebook_size)));
 }
 
 Tensor count_codes(const Value& codes, std::int64_t codebook_size) {

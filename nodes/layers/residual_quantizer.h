@@ -32,7 +32,7 @@ class ResidualQuantizer {
   /// their draws, they also learn from it; the result comes from the entries as they were before.
   /// What lies past `frames` teaches nothing, and is no part of the commitment.
   Quantized quantize(const Tensor& latent, std::int64_t stages, Random* learning = nullptr,
-                     const Lengths& frames = {});
+                     const Lengths& frames = {}, const BatchShare& share = BatchShare::whole());
   /// [batch, stages, frames] to [batch, width, frames].
   [[nodiscard]] Tensor decode(const Tensor& codes) const;
 
@@ -50,7 +50,7 @@ struct CodeSpread {
 };
 
 /// `codes` is [batch, stages, frames], and those of all ranks count. Does not wait for the device.
-CodeSpread code_spread(const Value& codes, std::int64_t codebook_size);
+CodeSpread code_spread(const Value& codes, std::int64_t codebook_size, const BatchShare& share = BatchShare::whole());
 
 /// The same in two steps, by way of how often each entry occurs: [stages, codebook_size].
 Tensor count_codes(const Value& codes, std::int64_t codebook_size);

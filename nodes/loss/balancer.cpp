@@ -25,11 +25,10 @@ Tensor find_loss(const std::vector<NamedValue>& losses, const std::string& name)
   return found->value.tensor().reshape({});
 }
 
-Tensor mean_item_norm(const Tensor& gradient) {
+Tensor mean_item_norm(const Tensor& gradient, const BatchShare& share) {
   // In float64, where the squares of a tiny gradient do not vanish.
   const Tensor items = at::atleast_1d(gradient).to(at::kDouble);
   const Tensor own = items.reshape({items.size(0), -1}).square().sum(1).sqrt().mean();
-  const BatchShare& share = BatchShare::current();
   return share.split() ? share.mean(own * share.weight()) : own;
 }
 
@@ -46,7 +45,7 @@ Balancer::Balancer(const std::vector<Weight>& weights, double decay, std::int64_
 }
 
 Tensor Balancer::balance(const Tensor& target, const std::vector<NamedValue>& losses,
-                         bool retain_tape, std::optional<double> loss_scale) {
+                         bool retain_tape, std::optional<double> loss_scale, const BatchShare& batch) {
   Tensor sum = at::zeros({}, target.options().dtype(at::kFloat));
   std::vector<Share> shares;
   for (const Term& term : terms_) {
@@ -56,12 +55,12 @@ Tensor Balancer::balance(const Tensor& target, const std::vector<NamedValue>& lo
     if (loss.requires_grad()) shares.push_back({.term = &term, .loss = loss});
   }
   if (!target.requires_grad() || !at::GradMode::is_enabled()) return sum;
-  const Tensor gradient = balanced_gradient(target, shares, retain_tape, loss_scale);
+  const Tensor gradient = balanced_gradient(target, shares, retain_tape, loss_scale, batch);
   return sum + ((target - target.detach()) * gradient).sum();
 }
 
 Tensor Balancer::balanced_gradient(const Tensor& target, const std::vector<Share>& shares,
-                                   bool retain_tape, std::optional<double> loss_scale) const {
+                                   bool retain_tape, std::optional<double> loss_scale, const BatchShare& batch) const {
   constexpr double epsilon = 1e-12;
   double total_weight = 0;
   for (const Share& share : shares) total_weight += share.term->weight.value;
@@ -82,7 +81,7 @@ Tensor Balancer::balanced_gradient(const Tensor& target, const std::vector<Share
           printable(term.weight.name)));
     }
     if (loss_scale) gradient = gradient.to(at::kFloat) / seed;
-    term.norm_sum.mul_(decay_).add_(mean_item_norm(gradient));
+    term.norm_sum.mul_(decay_).add_(mean_item_norm(gradient, batch));
     term.count.mul_(decay_).add_(1);
     const Tensor factor =
         (accumulated_steps_ * term.weight.value / total_weight) / (term.average_norm() + epsilon);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/ports.h"
+#include "runtime/batch_share.h"
 
 namespace flowrun {
 
@@ -27,7 +28,7 @@ class Balancer {
   /// average stays. Unless `retain_tape`, the tape between the losses and `target` is spent.
   /// The norms are those of all ranks' items.
   Tensor balance(const Tensor& target, const std::vector<NamedValue>& losses, bool retain_tape,
-                 std::optional<double> loss_scale = {});
+                 std::optional<double> loss_scale = {}, const BatchShare& batch = BatchShare::whole());
 
   /// The average norms in the order of the weights; 0 for a loss that has had no gradient yet.
   [[nodiscard]] Tensor norms() const;
@@ -49,7 +50,7 @@ class Balancer {
   };
 
   Tensor balanced_gradient(const Tensor& target, const std::vector<Share>& shares, bool retain_tape,
-                           std::optional<double> loss_scale) const;
+                           std::optional<double> loss_scale, const BatchShare& batch) const;
 
   std::vector<Term> terms_;
   double decay_;

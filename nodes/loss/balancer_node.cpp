@@ -9,7 +9,7 @@
 #include "nodes/loss/balancer.h"
 #include "nodes/train/inner_scale.h"
 #include "runtime/registry.h"
-#include "runtime/exec/session.h"
+#include "runtime/node.h"
 
 namespace flowrun {
 namespace {
@@ -50,9 +50,9 @@ std::int64_t steps_in_an_update(const NodeSetup& setup) {
   const int optimizer = optimizer_behind(setup.flow, setup.node);
   if (optimizer < 0) return 1;
   const std::int64_t steps =
-      setup.session.optimizer(optimizer).declared().options.integer("accumulate");
+      setup.models.optimizer(optimizer).declared().options.integer("accumulate");
   for (const GraphNode& node : setup.flow.nodes) {
-    if (node.pruned || !node.spec->steps_optimizer || node.optimizer != optimizer || !node.every)
+    if (node.pruned || node.spec->role != Role::update || node.optimizer != optimizer || !node.every)
       continue;
     const Expr& interval = node.every->interval;
     if (node.every->optimizer >= 0 || interval.kind != Expr::Kind::constant) continue;
@@ -75,27 +75,25 @@ class BalancerNode : public Node {
                         .optional = true,
                         .group = true,
                         .gradient = Gradient::root}},
-            .outputs = {{"loss", "The weighted sum, whose gradient at `at` is the balanced one"},
-                        {"norms", "Each term's average gradient norm, in the order of `weights`"}},
+            .outputs = replicated({{"loss", "The weighted sum, whose gradient at `at` is the balanced one"},
+                        {"norms", "Each term's average gradient norm, in the order of `weights`"}}),
             .options = {{.name = "weights",
                          .kind = OptionKind::number_table,
                          .help = "Each term's share of the gradient, relative to the others",
                          .range = at_least(0)},
                         {"decay", OptionKind::number, "Of the moving average of the norms", 0.999,
                          between(0, 1)}},
-            .placement = Placement::step,
-            .keeps_state = true,
-            .collective = true,
+            .placement = Placement::step, .role = Role::balancer, .effects = {Effect::keeps_state},
             .check = check_balancer};
   }
 
   explicit BalancerNode(const NodeSetup& setup)
       : scale_(setup),
         balancer_(read_balancer_weights(setup.options), setup.options.number("decay"),
-                  steps_in_an_update(setup), setup.session.device()),
+                  steps_in_an_update(setup), setup.device),
         retains_tape_(setup.node.retains_tape) {
     if (const int optimizer = optimizer_behind(setup.flow, setup.node); optimizer >= 0)
-      setup.session.optimizer(optimizer).set_unit(static_cast<double>(steps_in_an_update(setup)));
+      setup.models.optimizer(optimizer).set_unit(static_cast<double>(steps_in_an_update(setup)));
   }
 
   void run(Call& call) override {
@@ -103,7 +101,7 @@ class BalancerNode : public Node {
     if (target.requires_grad()) {
       for (const auto& [name, tensor] : balancer_.state()) call.will_change(tensor);
     }
-    call.out("loss", balancer_.balance(target, call.group("terms"), retains_tape_, scale_()));
+    call.out("loss", balancer_.balance(target, call.group("terms"), retains_tape_, scale_(), call.share()));
     call.out("norms", balancer_.norms());
   }
 

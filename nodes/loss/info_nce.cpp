@@ -22,9 +22,8 @@ class InfoNceNode : public Node {
                        {.name = "temperature",
                         .help = "Divides the cosines",
                         .gradient = Gradient::stops}},
-            .outputs = {{"loss", "[batch]"}},
-            .placement = Placement::step,
-            .compares_items = true};
+            .outputs = per_item({{"loss", "[batch]"}}),
+            .placement = Placement::step, .effects = {Effect::couples_items}};
   }
 
   void run(Call& call) override {
@@ -40,7 +39,7 @@ class InfoNceNode : public Node {
     };
     const Tensor queries = unit(query) / temperature;
     const Tensor keys = unit(key);
-    const Tensor all_keys = BatchShare::current().all_gather(keys, 0);
+    const Tensor all_keys = call.share().all_gather(keys, 0);
     call.out("loss", queries.mm(all_keys.t()).logsumexp(1) - (queries * keys).sum(1));
   }
 };

@@ -28,15 +28,14 @@ class WaveformLossNode : public Node {
   static NodeSpec spec() {
     return {.type = "waveform_loss",
             .help = "The mean difference between two signals, sample by sample",
-            .inputs = {{"real", "The target"}, {"fake", "The reconstruction"}},
-            .outputs = {{"loss", "One number"}},
+            .inputs = {audio_port({"real", "The target"}), audio_port({"fake", "The reconstruction"})},
+            .outputs = batch_means({{"loss", "One number"}}),
             .options = {{.name = "kind",
                          .kind = OptionKind::text,
                          .help = "Absolute or squared differences",
                          .default_value = "l1",
                          .choices = {"l1", "l2"}}},
-            .placement = Placement::step,
-            .compares_audio = true};
+            .placement = Placement::step};
   }
 
   explicit WaveformLossNode(const NodeSetup& setup)
@@ -58,11 +57,10 @@ class MelLossNode : public Node {
   static NodeSpec spec() {
     return {.type = "mel_loss",
             .help = "The absolute plus the squared difference in log-mel power, summed over scales",
-            .inputs = {{"real", "The target audio"}, {"fake", "The reconstruction"}},
-            .outputs = {{"loss", "One number"}},
+            .inputs = {audio_port({"real", "The target audio"}), audio_port({"fake", "The reconstruction"})},
+            .outputs = batch_means({{"loss", "One number"}}),
             .options = mel_scale_options({32, 64, 128, 256, 512, 1024, 2048}),
             .placement = Placement::step,
-            .compares_audio = true,
             .check = check_mel_scales};
   }
 
@@ -86,7 +84,7 @@ class AdversarialLossNode : public Node {
         .help = "How far a discriminator's logits are from a verdict",
         .inputs = {{.name = "as_real", .help = "Logits that should say real", .optional = true},
                    {.name = "as_fake", .help = "Logits that should say fake", .optional = true}},
-        .outputs = {{"loss", "The sum over the wired inputs; nothing if one has no value"}},
+        .outputs = batch_means({{"loss", "The sum over the wired inputs; nothing if one has no value"}}),
         .options = {{.name = "kind",
                      .kind = OptionKind::text,
                      .help = "The penalty on a logit x that should say real: max(0, 1 - x), "
@@ -145,7 +143,7 @@ class FeatureLossNode : public Node {
         .help = "The mean absolute difference between two lists of features",
         .inputs = {{.name = "real", .help = "The target's features", .gradient = Gradient::stops},
                    {"fake", "The reconstruction's features"}},
-        .outputs = {{"loss", "One number"}},
+        .outputs = batch_means({{"loss", "One number"}}),
         .options = {{"relative", OptionKind::flag,
                      "Divides each difference by the mean magnitude of the real feature", true},
                     reduce_option("Over the features")},
@@ -157,7 +155,7 @@ class FeatureLossNode : public Node {
 
   void run(Call& call) override {
     const Value::List real = as_list(call.in("real"));
-    const Tensor mean = feature_loss(real, as_list(call.in("fake")), relative_);
+    const Tensor mean = feature_loss(real, as_list(call.in("fake")), relative_, call.share());
     call.out("loss", sums_ ? mean * std::ssize(real) : mean);
   }
 

@@ -108,7 +108,7 @@ Tensor adversarial_loss(const Value::List& logits, AdversarialKind kind, Verdict
   return at::stack(terms).mean();
 }
 
-Tensor feature_loss(const Value::List& real, const Value::List& fake, bool relative) {
+Tensor feature_loss(const Value::List& real, const Value::List& fake, bool relative, const BatchShare& share) {
   if (real.empty() || real.size() != fake.size()) {
     throw InputError(
         fmt::format("'real' has {} features and 'fake' has {}; wire both to one model's 'features'",
@@ -128,7 +128,7 @@ Tensor feature_loss(const Value::List& real, const Value::List& fake, bool relat
   }
   if (!relative) return at::stack(terms).mean();
   constexpr double least_magnitude = 1e-8;
-  const Tensor scales = BatchShare::current().mean(at::stack(magnitudes));
+  const Tensor scales = share.mean(at::stack(magnitudes));
   return (at::stack(terms) / scales.clamp_min(least_magnitude)).mean();
 }
 

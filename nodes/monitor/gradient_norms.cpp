@@ -3,10 +3,9 @@
 #include <cmath>
 #include <map>
 
-#include "runtime/exec/frame.h"
-#include "runtime/ranks/gradients.h"
+#include "runtime/node.h"
+#include "runtime/batch_share.h"
 #include "runtime/registry.h"
-#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {
@@ -35,13 +34,11 @@ class GradientNormsNode : public Node {
                          .help = "A model's outermost parts, numbered ones apart, or each tensor.",
                          .default_value = "layer",
                          .choices = {"layer", "parameter"}}},
-            .placement = Placement::step,
-            .collective = true,
-            .observes = true};
+            .placement = Placement::step, .effects = {Effect::observes}};
   }
 
   explicit GradientNormsNode(const NodeSetup& setup)
-      : optimizer_(&setup.session.optimizer(setup.node.optimizer)) {
+      : device_(setup.device), reporter_(&setup.reporter), optimizer_(&setup.models.optimizer(setup.node.optimizer)) {
     for (const std::string& name : optimizer_->names()) {
       tags_.push_back(setup.flow.name + "/" + setup.node.name + "/" +
                       (setup.options.text("by") == "layer" ? layer_of(name) : name));
@@ -51,9 +48,9 @@ class GradientNormsNode : public Node {
   void run(Call& call) override {
     std::vector<Tensor> gradients = optimizer_->gradients();
     if (gradients.empty()) return;
-    Tensor zero = at::zeros({}, call.frame().session().device());
-    if (call.frame().share.split())
-      all_reduce_gradients(gradients, zero, optimizer_->parameters(), call.frame().share);
+    Tensor zero = at::zeros({}, device_);
+    if (call.batch_share().split())
+      all_reduce_gradients(gradients, zero, optimizer_->parameters(), call.batch_share());
     for (Tensor& gradient : gradients) gradient = gradient.defined() ? gradient.norm() : zero;
     const Tensor norms = at::stack(gradients).to(at::kCPU, at::kDouble);
     std::map<std::string, double> by_tag;
@@ -62,10 +59,12 @@ class GradientNormsNode : public Node {
       total = std::hypot(total, norms.data_ptr<double>()[index]);
     }
     for (const auto& [tag, norm] : by_tag)
-      call.frame().session().log(tag, norm * optimizer_->unit());
+      reporter_->log(tag, norm * optimizer_->unit());
   }
 
  private:
+  at::Device device_;
+  Reporter* reporter_;
   Optimizer* optimizer_;
   std::vector<std::string> tags_;
 };

@@ -5,10 +5,8 @@
 #include <optional>
 
 #include "nodes/monitor/binning.h"
-#include "runtime/exec/frame.h"
+#include "runtime/node.h"
 #include "runtime/registry.h"
-#include "runtime/exec/session.h"
-#include "runtime/dashboard/dashboard.h"
 
 namespace flowrun {
 namespace {
@@ -62,14 +60,12 @@ class HistogramNode : public Node {
                      .optional = true},
                     {"bins", OptionKind::integer, "For values that are not whole numbers.", 64,
                      between(1, 4096)}},
-        .placement = Placement::step,
-        .writes = true,
-        .observes = true,
+        .placement = Placement::step, .effects = {Effect::writes, Effect::observes},
         .check = check};
   }
 
   explicit HistogramNode(const NodeSetup& setup)
-      : session_(&setup.session),
+      : reporter_(&setup.reporter),
         flow_(setup.flow.name),
         name_(setup.node.name),
         bins_(setup.options.integer("bins")) {
@@ -91,18 +87,18 @@ class HistogramNode : public Node {
       }
     }
     has_run_ = true;
-    if (!call.frame().pass().evaluation) finish(call);
+    if (!call.evaluating()) finish(call);
   }
 
   void finish(Call& call) override {
     auto wires = std::exchange(wires_, {});
-    if (!std::exchange(has_run_, false) || !session_->dashboard().is_open()) return;
+    if (!std::exchange(has_run_, false) || !reporter_->shows()) return;
     // At most one copy of the weights waits in memory.
-    session_->background().wait_for(weights_job_);
+    call.wait_for_write(weights_job_);
     const std::int64_t job =
-        session_->in_background(flow_, name_,
-                                [this, step = session_->run_step(), wires = std::move(wires),
-                                 weights = copy_weights(call.frame())] {
+        call.write(
+                                [this, step = reporter_->run_step(), wires = std::move(wires),
+                                 weights = copy_weights(call)] {
                                   for (const auto& [wire, gathered] : wires)
                                     show_wire(step, wire, gathered);
                                   for (const auto& [name, value] : weights)
@@ -135,10 +131,10 @@ class HistogramNode : public Node {
     }
   }
 
-  [[nodiscard]] std::vector<NamedValue> copy_weights(const Frame& frame) const {
+  [[nodiscard]] std::vector<NamedValue> copy_weights(const Call& call) const {
     std::vector<NamedValue> weights;
     if (model_.empty()) return weights;
-    for (const ModelTensor& entry : frame.model(model_).tensors()) {
+    for (const ModelTensor& entry : call.model(model_).tensors()) {
       if (entry.role != ModelTensor::Role::parameter) continue;
       weights.push_back({model_ + "/" + entry.name, entry.tensor.detach().clone()});
     }
@@ -153,11 +149,11 @@ class HistogramNode : public Node {
   }
 
   void show(std::int64_t step, const std::string& name, const Tensor& values) const {
-    session_->dashboard().show(step, fmt::format("{}/{}/{}", flow_, name_, name),
+    reporter_->show(step, fmt::format("{}/{}/{}", flow_, name_, name),
                                [&] { return bin_values(values, bins_); });
   }
 
-  Session* session_;
+  Reporter* reporter_;
   std::string flow_;
   std::string name_;
   std::int64_t bins_;

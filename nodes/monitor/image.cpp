@@ -4,8 +4,7 @@
 #include "core/span.h"
 #include "nodes/image/pictures.h"
 #include "runtime/registry.h"
-#include "runtime/exec/session.h"
-#include "runtime/dashboard/dashboard.h"
+#include "runtime/node.h"
 
 namespace flowrun {
 namespace {
@@ -51,14 +50,12 @@ class ImageNode : public Node {
                      .help = "Where row 0 goes; bottom suits spectrograms.",
                      .default_value = "top",
                      .choices = {"top", "bottom"}}},
-        .placement = Placement::step,
-        .writes = true,
-        .observes = true,
+        .placement = Placement::step, .effects = {Effect::writes, Effect::observes},
         .check = check};
   }
 
   explicit ImageNode(const NodeSetup& setup)
-      : session_(&setup.session),
+      : reporter_(&setup.reporter),
         prefix_(setup.flow.name + "/" + setup.node.name),
         items_(setup.options.integer("items")),
         palette_(setup.options.text("colors") == "gray" ? Palette::gray : Palette::heat),
@@ -70,10 +67,10 @@ class ImageNode : public Node {
     for (const NamedValue& input : call.inputs()) {
       if (input.value.absent()) continue;
       const Tensor batch = picture_batch(input.name, input.value).slice(0, 0, items_);
-      if (!session_->dashboard().is_open()) continue;
-      call.write([this, step = session_->run_step(), wire = input.name, batch] {
+      if (!reporter_->shows()) continue;
+      call.write([this, step = reporter_->run_step(), wire = input.name, batch] {
         for (std::int64_t item = 0; item < batch.size(0); ++item) {
-          session_->dashboard().show(step, fmt::format("{}/{}/{}", prefix_, wire, item),
+          reporter_->show(step, fmt::format("{}/{}/{}", prefix_, wire, item),
                                      [&] { return draw(batch[item]); });
         }
       });
@@ -101,7 +98,7 @@ class ImageNode : public Node {
     return draw_picture((values - range[0]) / (range[1] - range[0]), palette_);
   }
 
-  Session* session_;
+  Reporter* reporter_;
   std::string prefix_;
   std::int64_t items_;
   Palette palette_;

@@ -1,6 +1,6 @@
 #include "nodes/eval/running_means.h"
 #include "runtime/registry.h"
-#include "runtime/exec/session.h"
+#include "runtime/node.h"
 
 namespace flowrun {
 namespace {
@@ -15,17 +15,12 @@ class Log : public Node {
             "when `every` fires, and on the last step.",
         .any_inputs = PortSpec{.help = "A number or a tensor. Steps without a value do not count.",
                                .optional = true,
-                               .gradient = Gradient::stops},
-        .placement = Placement::step,
-        .keeps_state = true,
-        .writes = true,
-        .collective = true,
-        .paces_itself = true,
-        .observes = true};
+                               .gradient = Gradient::stops, .spread = Spread::items},
+        .placement = Placement::step, .role = Role::log, .effects = {Effect::keeps_state, Effect::writes, Effect::observes}};
   }
 
   explicit Log(const NodeSetup& setup)
-      : session_(&setup.session),
+      : reporter_(&setup.reporter),
         wires_(&setup.node.wires),
         prefix_(setup.flow.name + "/"),
         means_(setup.node.wires, RunningMeans::NonFinite::is_left_out) {}
@@ -33,7 +28,7 @@ class Log : public Node {
   void start(Call& /*call*/) override { means_.clear(); }
 
   void run(Call& call) override {
-    for (const auto& [name, value] : call.inputs()) means_.add(name, value, 1);
+    for (const auto& [name, value] : call.inputs()) means_.add(name, value, 1, call.share());
     if (!call.due()) return;
     write_means();
     means_.clear();
@@ -47,11 +42,11 @@ class Log : public Node {
  private:
   void write_means() const {
     for (const Wire& wire : *wires_) {
-      if (const auto mean = means_.mean(wire.port)) session_->log(prefix_ + wire.port, *mean);
+      if (const auto mean = means_.mean(wire.port)) reporter_->log(prefix_ + wire.port, *mean);
     }
   }
 
-  Session* session_;
+  Reporter* reporter_;
   const std::vector<Wire>* wires_;
   std::string prefix_;
   RunningMeans means_;

@@ -1,6 +1,6 @@
 #include <ATen/ATen.h>
 
-#include "runtime/exec/frame.h"
+#include "runtime/node.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -11,7 +11,7 @@ class WeightNormNode : public Node {
   static NodeSpec spec() {
     return {.type = "weight_norm",
             .help = "The L2 norm over those parameters of a model that an optimizer trains.",
-            .outputs = {{"norm", "One number"}},
+            .outputs = replicated({{"norm", "One number"}}),
             .options = {{"model", OptionKind::model, "The model."}},
             .placement = Placement::step};
   }
@@ -19,7 +19,7 @@ class WeightNormNode : public Node {
   explicit WeightNormNode(const NodeSetup& setup) : model_(setup.options.text("model")) {}
 
   void run(Call& call) override {
-    std::vector<Tensor> trained = call.frame().model(model_).parameters();
+    std::vector<Tensor> trained = call.model(model_).parameters();
     std::erase_if(trained, [](const Tensor& parameter) { return !parameter.requires_grad(); });
     call.out("norm",
              trained.empty() ? Value(0.0) : Value(at::stack(at::_foreach_norm(trained)).norm()));

@@ -17,8 +17,7 @@ class CopySidecarsNode : public Node {
                    {.name = "name",
                     .help = "The relative name to write; its extension is replaced"}},
         .options = {{.name = "folder", .kind = OptionKind::path, .help = "Where to write them"}},
-        .placement = Placement::data,
-        .writes = true};
+        .placement = Placement::data, .effects = {Effect::writes}};
   }
 
   explicit CopySidecarsNode(const NodeSetup& setup) {

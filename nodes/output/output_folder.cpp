@@ -13,13 +13,12 @@
 #include "nodes/io/walk.h"
 #include "runtime/files.h"
 #include "runtime/node.h"
-#include "runtime/exec/session.h"
 
 namespace flowrun {
 
 OutputFolder::OutputFolder(std::filesystem::path folder, std::string extension,
                            const NodeSetup& setup)
-    : results_(&setup.session.results()),
+    : results_(&setup.files.results()),
       folder_(std::move(folder)),
       extension_(std::move(extension)) {
   // Through a folder that is yet to be made, ".." can lead to one that exists.
@@ -41,7 +40,7 @@ OutputFolder::OutputFolder(std::filesystem::path folder, std::string extension,
   std::ranges::sort(existing);
   const GraphFlow& flow = setup.flow;
   if (flow.batch > 0 && lists_files(flow.nodes[0])) refuse_inputs(flow.nodes[0], inodes);
-  if (setup.session.ranks().is_root()) refuse_foreign(setup, existing);
+  if (setup.files.is_root()) refuse_foreign(setup, existing);
 }
 
 void OutputFolder::refuse_foreign(const NodeSetup& setup,

@@ -16,7 +16,7 @@
 namespace flowrun {
 
 /// A folder of files with one extension that are named after a flow's items. It writes through
-/// the session's ResultWriter, and never lets two names share a file. Any thread may write.
+/// the run's ResultWriter, and never lets two names share a file. Any thread may write.
 class OutputFolder {
  public:
   /// Throws InputError if the node could overwrite an input, or a file that is not its own.

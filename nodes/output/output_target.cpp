@@ -9,7 +9,7 @@
 #include "nodes/sources/files.h"
 #include "nodes/io/names.h"
 #include "nodes/io/segment.h"
-#include "runtime/exec/session.h"
+#include "runtime/node.h"
 
 namespace flowrun {
 namespace {
@@ -30,7 +30,7 @@ std::vector<OptionSpec> OutputTarget::options(const std::vector<std::string>& fo
 }
 
 OutputTarget::OutputTarget(const NodeSetup& setup)
-    : results_(&setup.session.results()),
+    : results_(&setup.files.results()),
       path_(setup.options.text("path")),
       format_(setup.options.text("format")) {
   const bool has_files = setup.flow.batch >= 0;
@@ -50,7 +50,7 @@ OutputTarget::OutputTarget(const NodeSetup& setup)
                                    fmt::join(formats, " or .")));
     }
     folder_ = std::make_shared<OutputFolder>(path_, format_, setup);
-    setup.session.suggest_folder(folder_->path());
+    setup.files.add_output_folder(folder_->path());
     return;
   }
   format_ = extension;

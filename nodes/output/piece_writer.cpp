@@ -2,8 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "runtime/exec/frame.h"
-#include "runtime/exec/session.h"
+#include "runtime/node.h"
 
 namespace flowrun {
 
@@ -48,21 +47,19 @@ NodeSpec PieceWriter::spec_with(std::string type, std::string help, std::vector<
           .help = std::move(help),
           .inputs = std::move(own),
           .options = OutputTarget::options(formats),
-          .placement = Placement::step,
-          .writes = true,
-          .observes = true};
+          .placement = Placement::step, .effects = {Effect::writes, Effect::observes}};
 }
 
 PieceWriter::PieceWriter(const NodeSetup& setup, Open open)
-    : session_(&setup.session), work_(new Work{OutputTarget(setup), std::move(open)}) {}
+    : files_(&setup.files), work_(new Work{OutputTarget(setup), std::move(open)}) {}
 
 void PieceWriter::run(Call& call) {
   static const std::vector<std::string> no_outputs;
-  session_->note_output(work_->target.path());
+  files_->note_output(work_->target.path());
   const Value& name = call.in("name");
   call.write([work = work_, piece = Ports(call.inputs(), no_outputs),
               name = name.absent() ? fmt::format("{:04}", call.step()) : only_text(name),
-              is_last = call.frame().piece.last()] { work->add(piece, name, is_last); });
+              is_last = call.piece().last()] { work->add(piece, name, is_last); });
 }
 
 void PieceWriter::finish(Call& call) {

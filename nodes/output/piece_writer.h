@@ -35,7 +35,7 @@ class PieceWriter : public Node {
  private:
   struct Work;
 
-  Session* session_;
+  RunFiles* files_;
   std::shared_ptr<Work> work_;
 };
 

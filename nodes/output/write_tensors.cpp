@@ -4,10 +4,9 @@
 
 #include "nodes/io/npy.h"
 #include "nodes/output/output_folder.h"
-#include "runtime/exec/frame.h"
+#include "runtime/node.h"
 #include "runtime/registry.h"
 #include "runtime/safetensors.h"
-#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {
@@ -63,19 +62,17 @@ class WriteTensorsNode : public Node {
                     {"remember", OptionKind::any,
                      "Params that go into the files, which `load_tensor` then refuses in a graph "
                      "where they differ",
-                     Literal::Table{}}},
-        .writes = true,
-        .observes = true,
+                     Literal::Table{}}}, .effects = {Effect::writes, Effect::observes},
         .check = check};
   }
 
   explicit WriteTensorsNode(const NodeSetup& setup)
-      : session_(&setup.session),
+      : files_(&setup.files), provenance_(&setup.models.provenance()), flow_(&setup.flow),
         remember_(&setup.options.literal("remember")),
         as_npy_(setup.options.text("format") == "npy"),
         output_(std::make_shared<OutputFolder>(setup.options.text("folder"),
                                                setup.options.text("format"), setup)) {
-    session_->suggest_folder(output_->path());
+    files_->add_output_folder(output_->path());
   }
 
   void run(Call& call) override {
@@ -95,9 +92,9 @@ class WriteTensorsNode : public Node {
         items[i].by_wire[wire] = tensors[i].detach().cpu();
       }
     }
-    session_->note_output(output_->path());
+    files_->note_output(output_->path());
     call.write([output = output_, as_npy = as_npy_, items = std::move(items),
-                note = session_->provenance().note_for(*call.frame().pass().flow, *remember_)] {
+                note = provenance_->note_for(*flow_, *remember_)] {
       for (const TensorsToWrite& item : items) write_item_tensors(*output, item, as_npy, note);
     });
   }
@@ -116,7 +113,9 @@ class WriteTensorsNode : public Node {
     }
   }
 
-  Session* session_;
+  RunFiles* files_;
+  Provenance* provenance_;
+  const GraphFlow* flow_;
   const Literal* remember_;
   bool as_npy_;
   std::shared_ptr<OutputFolder> output_;

@@ -3,7 +3,7 @@
 #include "core/plan/needed.h"
 #include "core/read/table.h"
 #include "nodes/sources/files.h"
-#include "runtime/exec/session.h"
+#include "runtime/node.h"
 
 namespace flowrun {
 namespace {
@@ -32,7 +32,7 @@ bool is_other_side(const GraphNode& training, const GraphNode& evaluated) {
 void add_evaluated(const NodeSetup& setup, const GraphFlow& flow, bool is_run,
                    CollectionRequest& request) {
   for (const GraphNode& node : flow.nodes) {
-    for (const GraphFlow* other : flows_run_by(setup.session.graph(), node)) {
+    for (const GraphFlow* other : flows_run_by(setup.graph, node)) {
       add_evaluated(setup, *other, is_run && !node.pruned, request);
       if (other->batch < 0) continue;
       const GraphNode& source = other->nodes.front();
@@ -44,7 +44,7 @@ void add_evaluated(const NodeSetup& setup, const GraphFlow& flow, bool is_run,
       const bool is_waived = node.pruned && request.split == CollectionRequest::Split::all &&
                              held.split == CollectionRequest::Split::valid;
       if (!held.keeps_apart || is_waived) continue;
-      follow_lineage(setup.session.lineage(), held.split_rule);
+      follow_lineage(setup.lineage, held.split_rule);
       held.limit.reset();
       held.unique_names = false;
       if (source.spec == setup.node.spec && held.split != CollectionRequest::Split::all)
@@ -56,7 +56,7 @@ void add_evaluated(const NodeSetup& setup, const GraphFlow& flow, bool is_run,
 }
 
 CollectionRequest within_the_run(const NodeSetup& setup, CollectionRequest request) {
-  follow_lineage(setup.session.lineage(), request.split_rule);
+  follow_lineage(setup.lineage, request.split_rule);
   if (setup.flow.trains && request.keeps_apart) add_evaluated(setup, setup.flow, true, request);
   return request;
 }
@@ -67,11 +67,11 @@ CollectionSource::CollectionSource(const NodeSetup& setup, CollectionRequest req
     : request_(within_the_run(setup, std::move(request))),
       files_(request_),
       max_bad_share_(setup.options.number("max_bad_share")) {
-  for (const std::string& warning : files_.warnings()) setup.session.warn(warning);
+  for (const std::string& warning : files_.warnings()) setup.reporter.warn(warning);
   if (!setup.flow.trains) return;
-  for (const std::string& note : files_.notes()) setup.session.console().say(note);
+  for (const std::string& note : files_.notes()) setup.reporter.say(note);
   if (!files_.held_keys().empty())
-    setup.session.lineage().facts[held_out_fact] = files_.held_keys();
+    setup.lineage.facts[held_out_fact] = files_.held_keys();
 }
 
 void CollectionSource::yield_file(std::int64_t file, Call& call) const {

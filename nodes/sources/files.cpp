@@ -155,11 +155,12 @@ NodeSpec files_spec() {
           "Lists the data and yields one file for each item. Also yields `unique_name`, and "
           "any field of `pattern`, column of the manifest or key of the file's JSON sidecar that "
           "the flow reads.",
-      .outputs = {{.name = "path", .help = "The file"},
-                  {.name = "name", .help = "Its path within the collection"}},
+      .outputs = per_item({{.name = "path", .help = "The file"},
+                  {.name = "name", .help = "Its path within the collection"}}),
       .outputs_from = Outputs::on_demand,
       .options =
           {{.name = "path",
+            .kind = OptionKind::paths,
             .help = "A folder, file, glob, manifest, tar shard or builtin:audio; or a list of "
                     "these, each optionally as { path, weight, encoding, root }",
             .harmless = true},
@@ -248,8 +249,7 @@ NodeSpec files_spec() {
             .default_value = 0.25,
             .range = between(0, 1),
             .harmless = true}},
-      .placement = Placement::source,
-      .draws = true,
+      .role = Role::source,
       .check = check_files_options};
 }
 
@@ -259,11 +259,11 @@ NodeSpec file_source_spec() {
     return !holds({"path", "encoding", "root", "segments", "limit", "extensions", "max_bad_share"},
                   option.name);
   });
-  return {.options = spec.options, .placement = spec.placement, .check = spec.check};
+  return {.options = spec.options, .role = spec.role, .check = spec.check};
 }
 
 bool lists_files(const GraphNode& node) {
-  return node.spec->placement == Placement::source && node.options.has("path") &&
+  return node.spec->role == Role::source && node.options.has("path") &&
          node.options.has("extensions");
 }
 

@@ -9,11 +9,9 @@
 #include "core/text.h"
 #include "nodes/io/item_file.h"
 #include "nodes/io/read_array.h"
-#include "runtime/exec/frame.h"
-#include "runtime/exec/non_finite.h"
+#include "runtime/node.h"
 #include "runtime/registry.h"
 #include "runtime/safetensors.h"
-#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {
@@ -25,7 +23,7 @@ class LoadTensorNode : public Node {
         .type = "load_tensor",
         .help = "Reads a .npy or .safetensors file, such as `write_tensors` makes.",
         .inputs = {ItemFile::input()},
-        .outputs = {{"tensor", "float32, or int64 for whole numbers"}},
+        .outputs = per_item({{"tensor", "float32, or int64 for whole numbers"}}),
         .options =
             {ItemFile::folder_option(),
              ItemFile::suffix_option("keypoints.npy"),
@@ -53,7 +51,7 @@ class LoadTensorNode : public Node {
   }
 
   explicit LoadTensorNode(const NodeSetup& setup)
-      : options_(&setup.options),
+      : provenance_(&setup.models.provenance()), options_(&setup.options),
         key_(setup.flow.name + "." + setup.node.name),
         file_of_(setup, {"npy", "safetensors"}) {}
 
@@ -61,7 +59,7 @@ class LoadTensorNode : public Node {
     read_for_item(call, file_of_(call.in("path").text()), [&](const std::string& path) {
       FileCursor file(InputFile::open(path));
       const auto [array, note] = find_array(file);
-      call.frame().session().provenance().check_file(note);
+      provenance_->check_file(note);
       const std::vector<std::int64_t> shape = own_shape(array);
       const bool swapped = is_swapped(shape, path);
       const Tensor tensor = read_stored_array(file, array).reshape(shape);
@@ -128,6 +126,7 @@ class LoadTensorNode : public Node {
     return false;
   }
 
+  Provenance* provenance_;
   const Options* options_;
   std::string key_;
   ItemFile file_of_;

@@ -13,9 +13,9 @@ NodeSpec PieceSource::spec_with(std::string type, std::string help, std::vector<
   NodeSpec spec = file_source_spec();
   spec.type = std::move(type);
   spec.help = std::move(help);
-  spec.outputs = std::move(own);
-  spec.outputs.push_back({"path", "The file"});
-  spec.outputs.push_back({"name", "Its path within the collection, made unique"});
+  spec.outputs = per_item(std::move(own));
+  spec.outputs.push_back(spread_as(Spread::items, {"path", "The file"}));
+  spec.outputs.push_back(spread_as(Spread::items, {"name", "Its path within the collection, made unique"}));
   spec.options.push_back(
       {"seconds", OptionKind::integer, "The length of a piece", 10, between(1, 86'400)});
   return spec;

@@ -7,7 +7,7 @@
 #include "core/text.h"
 #include "nodes/sources/files.h"
 #include "nodes/io/read_array.h"
-#include "runtime/exec/non_finite.h"
+#include "runtime/node.h"
 #include "runtime/registry.h"
 
 // Nodes that read from one .npy table for the whole collection.
@@ -50,7 +50,7 @@ class LoadRowNode : public Node {
         .help =
             "An item's annotation from a .npy table that has one row for each of the flow's files.",
         .inputs = {{"name", "The item's `name`"}},
-        .outputs = {{"row", "float32, or int64 for whole numbers"}},
+        .outputs = per_item({{"row", "float32, or int64 for whole numbers"}}),
         .options = {table_option(
             "Its rows are in the order of the names, with 2.png before 10.png")},
         .placement = Placement::data};
@@ -104,7 +104,7 @@ class LookUpNode : public Node {
         .help =
             "Replaces each whole number by that row of a .npy table. One outside it is a bad file.",
         .inputs = {{"indices", "Any shape"}},
-        .outputs = {{"value", "The same shape; rows of several numbers add a first axis"}},
+        .outputs = per_item({{"value", "The same shape; rows of several numbers add a first axis"}}),
         .options = {table_option("[rows] or [rows, channels]")},
         .placement = Placement::data};
   }

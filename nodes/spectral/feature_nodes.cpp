@@ -88,8 +88,8 @@ class StftNode : public Node {
   static NodeSpec spec() {
     return {.type = "stft",
             .help = "The spectrogram of one item or of a batch",
-            .inputs = {{"audio", "[..., samples]"}},
-            .outputs = {{"spectrogram", "[..., n_fft / 2 + 1, frames]"}},
+            .inputs = {audio_port({"audio", "[..., samples]"})},
+            .outputs = per_item({{"spectrogram", "[..., n_fft / 2 + 1, frames]"}}),
             .options = spectrogram_options(),
             .check = check_spectrogram};
   }
@@ -139,7 +139,7 @@ class MelNode : public StftNode {
     NodeSpec spec = StftNode::spec();
     spec.type = "mel";
     spec.help = "The mel spectrogram of one item or of a batch, with Slaney's filters";
-    spec.outputs = {{"spectrogram", "[..., mels, frames]"}};
+    spec.outputs = per_item({{"spectrogram", "[..., mels, frames]"}});
     spec.options.insert(
         spec.options.end(),
         {{"mels", OptionKind::integer, "Mel bands", 80, between(1, 1024)},
@@ -170,7 +170,7 @@ class GriffinLimNode : public Node {
     spec.help = "Guesses audio that `mel`, with the same options, would turn into this spectrogram";
     spec.inputs = {
         {.name = "spectrogram", .help = "[batch, mels, frames]", .gradient = Gradient::stops}};
-    spec.outputs = {{"audio", "[batch, 1, samples]"}};
+    spec.outputs = per_item({audio_port({"audio", "[batch, 1, samples]"})});
     std::erase_if(spec.options, [](const OptionSpec& option) { return option.name == "floor"; });
     spec.options.insert(spec.options.end(),
                         {{.name = "rate",
@@ -181,7 +181,6 @@ class GriffinLimNode : public Node {
                          {"iterations", OptionKind::integer, "Rounds of improving the phases", 60,
                           between(0, 10'000)}});
     spec.placement = Placement::step;
-    spec.draws = true;
     return spec;
   }
 

@@ -6,9 +6,8 @@
 #include "nodes/corpus/field_rules.h"
 #include "nodes/io/names.h"
 #include "nodes/text/tokenizer.h"
-#include "runtime/exec/frame.h"
+#include "runtime/node.h"
 #include "runtime/registry.h"
-#include "runtime/exec/session.h"
 #include "runtime/transfer.h"
 
 namespace flowrun {
@@ -24,8 +23,8 @@ class TokenizeNode : public Node {
             "list stands for its first element. Below, it makes a batch of a list, or of one "
             "text, which is refused if it is too long.",
         .inputs = {{.name = "text", .help = "The caption", .gradient = Gradient::stops}},
-        .outputs = {{"ids", "[length], or below `batch` [texts, length]; padded with 0"},
-                    {"mask", "1 for a token and 0 for padding"}},
+        .outputs = per_item({{"ids", "[length], or below `batch` [texts, length]; padded with 0"},
+                    {"mask", "1 for a token and 0 for padding"}}),
         .options = {
             {.name = "vocabulary",
              .kind = OptionKind::path,
@@ -43,12 +42,12 @@ class TokenizeNode : public Node {
       : tokenizer_(setup.options.has("vocabulary")
                        ? sentencepiece_tokenizer(setup.options.text("vocabulary"))
                        : hashing_tokenizer(setup.options.integer("buckets"))),
-        length_(setup.options.integer("length")) {}
+        length_(setup.options.integer("length")), device_(setup.device) {}
 
   void run(Call& call) override {
     const Value& given = call.in("text");
     Value::List texts = given.is_list() ? given.list() : Value::List{given};
-    const bool one_item = call.frame().item.has_value();
+    const bool one_item = call.in_data_lane();
     const bool is_prompt = !one_item && !given.is_list();
     if (one_item) texts.resize(1);
     const Tensor ids = at::zeros({std::ssize(texts), length_}, at::kLong);
@@ -65,9 +64,8 @@ class TokenizeNode : public Node {
       ids[row].narrow(0, 0, std::ssize(tokens)).copy_(at::tensor(tokens, at::kLong));
       mask[row].narrow(0, 0, std::ssize(tokens)).fill_(1);
     }
-    const at::Device device = call.frame().session().device();
-    call.out("ids", one_item ? ids[0] : to_device(ids, device));
-    call.out("mask", one_item ? mask[0] : to_device(mask, device));
+    call.out("ids", one_item ? ids[0] : to_device(ids, device_));
+    call.out("mask", one_item ? mask[0] : to_device(mask, device_));
   }
 
  private:
@@ -90,6 +88,7 @@ class TokenizeNode : public Node {
 
   std::unique_ptr<Tokenizer> tokenizer_;
   std::int64_t length_;
+  at::Device device_;
 };
 
 const Register<TokenizeNode> tokenize_type;

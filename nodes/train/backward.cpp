@@ -1,10 +1,9 @@
 #include <ATen/ATen.h>
 #include <torch/csrc/autograd/autograd.h>
 
-#include "runtime/exec/frame.h"
-#include "runtime/ranks/sharded_values.h"
+#include "runtime/node.h"
+#include "runtime/batch_share.h"
 #include "runtime/registry.h"
-#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {
@@ -14,20 +13,18 @@ class Backward : public Node {
   static NodeSpec spec() {
     return {.type = "backward",
             .help = "Differentiates a loss with respect to one optimizer's weights, and no others.",
-            .inputs = {{.name = "loss", .help = "One number.", .gradient = Gradient::root}},
-            .outputs = {{"loss", "The loss, without its tape."}},
+            .inputs = {{.name = "loss", .help = "One number.", .gradient = Gradient::root, .spread = Spread::replicated}},
+            .outputs = replicated({{"loss", "The loss, without its tape."}}),
             .options = {{"optimizer", OptionKind::optimizer, "Receives the gradients."}},
-            .placement = Placement::step,
-            .mutates = true,
-            .collective = true};
+            .placement = Placement::step, .effects = {Effect::mutates}};
   }
 
   explicit Backward(const NodeSetup& setup)
-      : optimizer_(&setup.session.optimizer(setup.node.optimizer)),
+      : optimizer_(&setup.models.optimizer(setup.node.optimizer)),
         retains_tape_(setup.node.retains_tape) {}
 
   void run(Call& call) override {
-    const Tensor loss = gather_batch(call.in("loss"), call.frame().share).tensor();
+    const Tensor loss = call.in("loss").tensor();
     if (loss.numel() != 1) {
       throw InputError("a loss must be one number; reduce it with mean(...) or sum(...)");
     }

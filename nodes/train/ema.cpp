@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "runtime/registry.h"
-#include "runtime/exec/session.h"
+#include "runtime/node.h"
 
 namespace flowrun {
 namespace {
@@ -23,16 +23,15 @@ class Ema : public Node {
                          .help = "What becomes of buffers, such as codebooks.",
                          .default_value = "copy",
                          .choices = {"copy", "average", "leave"}}},
-            .placement = Placement::step,
-            .mutates = true};
+            .placement = Placement::step, .effects = {Effect::mutates}};
   }
 
   explicit Ema(const NodeSetup& setup) {
     const std::string& from = setup.options.text("from");
     const std::string& to = setup.options.text("to");
     const std::string& buffers = setup.options.text("buffers");
-    const TensorMap sources = setup.session.model(from).state();
-    for (const auto& [name, tensor, role] : setup.session.model(to).tensors()) {
+    const TensorMap sources = setup.models.model(from).state();
+    for (const auto& [name, tensor, role] : setup.models.model(to).tensors()) {
       const auto source = sources.find(name);
       if (source == sources.end() || source->second.sizes() != tensor.sizes()) {
         throw InputError(fmt::format(

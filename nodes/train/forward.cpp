@@ -2,10 +2,10 @@
 #include <fmt/format.h>
 
 #include "nodes/train/padded_call.h"
-#include "runtime/exec/frame.h"
+#include "runtime/node.h"
 #include "runtime/precision.h"
 #include "runtime/registry.h"
-#include "runtime/exec/session.h"
+#include "runtime/ranks.h"
 
 namespace flowrun {
 namespace {
@@ -19,7 +19,7 @@ class Forward : public Node {
         .inputs = {{.name = "grad",
                     .help = "When false, this step's call records no tape.",
                     .optional = true,
-                    .gradient = Gradient::stops}},
+                    .gradient = Gradient::enables}},
         .outputs_from = Outputs::of_method,
         .options = {{"model", OptionKind::method, "A model, or \"model.method\"."},
                     {.name = "mode",
@@ -29,17 +29,15 @@ class Forward : public Node {
                      .choices = {"auto", "train", "eval"}},
                     {"autocast", OptionKind::flag,
                      "When false, it computes in float32 whatever the flow's precision.", true}},
-        .placement = Placement::step,
-        .draws = true,
-        .mutates = true};
+        .placement = Placement::step, .effects = {Effect::mutates}};
   }
 
   explicit Forward(const NodeSetup& setup)
-      : precision_(setup.options.flag("autocast") ? setup.flow.precision : Precision::float32) {
+      : device_(setup.device), precision_(setup.options.flag("autocast") ? setup.flow.precision : Precision::float32) {
     const std::string& target = setup.options.text("model");
     const std::size_t dot = target.find('.');
     model_ = target.substr(0, dot);
-    const Graph& graph = setup.session.graph();
+    const Graph& graph = setup.graph;
     const GraphModel& model = *std::ranges::find(graph.models, model_, &GraphModel::name);
     const ModelSpec& type = *model.spec;
     if (type.audio_needs) hop_ = type.audio_needs(model.options).hop;
@@ -59,31 +57,27 @@ class Forward : public Node {
   }
 
   void run(Call& call) override {
-    const Frame& frame = call.frame();
-    Model& model = frame.model(model_);
+    Model& model = call.model(model_);
     const bool training = training_ && call.training();
     for (const ModelTensor& entry : model.tensors()) {
-      if (!training || entry.role == ModelTensor::Role::parameter) continue;
-      frame.session().undo().remember(entry.tensor, frame.node,
-                                      entry.role == ModelTensor::Role::lasting_buffer);
+      if (training && entry.role != ModelTensor::Role::parameter)
+        call.will_change(entry.tensor, entry.role == ModelTensor::Role::lasting_buffer);
     }
-    const Value& grad = call.in("grad");
-    const bool wants_tape = grad.absent() || frame.session().rehearsing() || grad.truth();
-    const at::AutoGradMode tape(at::GradMode::is_enabled() && wants_tape);
-    MethodCall method{method_, call, training, call.random(), stream_for(frame.piece)};
+    MethodCall method{.method = method_, .ports = call, .training = training, .random = call.random(), .stream = stream_for(call.piece()), .share = call.share()};
     {
-      const Autocast autocast(precision_, frame.session().device());
+      const Autocast autocast(precision_, device_);
       call_without_padding(model, method, hop_);
     }
     // Lists stay as they are: float32 copies of a critic's features would double its memory.
     for (Value& output : call.outputs()) output = widened(output);
-    if (training && !shares_buffers_) broadcast_buffers(model, frame.session().ranks());
+    if (training && !shares_buffers_) broadcast_buffers(model, call.ranks());
   }
 
  private:
   static void broadcast_buffers(const Model& model, Ranks& ranks) {
     for (const ModelTensor& entry : model.tensors()) {
-      // Past autograd, which holds batch norm's running statistics without using them.
+      // `variable_data` hides the change from autograd, which has saved batch norm's running
+      // statistics although it does not need them.
       if (ranks.grouped() && entry.role != ModelTensor::Role::parameter)
         ranks.broadcast(entry.tensor.variable_data());
     }
@@ -101,6 +95,7 @@ class Forward : public Node {
     return &stream_;
   }
 
+  at::Device device_;
   Precision precision_;
   std::string model_;
   std::string method_;

@@ -2,7 +2,7 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include "nodes/train/inner_scale.h"
-#include "runtime/exec/frame.h"
+#include "runtime/node.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -14,9 +14,8 @@ class Watch : public Node {
     return {.type = "watch",
             .help = "Makes a tensor a fresh start of the tape, so that `gradient` can reach it.",
             .inputs = {{.name = "value", .help = "A tensor.", .gradient = Gradient::stops}},
-            .outputs = {{"value", "The same numbers."}},
-            .placement = Placement::step,
-            .starts_tape = true};
+            .outputs = all_spread_as(Spread::inherited, {{"value", "The same numbers."}}),
+            .placement = Placement::step, .role = Role::watch};
   }
 
   void run(Call& call) override {
@@ -36,9 +35,8 @@ class GradientNode : public Node {
                    {.name = "wrt",
                     .help = "A `watch` node, or another value on the tape.",
                     .gradient = Gradient::target}},
-        .outputs = {{"value", "Shaped like `wrt`."}},
-        .placement = Placement::step,
-        .collective = true};
+        .outputs = all_spread_as(Spread::inherited, {{"value", "Shaped like `wrt`."}}),
+        .placement = Placement::step};
   }
 
   explicit GradientNode(const NodeSetup& setup)
@@ -47,7 +45,7 @@ class GradientNode : public Node {
         retains_tape_(setup.node.retains_tape) {}
 
   void run(Call& call) override {
-    const BatchShare& share = call.frame().share;
+    const BatchShare& share = call.batch_share();
     const Value& of = call.in("of");
     const Tensor own = of.lengths().filled(of.tensor()).sum();
     const Tensor sum = of.holds_items() ? share.sum(own) : own;

@@ -2,7 +2,6 @@
 
 #include "runtime/node.h"
 #include "runtime/precision.h"
-#include "runtime/exec/session.h"
 
 namespace flowrun {
 
@@ -12,7 +11,7 @@ class InnerScale {
  public:
   explicit InnerScale(const NodeSetup& setup) {
     const int index = optimizer_behind(setup.flow, setup.node);
-    if (index >= 0) optimizer_ = &setup.session.optimizer(index);
+    if (index >= 0) optimizer_ = &setup.models.optimizer(index);
   }
 
   /// Nothing unless that backward's optimizer scales its loss.

@@ -6,8 +6,8 @@
 #include <algorithm>
 
 #include "nodes/train/batch_split.h"
-#include "runtime/exec/out_of_memory.h"
-#include "runtime/ranks/sharded_values.h"
+#include "runtime/errors.h"
+#include "runtime/batch_share.h"
 
 namespace flowrun {
 namespace {
@@ -57,7 +57,7 @@ Lengths lengths_following(const Value& input, const Tensor& output, std::int64_t
 class PaddedCall {
  public:
   PaddedCall(Model& model, MethodCall& call, std::int64_t hop)
-      : model_(model), call_(call), hop_(hop) {}
+      : model_(model), call_(call), hop_(hop), share_(&call.share) {}
 
   /// One call with the inputs at their full length.
   Value::List at_full_length(std::vector<NamedValue> inputs, PaddingUse use, Random& random) {
@@ -76,15 +76,13 @@ class PaddedCall {
 
   Value::List apart(const Value::List& padded) {
     const std::vector<ItemGroup> groups = groups_by_length(padded);
-    const BatchShare& share = BatchShare::current();
+    const BatchShare& share = call_.share;
     std::vector<Value::List> results;
     Value::List full;
-    {
       // The ranks have different groups, so these calls must not talk to each other.
-      const BatchShare alone;
-      const BatchShare::InForce in_force(alone);
+      share_ = &BatchShare::whole();
       for (const ItemGroup& group : groups) {
-        Random random = call_.random.for_items(alone).at(share.global_row(group.front()));
+        Random random = call_.random.for_items(*share_).at(share.global_row(group.front()));
         results.push_back(for_group(group, padded.front(), random));
       }
       const auto is_full = [&](const Value& value) {
@@ -94,7 +92,6 @@ class PaddedCall {
                    tensor.size(value.lengths().axis());
       };
       full = std::ranges::all_of(padded, is_full) ? results.front() : shapes(padded.front());
-    }
     Value::List outputs;
     for (const Value& output : full) {
       Value::List parts;
@@ -108,7 +105,7 @@ class PaddedCall {
  private:
   Value::List outputs_for(std::vector<NamedValue> inputs, Random& random) {
     Ports ports(std::move(inputs), call_.ports.output_names());
-    MethodCall part{call_.method, ports, call_.training, random, call_.stream, again_};
+    MethodCall part{call_.method, ports, call_.training, random, call_.stream, again_, *share_};
     model_.call(part);
     again_ = true;
     return std::move(ports.outputs());
@@ -144,6 +141,7 @@ class PaddedCall {
   Model& model_;
   MethodCall& call_;
   std::int64_t hop_;
+  const BatchShare* share_;
   bool again_ = false;
 };
 

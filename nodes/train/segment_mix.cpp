@@ -39,9 +39,8 @@ class SegmentMixNode : public Node {
                                 "the frames), place, place in `fake` and share of `fake`",
                         .optional = true,
                         .gradient = Gradient::stops}},
-            .outputs = {{"real", "The mixed real items"}, {"fake", "The mixed fake items"}},
-            .placement = Placement::step,
-            .draws = true};
+            .outputs = per_item({{"real", "The mixed real items"}, {"fake", "The mixed fake items"}}),
+            .placement = Placement::step};
   }
 
   void run(Call& call) override {

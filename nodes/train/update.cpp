@@ -2,10 +2,8 @@
 
 #include <cmath>
 
-#include "runtime/exec/evaluate.h"
-#include "runtime/exec/non_finite.h"
+#include "runtime/node.h"
 #include "runtime/registry.h"
-#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {
@@ -20,33 +18,23 @@ class Update : public Node {
             .inputs = {{.name = "backward",
                         .help = "A backward node, whose optimizer it steps.",
                         .gradient = Gradient::stops}},
-            .outputs = {{"norm", "The gradients' norm before clipping."},
+            .outputs = replicated({{"norm", "The gradients' norm before clipping."},
                         {"lr", "The learning rate it used."},
-                        {"loss_scale", "In fp16, the scale of the next step's loss."}},
-            .placement = Placement::step,
-            .mutates = true,
-            .collective = true,
-            .steps_optimizer = true};
+                        {"loss_scale", "In fp16, the scale of the next step's loss."}}),
+            .placement = Placement::step, .role = Role::update, .effects = {Effect::mutates}};
   }
 
   explicit Update(const NodeSetup& setup)
-      : optimizer_(&setup.session.optimizer(setup.node.optimizer)),
-        tape_nodes_(setup.node.tape_nodes),
+      : optimizer_(&setup.models.optimizer(setup.node.optimizer)),
         random_(setup.random) {}
 
   void run(Call& call) override {
-    const Frame& frame = call.frame();
-    if (!collect_gradients(*optimizer_, frame)) {
-      call.skip();
-      return;
-    }
-    frame.session().undo().keep(tape_nodes_);
-    if (!optimizer_->ready() && !frame.session().rehearsing()) {
+    if (!call.collect_gradients(*optimizer_)) {
       call.skip();
       return;
     }
     const GraphOptimizer& declared = optimizer_->declared();
-    const double lr = evaluate(declared.options.expression("lr"), frame, random_).number();
+    const double lr = call.evaluate(declared.options.expression("lr"), random_).number();
     if (!std::isfinite(lr) || lr < 0) {
       throw InputError(fmt::format("the learning rate of optimizer '{}' is {}", declared.name, lr));
     }
@@ -57,7 +45,6 @@ class Update : public Node {
 
  private:
   Optimizer* optimizer_;
-  std::vector<int> tape_nodes_;
   Random random_;
 };
 

@@ -10,7 +10,6 @@
 
 #include "core/text.h"
 #include "runtime/errors.h"
-#include "runtime/exec/session.h"
 #include "runtime/dashboard/board.h"
 #include "runtime/dashboard/event_files.h"
 #include "runtime/dashboard/report.h"
@@ -126,7 +125,7 @@ struct Dashboard::Contents {
   std::vector<std::string> warnings;
 };
 
-Dashboard::Dashboard(Session& session) : session_(&session) {}
+Dashboard::Dashboard(const Graph& graph, Host host) : graph_(&graph), host_(std::move(host)) {}
 
 Dashboard::~Dashboard() {
   // The background lane has ended by now.
@@ -135,14 +134,15 @@ Dashboard::~Dashboard() {
   contents_->write_report(status_);
 }
 
-void Dashboard::open(const std::string& flow, std::optional<std::int64_t> resumed) {
+void Dashboard::open(const std::filesystem::path& folder, const std::string& flow, std::optional<std::int64_t> resumed) {
+  folder_ = folder;
   flow_ = flow;
   status_.step = resumed.value_or(0);
-  contents_ = std::make_unique<Contents>(session_->graph(), session_->folder());
-  post([this, kept_step = resumed.value_or(-1)] {
+  contents_ = std::make_unique<Contents>(*graph_, folder_);
+  host_.post(flow_, [this, kept_step = resumed.value_or(-1)] {
     contents_->attempt("recall the run so far", [&] {
-      contents_->recall(session_->folder(), kept_step);
-      contents_->add_config_if_new(kept_step + 1, session_->graph());
+      contents_->recall(folder_, kept_step);
+      contents_->add_config_if_new(kept_step + 1, *graph_);
     });
   });
 }
@@ -156,17 +156,17 @@ void Dashboard::update(const RunStatus& status, const std::function<std::string(
   status_.timings = due ? timings() : std::move(known_timings);
   if (!due) return;
   contents_->next_report = Instant::max();
-  post([this, status = status_] { contents_->write_report(status); });
+  host_.post(flow_, [this, status = status_] { contents_->write_report(status); });
 }
 
 std::optional<std::filesystem::path> Dashboard::close(RunStatus status) {
   if (!is_open()) return std::nullopt;
   status_ = std::move(status);
-  post([this] { contents_->write_report(status_); });
-  session_->background().wait_for_all();
+  host_.post(flow_, [this] { contents_->write_report(status_); });
+  host_.wait();
   pass_on_warnings();
   if (!contents_->report_written) return std::nullopt;
-  return session_->folder() / report_file_name;
+  return folder_ / report_file_name;
 }
 
 void Dashboard::show(std::int64_t step, const Metrics& metrics) {
@@ -183,13 +183,9 @@ void Dashboard::show(std::int64_t step, const std::string& tag,
                      [&] { contents_->add({name, step, make()}); });
 }
 
-void Dashboard::post(std::function<void()> job) {
-  session_->in_background(flow_, "(report)", std::move(job));
-}
-
 void Dashboard::pass_on_warnings() {
   const std::scoped_lock lock(contents_->warnings_mutex);
-  for (const std::string& warning : std::exchange(contents_->warnings, {})) session_->warn(warning);
+  for (const std::string& warning : std::exchange(contents_->warnings, {})) host_.warn(warning);
 }
 
 }  // namespace flowrun

@@ -10,23 +10,31 @@
 #include "runtime/store/metrics_file.h"
 #include "runtime/dashboard/run_status.h"
 #include "runtime/summary.h"
+#include "core/graph.h"
 
 namespace flowrun {
 
-class Session;
 
 /// What a training run shows of itself while it goes on: TensorBoard's event files, and
 /// report.html. Whatever goes wrong with them is a warning, and never ends the run.
 class Dashboard {
  public:
-  explicit Dashboard(Session& session);
+  /// What it needs of the run.
+  struct Host {
+    /// To the background lane, on the account of a flow.
+    std::function<void(const std::string& flow, std::function<void()> job)> post;
+    std::function<void()> wait;  ///< For all that was posted.
+    std::function<void(const std::string& message)> warn;
+  };
+
+  Dashboard(const Graph& graph, Host host);
   /// Marks the report of a run that was not closed as failed.
   ~Dashboard();
 
   // For the step's thread.
 
   /// Once the run folder is in line with this start.
-  void open(const std::string& flow, std::optional<std::int64_t> resumed);
+  void open(const std::filesystem::path& folder, const std::string& flow, std::optional<std::int64_t> resumed);
   /// False in a rehearsal, a benchmark and a flow that does not train, where nothing is shown.
   [[nodiscard]] bool is_open() const { return contents_ != nullptr; }
   /// After each step. Asks for `timings` only when the report is due.
@@ -44,10 +52,11 @@ class Dashboard {
  private:
   struct Contents;
 
-  void post(std::function<void()> job);
   void pass_on_warnings();
 
-  Session* session_;
+  const Graph* graph_;
+  Host host_;
+  std::filesystem::path folder_;
   std::string flow_;
   RunStatus status_;
   std::unique_ptr<Contents> contents_;

@@ -10,9 +10,11 @@
 #include "runtime/errors.h"
 #include "runtime/exec/out_of_memory.h"
 #include "runtime/exec/evaluate.h"
-#include "runtime/ranks/sharded_values.h"
+#include "runtime/batch_share.h"
 #include "runtime/registry.h"
 #include "runtime/exec/session.h"
+#include "runtime/ranks/activity.h"
+#include "core/plan/rehearsal.h"
 
 namespace flowrun {
 namespace {
@@ -35,7 +37,7 @@ BuiltNode::BuiltNode(const GraphFlow& flow, int index, Session& session)
   if (declared_->pruned) return;
   try {
     const auto& make = Registry::instance().nodes.at(declared_->spec->type);
-    behaviour_ = make({*declared_, declared_->options, flow, session, random_.at("setup")});
+    behaviour_ = make(session.setup_for(flow, *declared_, random_.at("setup")));
   } catch (const NodeError&) {
     throw;
   } catch (const std::exception& error) {
@@ -110,7 +112,8 @@ void BuiltNode::take_turn(Frame& frame) const {
   const bool goes = naming_failures(frame, [&] {
     if (!allowed(frame)) return false;
     is_due = due(frame);
-    return is_due || declared_->spec->paces_itself;
+    const Role role = declared_->spec->role;
+    return is_due || role == Role::log || role == Role::checkpoint;
   });
   if (goes) {
     const Working working(frame.session().profile(), *account_, frame.step());
@@ -133,18 +136,21 @@ void BuiltNode::report_activity(Session& session, std::int64_t step) const {
 
 bool BuiltNode::allowed(const Frame& frame) const {
   if (declared_->pruned) return false;
-  if (declared_->spec->observes && frame.session().mode() == Session::Mode::benchmark) return false;
+  if (declared_->spec->has(Effect::observes) && frame.session().mode() == Session::Mode::benchmark) return false;
   const bool forced = frame.session().rehearsing();
-  // A rehearsal goes on past an update that is still accumulating, but not past a pruned node.
+  // An update is skipped by chance when fp16 overflows, and the rehearsal goes on past that.
   const auto is_met = [&](int need) {
-    return forced ? !flow_->nodes[need].pruned : frame.ran(need);
+    const GraphNode& needed = flow_->nodes[need];
+    return frame.ran(need) || (forced && !needed.pruned && needed.spec->role == Role::update);
   };
   if (!std::ranges::all_of(declared_->needs, is_met)) return false;
   if (!declared_->when) return true;
-  bool holds = evaluate(*declared_->when, frame, random_.at("when")).truth();
-  if (frame.share.split() && reads_a_wire(*declared_->when))
-    holds = broadcast_number(holds ? 1 : 0, frame.share.ranks()) != 0;
-  return holds || forced;
+  const auto holds = [&](const Expr& condition) {
+    const bool truth = evaluate(condition, frame, random_.at("when")).truth();
+    if (!frame.share.split() || !reads_a_wire(condition)) return truth;
+    return broadcast_number(truth ? 1 : 0, frame.share.ranks()) != 0;
+  };
+  return holds(*declared_->when) || (forced && std::ranges::all_of(declared_->guards, holds));
 }
 
 bool BuiltNode::due(const Frame& frame) const {
@@ -158,7 +164,7 @@ bool BuiltNode::due(const Frame& frame) const {
                     every.interval.str(), asked));
   }
   if (frame.session().rehearsing()) return true;
-  if (declared_->spec->fires_last && flow_ends(frame.pass(), frame.step() + 1)) return true;
+  if (declared_->spec->role == Role::eval && flow_ends(frame.pass(), frame.step() + 1)) return true;
   const auto interval = static_cast<std::int64_t>(std::ceil(asked));
   if (every.optimizer < 0) return (frame.step() + 1) % interval == 0;
   return frame.session().optimizer(every.optimizer).updates() / interval >
@@ -176,30 +182,48 @@ std::vector<NamedValue> BuiltNode::read_wires(Frame& frame) const {
   });
 }
 
-Call BuiltNode::make_call(Frame& frame, std::vector<NamedValue> inputs, bool due) const {
-  return {Ports(std::move(inputs), declared_->outputs), frame, random_for(frame, random_), due};
+Call BuiltNode::make_call(Frame& frame, std::vector<NamedValue> inputs, bool due,
+                          const BatchShare& share) const {
+  return {Ports(std::move(inputs), declared_->outputs), frame, random_for(frame, random_), due, share};
+}
+
+bool BuiltNode::prepare_inputs(const Frame& frame, std::vector<NamedValue>& inputs) const {
+  bool wants_tape = true;
+  for (std::size_t index = inputs.size(); index-- > 0;) {
+    const Wire& wire = declared_->wires[index];
+    Value& value = inputs[index].value;
+    if (wire.gradient == Gradient::enables) {
+      wants_tape = value.absent() || frame.session().rehearsing() || value.truth();
+      inputs.erase(inputs.begin() + static_cast<std::ptrdiff_t>(index));
+    } else if (frame.share.split() &&
+               (wire.spread == Spread::replicated ||
+                (wire.spread == Spread::undeclared && declared_->spec->has(Effect::writes)))) {
+      value = gather_batch(value, frame.share);
+    }
+  }
+  return wants_tape;
 }
 
 void BuiltNode::call(Frame& frame, std::vector<NamedValue> inputs, bool due) const {
-  const NodeSpec& spec = *declared_->spec;
-  if (frame.share.split() && spec.writes && !spec.collective) {
-    naming_failures(frame, [&] {
-      for (NamedValue& input : inputs) input.value = gather_batch(input.value, frame.share);
-    });
+  if (declared_->spec->role == Role::require && frame.session().rehearsing() &&
+      !is_rehearsed_faithfully(*flow_, *declared_, frame.pass().evaluation)) {
+    frame.set(index_, {}, /*ran=*/true);
+    return;
   }
+  const bool wants_tape = naming_failures(frame, [&] { return prepare_inputs(frame, inputs); });
   const bool takes_items = std::ranges::any_of(inputs, &Value::holds_items, &NamedValue::value);
-  const BatchShare share = takes_items ? frame.share : frame.share.replicated();
-  const BatchShare::InForce in_force(share);
-  Call call = make_call(frame, std::move(inputs), due);
-  if (takes_items) call.random() = call.random().for_items(share);
-  naming_failures(
-      frame,
-      [&] {
-        behaviour_->run(call);
-        if (!takes_items || spec.collective || spec.outputs_from == Outputs::of_inputs) return;
-        for (Value& output : call.outputs()) output = result_of_items(output, share);
-      },
-      call.inputs());
+  Call call = make_call(frame, std::move(inputs), due,
+                        takes_items ? frame.share : frame.share.replicated());
+  if (takes_items) call.random() = call.random().for_items(call.share());
+  const auto run = [&] {
+    const at::AutoGradMode tape(at::GradMode::is_enabled() && wants_tape);
+    behaviour_->run(call);
+    for (std::size_t port = 0; takes_items && port < call.outputs().size(); ++port) {
+      Value& output = call.outputs()[port];
+      output = apply_spread(output, declared_->output_spec(port).spread, call.share());
+    }
+  };
+  naming_failures(frame, run, call.inputs());
   if (!call.skipped()) frame.set(index_, std::move(call.outputs()), /*ran=*/true);
 }
 
@@ -218,15 +242,15 @@ void BuiltNode::yield_otherwise(Frame& frame) const {
 void BuiltNode::start(Frame& frame) const {
   if (declared_->pruned) return;
   const Working working(frame.session().profile(), *account_, frame.step() - 1);
-  Call call = make_call(frame, {}, /*due=*/true);
+  Call call = make_call(frame, {}, /*due=*/true, BatchShare::whole());
   naming_failures(frame, [&] { behaviour_->start(call); });
 }
 
 void BuiltNode::finish(Frame& frame) const {
   if (declared_->pruned) return;
-  Call call = make_call(frame, {}, /*due=*/true);
+  Call call = make_call(frame, {}, /*due=*/true, BatchShare::whole());
   naming_failures(frame, [&] { behaviour_->finish(call); });
-  if (declared_->spec->reduces) frame.set(index_, std::move(call.outputs()), /*ran=*/true);
+  if (declared_->spec->role == Role::reduce) frame.set(index_, std::move(call.outputs()), /*ran=*/true);
 }
 
 bool flow_ends(const Pass& pass, std::int64_t done) {

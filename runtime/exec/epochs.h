@@ -5,16 +5,9 @@
 #include <vector>
 
 #include "runtime/node.h"
+#include "runtime/store/data_position.h"
 
 namespace flowrun {
-
-/// Where in the data a step's batch begins.
-struct DataPosition {
-  std::int64_t step = 0;
-  std::int64_t epoch = 0;
-  std::int64_t slot = 0;
-  std::int64_t first_index = 0;  ///< The `Item::index` of the epoch's slot 0.
-};
 
 /// How a flow's items divide into epochs and batches. A batch follows from its step and from any
 /// earlier position, which is all that a checkpoint needs.

@@ -77,7 +77,7 @@ class Evaluator {
     if (args.absent()) return {};
     if (!frame_.share.split() || !is_sharded(args)) return apply(expr.name, args.list());
     return call_across_ranks(
-        expr.name, args.list(), [&](const Value::List& own) { return apply(expr.name, own); },
+        find_function(expr.name)->rule.sharding, args.list(), [&](const Value::List& own) { return apply(expr.name, own); },
         context_, frame_.share);
   }
 

@@ -11,7 +11,7 @@
 #include "runtime/exec/out_of_memory.h"
 #include "runtime/exec/evaluate.h"
 #include "runtime/exec/non_finite.h"
-#include "runtime/ranks/sharded_values.h"
+#include "runtime/batch_share.h"
 #include "runtime/exec/session.h"
 
 namespace flowrun {
@@ -203,7 +203,8 @@ std::vector<NamedValue> FlowRun::run_through() {
         pass_.flow->name));
     return {};
   }
-  if (steps_done_ == 0) start();
+  // The run's own flow is rehearsed as if it resumed, so what nodes do at its start is done once.
+  if (pass_.evaluation) start();
   while (!ended() && !(any_step_ran_ && pass_.session->rehearsing())) {
     fetch();
     step();

@@ -15,7 +15,7 @@
 
 namespace flowrun {
 
-using ModelAliases = std::map<std::string, std::string>;
+class Session;
 
 /// One run through a flow: the whole of a training, or one evaluation.
 struct Pass {
@@ -69,5 +69,7 @@ class Frame {
   std::int64_t step_;
   std::vector<Result> nodes_;
 };
+
+Frame& frame_of(const Call& call);
 
 }  // namespace flowrun

@@ -68,14 +68,6 @@ Cause earliest_of_all_ranks(const Cause& own, const BatchShare& share) {
 
 }  // namespace
 
-bool all_finite(const Value& value) {
-  if (value.is_list()) return std::ranges::all_of(value.list(), all_finite);
-  if (!value.is_tensor()) return !value.is_scalar() || std::isfinite(value.number());
-  // A finite sum settles it in one quick pass; a sum may also overflow, though.
-  const Tensor tensor = value.tensor().detach();
-  return tensor.sum().isfinite().item<bool>() || tensor.isfinite().all().item<bool>();
-}
-
 bool collect_gradients(Optimizer& optimizer, const Frame& frame) {
   const std::vector<Tensor> gradients = optimizer.gradients();
   if (optimizer.collect(frame.share, std::max<std::int64_t>(1, std::ssize(frame.sources))))

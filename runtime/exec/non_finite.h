@@ -5,9 +5,6 @@
 
 namespace flowrun {
 
-/// Waits for the device.
-bool all_finite(const Value& value);
-
 /// Lets the optimizer collect this step's gradients. If they are not finite, it undoes the step's
 /// other changes, says where the trouble began and returns false; after too many such steps in a
 /// row it throws.

@@ -32,7 +32,7 @@ bool grows_with_batch(const Expr& expr) {
 const GraphNode* node_that_needs_the_batch(const GraphFlow& flow) {
   const auto found = std::ranges::find_if(flow.nodes, [](const GraphNode& node) {
     return !node.pruned && (node.keeps_tape || differentiates(node)) &&
-           (node.spec->compares_items ||
+           (node.spec->has(Effect::couples_items) ||
             std::ranges::any_of(node.wires, grows_with_batch, &Wire::expr));
   });
   return found == flow.nodes.end() ? nullptr : &*found;
@@ -71,7 +71,7 @@ std::string smaller_batch_advice(const Graph& graph, const GraphFlow& flow) {
   }
   std::set<std::string> accumulating;
   for (const GraphNode& node : flow.nodes) {
-    if (node.pruned || !node.spec->steps_optimizer) continue;
+    if (node.pruned || node.spec->role != Role::update) continue;
     const GraphOptimizer& optimizer = graph.optimizers[node.optimizer];
     const std::int64_t steps = optimizer.options.integer("accumulate");
     const std::string key = fmt::format("optimizer.{}.accumulate", optimizer.name);
@@ -86,13 +86,6 @@ std::string smaller_batch_advice(const Graph& graph, const GraphFlow& flow) {
 }
 
 }  // namespace
-
-bool is_out_of_memory(std::string_view message) {
-  return std::ranges::any_of(
-      std::initializer_list<std::string_view>{"out of memory", "can't allocate memory",
-                                              "_ALLOC_FAILED"},
-      [&](std::string_view words) { return message.find(words) != std::string_view::npos; });
-}
 
 std::string out_of_memory_message(std::string_view message, const Graph& graph,
                                   const GraphFlow& flow) {

@@ -7,9 +7,6 @@
 
 namespace flowrun {
 
-/// Goes by the words, because Python and some models pass on only those.
-bool is_out_of_memory(std::string_view message);
-
 inline constexpr const char* oversized_item_reason =
     "memory ran out while it was worked on; split it into shorter files";
 

@@ -11,6 +11,8 @@
 #include "runtime/model_parts.h"
 #include "runtime/registry.h"
 #include "runtime/dashboard/dashboard.h"
+#include "runtime/exec/flow_run.h"
+#include "runtime/models/model_tree.h"
 
 namespace flowrun {
 namespace {
@@ -47,9 +49,12 @@ Session::Session(const Graph& graph, RunSettings settings, at::Device device, Ra
       state_(graph.state),
       frozen_models_(std::move(context.frozen_models)),
       lineage_(std::move(context.lineage)),
-      provenance_(*this, std::move(context.spare_models)),
+      provenance_(graph, *this, {frozen_models_, std::move(context.spare_models), settings_.accept_changes}),
       results_(context.command, settings_.overwrite),
-      dashboard_(std::make_unique<Dashboard>(*this)),
+      dashboard_(std::make_unique<Dashboard>(graph, Dashboard::Host{
+  .post = [this](const std::string& flow, std::function<void()> job) { in_background(flow, "(report)", std::move(job)); },
+  .wait = [this] { background_.wait_for_all(); },
+  .warn = [this](const std::string& message) { warn(message); }})),
       background_(settings_.serial) {
   build_models();
   build_optimizers();
@@ -58,12 +63,9 @@ Session::Session(const Graph& graph, RunSettings settings, at::Device device, Ra
 Session::~Session() = default;
 
 void Session::build_models() {
-  const Random random = Random(graph_->seed).at("model");
   for (const GraphModel& declared : graph_->models) {
+    auto model = build_model(declared, graph_->seed);
     try {
-      const auto& make = Registry::instance().models.at(declared.spec->type);
-      auto model = make(declared.options,
-                        random.at(declared.copy_of.empty() ? declared.name : declared.copy_of));
       for (const ModelTensor& entry : model->tensors()) {
         // Only an optimizer turns this back on, so frozen models and averages cost no tape.
         entry.tensor.requires_grad_(false);
@@ -97,6 +99,35 @@ BuiltFlow& Session::flow(const std::string& name) {
     flows_.emplace(name, std::make_unique<BuiltFlow>(*graph_->find_flow(name), *this));
   }
   return *flows_.at(name);
+}
+
+NodeSetup Session::setup_for(const GraphFlow& flow, const GraphNode& node, const Random& random) {
+  return {.node = node, .options = node.options, .flow = flow, .graph = *graph_, .device = device_, .random = random,
+          .models = *this, .reporter = *this, .files = *this, .checkpoints = *this, .flows = *this, .lineage = lineage_};
+}
+
+std::vector<NamedValue> Session::evaluate(const std::string& name, const ModelAliases& aliases) {
+  return FlowRun(*this, flow(name), aliases).run_through();
+}
+
+void Session::retain(Reason reason, std::int64_t count) {
+  (reason == Reason::interval ? checkpoint_request_.keep : checkpoint_request_.keep_best) = count;
+}
+
+void Session::request_save(Reason reason) {
+  if (rehearsing()) return;
+  (reason == Reason::interval ? checkpoint_request_.due : checkpoint_request_.best) = true;
+}
+
+void Session::say(const std::string& line) {
+  if (!rehearsing()) console_.say(line);
+}
+
+bool Session::shows() const { return dashboard_->is_open(); }
+
+void Session::show(std::int64_t step, const std::string& tag,
+                   const std::function<Summary::Content()>& make) {
+  dashboard_->show(step, tag, make);
 }
 
 void Session::note_output(const std::filesystem::path& path) {

@@ -25,6 +25,7 @@
 #include "runtime/store/metrics_file.h"
 #include "runtime/store/skipped_file.h"
 #include "runtime/exec/undo.h"
+#include "runtime/node.h"
 
 namespace flowrun {
 
@@ -47,19 +48,22 @@ struct RunContext {
   Lineage lineage = {};
 };
 
-/// A graph brought to life: what its flows share, and their way to the run around them.
-class Session {
+/// A graph brought to life: what its flows share. Nodes see only the services that it provides.
+class Session final : public Models, public Reporter, public RunFiles, public Checkpoints, public Flows {
  public:
   /// Only a real run writes anything.
   enum class Mode {
     real,
-    rehearsal,  ///< Conditions count as true, and all state will be put back.
+    rehearsal,  ///< Schedules count as due, and all state will be put back.
     benchmark,  ///< The flow never ends, and nodes that only observe are skipped.
   };
 
   Session(const Graph& graph, RunSettings settings, at::Device device,
           Ranks& ranks = Ranks::alone(), RunContext context = {});
-  ~Session();
+  ~Session() override;
+
+  /// What the node of one of its flows is built from.
+  NodeSetup setup_for(const GraphFlow& flow, const GraphNode& node, const Random& random);
 
   [[nodiscard]] const Graph& graph() const { return *graph_; }
   [[nodiscard]] const RunSettings& settings() const { return settings_; }
@@ -68,10 +72,10 @@ class Session {
   /// Whether this process writes files now: it is rank 0 of a real run.
   [[nodiscard]] bool writes() const { return mode_ == Mode::real && ranks_->is_root(); }
 
-  [[nodiscard]] Model& model(const std::string& name) const { return *models_.at(name); }
+  [[nodiscard]] Model& model(const std::string& name) const override { return *models_.at(name); }
   /// Those that the run's flow neither trains nor overwrites.
   [[nodiscard]] const std::set<std::string>& frozen_models() const { return frozen_models_; }
-  [[nodiscard]] Optimizer& optimizer(int index) const { return *optimizers_[index]; }
+  [[nodiscard]] Optimizer& optimizer(int index) const override { return *optimizers_[index]; }
   [[nodiscard]] const std::vector<std::unique_ptr<Optimizer>>& optimizers() const {
     return optimizers_;
   }
@@ -83,33 +87,39 @@ class Session {
     return flows_;
   }
 
+  void prepare(const std::string& name) override { flow(name); }
+  std::vector<NamedValue> evaluate(const std::string& name, const ModelAliases& aliases) override;
+
   [[nodiscard]] Mode mode() const { return mode_; }
   void set_mode(Mode mode) { mode_ = mode; }
   [[nodiscard]] bool rehearsing() const { return mode_ == Mode::rehearsal; }
-  /// Steps of the outermost flow that are done once the current one is; 0 before the first.
-  [[nodiscard]] std::int64_t run_step() const { return run_step_; }
+  [[nodiscard]] std::int64_t run_step() const override { return run_step_; }
   void set_run_step(std::int64_t step) { run_step_ = step; }
 
-  /// Where the run's files go. Known once every node is built.
-  [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
+  [[nodiscard]] ResultWriter& results() override { return results_; }
+  [[nodiscard]] bool is_root() const override { return ranks_->is_root(); }
+  [[nodiscard]] const std::filesystem::path& folder() const override { return folder_; }
   void set_folder(std::filesystem::path folder) { folder_ = std::move(folder); }
-  /// A writer's own folder, which a flow that has no run folder uses for its records.
-  void suggest_folder(std::filesystem::path folder) { suggested_folder_ = std::move(folder); }
-  [[nodiscard]] const std::filesystem::path& suggested_folder() const { return suggested_folder_; }
-  /// Names a result for the run's last lines, in place of any earlier one in the same folder.
-  void note_output(const std::filesystem::path& path);
+  void add_output_folder(std::filesystem::path folder) override { output_folder_ = std::move(folder); }
+  /// The last that a node has declared; empty if none has.
+  [[nodiscard]] const std::filesystem::path& output_folder() const { return output_folder_; }
+  void note_output(const std::filesystem::path& path) override;
   [[nodiscard]] std::vector<std::filesystem::path> outputs() const;
 
-  /// Adds to this step's line of metrics. Values that are not finite are left out.
-  void log(const std::string& name, double value);
+  void say(const std::string& line) override;
+  void warn(const std::string& message) override;
+  void log(const std::string& name, double value) override;
   Metrics take_metrics() { return std::exchange(metrics_, {}); }
-  /// Says it once. In a rehearsal it says nothing, since the real step will.
-  void warn(const std::string& message);
+  [[nodiscard]] bool shows() const override;
+  void show(std::int64_t step, const std::string& tag,
+            const std::function<Summary::Content()>& make) override;
+
+  void retain(Reason reason, std::int64_t count) override;
+  void request_save(Reason reason) override;
   [[nodiscard]] CheckpointRequest& checkpoint_request() { return checkpoint_request_; }
+
   [[nodiscard]] Lineage& lineage() { return lineage_; }
-  [[nodiscard]] Provenance& provenance() { return provenance_; }
-  /// For every file outside the run's own records.
-  [[nodiscard]] ResultWriter& results() { return results_; }
+  [[nodiscard]] Provenance& provenance() override { return provenance_; }
   [[nodiscard]] SkippedFile& skipped() { return skipped_; }
   [[nodiscard]] Dashboard& dashboard() { return *dashboard_; }
   [[nodiscard]] Console& console() { return console_; }
@@ -141,7 +151,7 @@ class Session {
   Mode mode_ = Mode::real;
   std::int64_t run_step_ = 0;
   std::filesystem::path folder_;
-  std::filesystem::path suggested_folder_;
+  std::filesystem::path output_folder_;
   mutable std::mutex outputs_mutex_;
   std::map<std::filesystem::path, std::filesystem::path> outputs_;
   Metrics metrics_;

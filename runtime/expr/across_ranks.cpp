@@ -6,39 +6,58 @@
 #include <cmath>
 #include <map>
 
-#include "runtime/ranks/sharded_values.h"
+#include "runtime/batch_share.h"
 
 namespace flowrun {
 namespace {
 
 class CallAcrossRanks {
  public:
-  CallAcrossRanks(std::string_view name, Value::List args, const PlainFunction& plain,
+  CallAcrossRanks(Sharding rule, Value::List args, const PlainFunction& plain,
                   FunctionContext& context, const BatchShare& share)
-      : name_(name), args_(std::move(args)), plain_(plain), context_(context), share_(share) {}
+      : rule_(rule), args_(std::move(args)), plain_(plain), context_(context), share_(share) {}
 
   Value result() {
-    static const std::map<std::string_view, std::size_t> shape_places{
-        {"normal", 0}, {"zeros", 0}, {"ones", 0}, {"reshape", 1}, {"uniform", 2}};
-    if (const auto place = shape_places.find(name_);
-        place != shape_places.end() && place->second < args_.size())
-      return shaped(args_[place->second]);
+    using enum Sharding;
+    if (rule_ == fills_first) return shaped(args_[0]);
+    if (rule_ == reshape) return shaped(args_[1]);
+    if (rule_ == fills_third && args_.size() == 3) return shaped(args_[2]);
     if (std::ranges::none_of(args_, &Value::holds_items)) return of_counts();
-    if (is({"cat", "stack"})) return joined();
+    if (rule_ == concatenate || rule_ == stack) return joined();
     if (first().is_list()) return of_list();
-    if (!first().holds_items()) return elementwise();
-    if (is({"len", "size"})) return length();
-    if (is({"mean", "sum"})) return added_up();
-    if (is({"rms", "norm", "std", "min", "max"}) && args_.size() == 1) return statistic();
-    if (is({"at", "slice", "flip", "chunk", "transpose"})) return rearranged();
-    if (is({"normal_like"})) return drawn(axis());
-    return elementwise();
+    if (rule_ == elementwise || ((rule_ == minimum || rule_ == maximum) && args_.size() == 2))
+      return on_each_rank();
+    return first().holds_items() ? of_items() : on_gathered_batch();
   }
 
  private:
-  [[nodiscard]] bool is(std::initializer_list<std::string_view> names) const {
-    return std::ranges::find(names, name_) != names.end();
+  Value of_items() {
+    using enum Sharding;
+    switch (rule_) {
+      case length:
+        return count();
+      case mean:
+      case sum:
+        return added_up();
+      case minimum:
+      case maximum:
+      case norm:
+      case rms:
+      case deviation:
+        return statistic();
+      case element:
+      case along_axis:
+      case chunk:
+      case transpose:
+        return rearranged();
+      case fills_like:
+        return drawn(axis());
+      default:
+        return on_gathered_batch();
+    }
   }
+
+  [[nodiscard]] bool is(Sharding rule) const { return rule_ == rule; }
   [[nodiscard]] const Value& first() const { return args_.front(); }
   [[nodiscard]] std::int64_t axis() const { return first().item_axis(); }
   [[nodiscard]] std::int64_t axis_argument(std::size_t place) const {
@@ -58,7 +77,7 @@ class CallAcrossRanks {
 
   Value of_list() {
     if (axis() != Value::no_axis) return on_gathered_batch();
-    return is({"at", "len", "choice"}) ? plain() : on_gathered_batch();
+    return is(Sharding::element) || is(Sharding::length) ? plain() : on_gathered_batch();
   }
 
   /// Only a first axis can be drawn in part.
@@ -66,7 +85,7 @@ class CallAcrossRanks {
     if (item_axis != 0) return on_gathered_batch();
     draw_for(share_);
     Value result = plain().along_items(0);
-    draw_for(whole());
+    draw_for(BatchShare::whole());
     return result;
   }
 
@@ -75,13 +94,9 @@ class CallAcrossRanks {
     context_.stream = context_.stream.for_items(share);
   }
 
-  static const BatchShare& whole() {
-    static const BatchShare share;
-    return share;
-  }
 
   Value shaped(Value& shape) {
-    const bool reshapes_items = is({"reshape"}) && first().holds_items();
+    const bool reshapes_items = is(Sharding::reshape) && first().holds_items();
     if (!shape.is_list() || shape.list().empty()) return on_gathered_batch();
     Value::List sizes = shape.list();
     const std::int64_t rows = sizes[0].integer();
@@ -92,7 +107,7 @@ class CallAcrossRanks {
       const bool keeps_items_apart = rows == share_.global_count(own) ||
                                      (rows == -1 && sizes.size() > 1 && rows_per_item(sizes) == 1);
       if (!keeps_items_apart) return on_gathered_batch();
-    } else if (!counts_items || is({"reshape"})) {
+    } else if (!counts_items || is(Sharding::reshape)) {
       return plain();
     }
     if (rows > 0) sizes[0] = share_.local_count(rows);
@@ -113,8 +128,8 @@ class CallAcrossRanks {
     return rows;
   }
 
-  [[nodiscard]] Value length() const {
-    if ((is({"len"}) ? 0 : axis_argument(1)) != axis()) return plain();
+  [[nodiscard]] Value count() const {
+    if ((args_.size() == 1 ? 0 : axis_argument(1)) != axis()) return plain();
     return Value(share_.global_count(first().tensor().size(axis()))).along_items(0);
   }
 
@@ -124,7 +139,7 @@ class CallAcrossRanks {
       return on_gathered_batch();
     if (args_.size() == 2 && axis_argument(1) != axis())
       return plain().along_items(axis() - (axis_argument(1) < axis() ? 1 : 0));
-    return is({"mean"}) ? share_.mean(plain().tensor()) : share_.sum(plain().tensor());
+    return is(Sharding::mean) ? share_.mean(plain().tensor()) : share_.sum(plain().tensor());
   }
 
   /// From one number for each row, which is all that the ranks exchange.
@@ -132,26 +147,26 @@ class CallAcrossRanks {
     if (first().padded()) return on_gathered_batch();
     const Tensor own = first().tensor().movedim(axis(), 0);
     Tensor rows = own.reshape({own.size(0), -1});
-    if (is({"min"})) return share_.all_gather(rows.amin(1), 0).min();
-    if (is({"max"})) return share_.all_gather(rows.amax(1), 0).max();
+    if (is(Sharding::minimum)) return share_.all_gather(rows.amin(1), 0).min();
+    if (is(Sharding::maximum)) return share_.all_gather(rows.amax(1), 0).max();
     if (!rows.is_floating_point() && !rows.is_complex()) rows = rows.to(at::kFloat);
-    if (is({"std"})) rows = rows - share_.mean(rows.mean());
+    if (is(Sharding::deviation)) rows = rows - share_.mean(rows.mean());
     const Tensor norm = share_.all_gather(at::linalg_vector_norm(rows, 2, {1}), 0).norm();
     const auto count = static_cast<double>(share_.global_count(rows.size(0)) * rows.size(1));
-    return is({"norm"}) ? norm : norm / std::sqrt(is({"std"}) ? count - 1 : count);
+    return is(Sharding::norm) ? norm : norm / std::sqrt(is(Sharding::deviation) ? count - 1 : count);
   }
 
   Value rearranged() {
-    if (is({"transpose"})) {
+    if (is(Sharding::transpose)) {
       const std::int64_t a = axis_argument(1);
       const std::int64_t b = axis_argument(2);
       return plain().along_items(axis() == a ? b : axis() == b ? a : axis());
     }
-    const std::int64_t changed = is({"at", "chunk"}) ? 0 : axis_argument(1);
-    if (changed != axis()) return plain().along_items(axis() - (is({"at"}) ? 1 : 0));
+    const std::int64_t changed = is(Sharding::element) || is(Sharding::chunk) ? 0 : axis_argument(1);
+    if (changed != axis()) return plain().along_items(axis() - (is(Sharding::element) ? 1 : 0));
     // Parts that are each shared out like the batch come apart on each rank.
     const std::int64_t units = first().tensor().size(changed) / own_unit();
-    if (is({"chunk"}) && args_[1].integer() > 0 && units % args_[1].integer() == 0)
+    if (is(Sharding::chunk) && args_[1].integer() > 0 && units % args_[1].integer() == 0)
       return plain().along_items(0);
     return on_gathered_batch();
   }
@@ -163,12 +178,12 @@ class CallAcrossRanks {
       return on_gathered_batch();
     const Value result = plain();
     const bool shifts =
-        is({"stack"}) && at::maybe_wrap_dim(args_[1].integer(), result.tensor().dim()) <= item_axis;
+        is(Sharding::stack) && at::maybe_wrap_dim(args_[1].integer(), result.tensor().dim()) <= item_axis;
     return result.along_items(item_axis + (shifts ? 1 : 0));
   }
 
   /// Broadcasting lines up the last axes, so the items' axis counts from the end here.
-  Value elementwise() {
+  Value on_each_rank() {
     const Value& leader = *std::ranges::find_if(args_, &Value::holds_items);
     if (!leader.is_tensor()) return on_gathered_batch();
     const std::int64_t from_end = leader.item_axis() - leader.tensor().dim();
@@ -187,7 +202,7 @@ class CallAcrossRanks {
     return result.along_items(result.tensor().dim() + from_end);
   }
 
-  std::string_view name_;
+  Sharding rule_;
   Value::List args_;
   const PlainFunction& plain_;
   FunctionContext& context_;
@@ -201,9 +216,9 @@ bool is_sharded(const Value& value) {
          (value.is_list() && std::ranges::any_of(value.list(), is_sharded));
 }
 
-Value call_across_ranks(std::string_view name, Value::List args, const PlainFunction& plain,
+Value call_across_ranks(Sharding rule, Value::List args, const PlainFunction& plain,
                         FunctionContext& context, const BatchShare& share) {
-  return CallAcrossRanks(name, std::move(args), plain, context, share).result();
+  return CallAcrossRanks(rule, std::move(args), plain, context, share).result();
 }
 
 }  // namespace flowrun

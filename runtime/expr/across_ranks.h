@@ -5,6 +5,7 @@
 
 #include "runtime/expr/tensor_functions.h"
 #include "runtime/batch_share.h"
+#include "core/expr/functions.h"
 
 namespace flowrun {
 
@@ -16,7 +17,7 @@ bool is_sharded(const Value& value);
 
 /// The function's result for the whole batch, or this rank's items of that, where `args` tell of
 /// items. A count of items stays the whole batch's, and becomes this rank's only in a shape.
-Value call_across_ranks(std::string_view name, Value::List args, const PlainFunction& plain,
+Value call_across_ranks(Sharding rule, Value::List args, const PlainFunction& plain,
                         FunctionContext& context, const BatchShare& share);
 
 }  // namespace flowrun

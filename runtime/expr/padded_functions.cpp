@@ -199,4 +199,12 @@ Value rearrange_padded(std::string_view name, const Value::List& args, const Val
   return sliced(0, first, first + rows);
 }
 
+Value transposed(const Value& value, std::int64_t a, std::int64_t b) {
+  return rearrange_padded("transpose", {value, a, b}, value.tensor().transpose(a, b));
+}
+
+Value flattened(const Value& value) {
+  return rearrange_padded("reshape", {value}, value.tensor().flatten(1));
+}
+
 }  // namespace flowrun

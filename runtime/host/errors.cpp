@@ -24,4 +24,11 @@ int exit_status_of(const std::exception& error) {
   return bad_input ? 2 : 1;
 }
 
+bool is_out_of_memory(std::string_view message) {
+  return std::ranges::any_of(
+      std::initializer_list<std::string_view>{"out of memory", "can't allocate memory",
+                                              "_ALLOC_FAILED"},
+      [&](std::string_view words) { return message.find(words) != std::string_view::npos; });
+}
+
 }  // namespace flowrun

@@ -7,7 +7,7 @@
 #include <fstream>
 #include <vector>
 
-#include "runtime/store/run_lock.h"
+#include "runtime/files.h"
 
 namespace flowrun {
 namespace {

@@ -8,7 +8,7 @@
 #include <map>
 
 #include "runtime/optim/lr_scales.h"
-#include "runtime/ranks/gradients.h"
+#include "runtime/batch_share.h"
 
 namespace flowrun {
 namespace {

@@ -13,8 +13,6 @@
 namespace flowrun {
 namespace {
 
-thread_local const BatchShare* share_in_force = nullptr;
-
 struct RankWeighting : torch::CustomClassHolder {
   RankWeighting(Ranks* ranks, double weight, double factor)
       : ranks(ranks), weight(weight), factor(factor) {}
@@ -50,11 +48,6 @@ struct AllReduce : torch::autograd::Function<AllReduce> {
 
 }  // namespace
 
-BatchShare::InForce::InForce(const BatchShare& share)
-    : before_(std::exchange(share_in_force, &share)) {}
-
-BatchShare::InForce::~InForce() { share_in_force = before_; }
-
 BatchShare::BatchShare(Ranks& ranks, std::vector<int> owners)
     : ranks_(&ranks), owners_(std::move(owners)) {
   places_.clear();
@@ -69,9 +62,9 @@ BatchShare::BatchShare(Ranks& ranks, std::vector<int> owners)
   if (in_turn) turns_ = ranks.size();
 }
 
-const BatchShare& BatchShare::current() {
-  static const BatchShare whole;
-  return share_in_force != nullptr ? *share_in_force : whole;
+const BatchShare& BatchShare::whole() {
+  static const BatchShare share;
+  return share;
 }
 
 BatchShare BatchShare::replicated() const { return split() ? BatchShare(*ranks_, {0}) : *this; }

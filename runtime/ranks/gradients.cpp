@@ -1,4 +1,4 @@
-#include "runtime/ranks/gradients.h"
+#include "runtime/batch_share.h"
 
 #include <ATen/ATen.h>
 #include <ATen/core/grad_mode.h>

@@ -10,6 +10,7 @@
 #include "runtime/errors.h"
 #include "runtime/ranks/gloo.h"
 #include "runtime/ranks/monitor.h"
+#include "runtime/ranks/activity.h"
 
 namespace flowrun {
 namespace {

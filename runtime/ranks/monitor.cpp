@@ -10,6 +10,7 @@
 
 #include "runtime/host/profile.h"
 #include "runtime/host/signals.h"
+#include "runtime/ranks/activity.h"
 
 namespace flowrun {
 namespace {

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "runtime/ranks/rendezvous.h"
+#include "runtime/ranks/activity.h"
 
 namespace flowrun {
 

@@ -1,8 +1,13 @@
 #include "runtime/ranks.h"
 
 #include <nlohmann/json.hpp>
+#include "runtime/ranks/activity.h"
 
 namespace flowrun {
+
+Ranks::Ranks(const Place& place) : place_(place), activity_(std::make_unique<ActivityTracker>()) {}
+
+Ranks::~Ranks() = default;
 
 Ranks& Ranks::alone() {
   static Ranks ranks(Place{});

@@ -1,4 +1,4 @@
-#include "runtime/ranks/sharded_values.h"
+#include "runtime/batch_share.h"
 
 #include <ATen/ATen.h>
 
@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/ranks.h"
+#include "core/diagnostic.h"
 
 namespace flowrun {
 namespace {
@@ -96,18 +97,30 @@ void agree_on_padding(std::vector<Value>& values, const BatchShare& share) {
   values = own.map_values(mark).list();
 }
 
-Value result_of_items(const Value& value, const BatchShare& share) {
+Value apply_spread(const Value& value, Spread spread, const BatchShare& share) {
+  if (spread == Spread::replicated || spread == Spread::inherited) return value;
   if (value.is_list()) {
     Value::List results;
-    for (const Value& element : value.list()) results.push_back(result_of_items(element, share));
+    for (const Value& element : value.list())
+      results.push_back(apply_spread(element, spread, share));
     return Value(std::move(results)).along_items(value.item_axis());
   }
-  if (value.is_scalar() && value.literal().is<double>())
-    return share.mean(at::scalar_tensor(value.number(), at::kDouble)).item<double>();
-  if (!value.is_tensor() || value.holds_items()) return value;
-  const Tensor tensor = value.tensor();
-  if (tensor.dim() > 0) return value.along_items(0);
-  return tensor.is_floating_point() ? Value(share.mean(tensor)) : value;
+  if (!value.is_tensor() && !value.is_scalar()) return value;
+  const Tensor tensor = value.is_scalar() && value.literal().is<double>()
+                            ? at::scalar_tensor(value.number(), at::kDouble)
+                            : value.tensor();
+  const bool is_number = tensor.dim() == 0 && tensor.is_floating_point();
+  if (is_number && spread == Spread::undeclared) {
+    throw InputError(
+        "with several ranks, an output that is one number must declare whether it is a mean or a "
+        "sum over the items, as in .outputs = batch_means({...})");
+  }
+  if (spread == Spread::mean || spread == Spread::sum || (is_number && spread == Spread::by_shape)) {
+    const Tensor total = spread == Spread::sum ? share.sum(tensor) : share.mean(tensor);
+    if (value.is_tensor()) return total;
+    return is_number ? Value(total.item<double>()) : Value(total.item<std::int64_t>());
+  }
+  return tensor.dim() > 0 && !value.holds_items() ? value.along_items(0) : value;
 }
 
 double broadcast_number(double number, Ranks& ranks) {

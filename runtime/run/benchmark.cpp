@@ -5,7 +5,7 @@
 #include <ctime>
 
 #include "runtime/exec/flow_run.h"
-#include "runtime/ranks/sharded_values.h"
+#include "runtime/batch_share.h"
 #include "runtime/host/signals.h"
 #include "runtime/exec/session.h"
 

@@ -126,7 +126,7 @@ void protect_inputs(Session& session) {
   }
   for (const GraphFlow& flow : graph.flows) {
     for (const GraphNode& node : flow.nodes) {
-      if (!node.spec->writes) protect_options(node.options);
+      if (!node.spec->has(Effect::writes)) protect_options(node.options);
     }
   }
 }

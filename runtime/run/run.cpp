@@ -21,6 +21,7 @@
 #include "runtime/state/snapshot.h"
 #include "runtime/dashboard/dashboard.h"
 #include "runtime/state/weight_plan.h"
+#include "runtime/ranks/activity.h"
 
 namespace flowrun {
 namespace {
@@ -70,11 +71,9 @@ void check_trace_path(const std::filesystem::path& trace, const std::filesystem:
 /// One real step, which reaches every flow that the run will use, and then all state put back.
 void rehearse(Session& session, const BuiltFlow& flow, std::int64_t step) {
   const TensorFiles before = take_snapshot(session, flow);
-  const CheckpointRequest request = session.checkpoint_request();
   session.set_mode(Session::Mode::rehearsal);
   FlowRun(session, flow, step).run_through();
   session.set_mode(Session::Mode::real);
-  session.checkpoint_request() = request;
   restore_snapshot(session, flow, before);
 }
 
@@ -113,7 +112,7 @@ int train(Session& session, BuiltFlow& flow, const WeightPlan* plan) {
   rehearse(session, flow, resumed.value_or(0));
   if (store) {
     store->open();
-    session.dashboard().open(flow.declared().name, resumed);
+    session.dashboard().open(session.folder(), flow.declared().name, resumed);
   }
   return StepLoop(session, flow, store ? &*store : nullptr, resumed).run();
 }
@@ -141,7 +140,7 @@ std::filesystem::path side_folder(const Session& session, const std::filesystem:
                                   const std::string& flow) {
   if (is_run_folder(run)) return run / "flows" / flow;
   if (!session.settings().out.empty()) return run;
-  if (!session.suggested_folder().empty()) return session.suggested_folder();
+  if (!session.output_folder().empty()) return session.output_folder();
   return run.string() + "." + flow;
 }
 

@@ -15,6 +15,7 @@
 #include "runtime/exec/session.h"
 #include "runtime/state/snapshot.h"
 #include "runtime/dashboard/dashboard.h"
+#include "runtime/ranks/activity.h"
 
 namespace flowrun {
 

@@ -59,7 +59,7 @@ std::string bottleneck(const Profile& profile, const TimedRun& run) {
   const std::vector<const Account*> step = costliest(profile, run, Lane::step);
   if (step.empty()) return "";
   const auto node = std::ranges::find(run.flow->nodes, step.front()->node, &GraphNode::name);
-  const bool observes = node == run.flow->nodes.end() || node->spec->observes;
+  const bool observes = node == run.flow->nodes.end() || node->spec->has(Effect::observes);
   return fmt::format(
       "Bottleneck: the step, mostly '{}'; it waited for data {:.1f}% of the time. Try {}.",
       printable(step.front()->node), 100 * waited,

@@ -100,7 +100,7 @@ void check_replicas(Session& session, const BuiltFlow& flow, std::int64_t step) 
   std::set<const void*> reports;
   for (const BuiltNode& node : flow.nodes()) {
     const NodeSpec& spec = *node.declared().spec;
-    if (node.behaviour() == nullptr || !(spec.observes || spec.reduces)) continue;
+    if (node.behaviour() == nullptr || !(spec.has(Effect::observes) || spec.role == Role::reduce)) continue;
     for (const auto& [name, tensor] : node.behaviour()->state())
       reports.insert(tensor.unsafeGetTensorImpl());
   }

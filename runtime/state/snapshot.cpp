@@ -51,7 +51,7 @@ TensorFiles live_tensors(Session& session, const BuiltFlow& flow) {
     if (node.behaviour() == nullptr) continue;
     const GraphNode& declared = node.declared();
     for (const auto& [name, tensor] : node.behaviour()->state()) {
-      files[declared.spec->observes ? observers_file : nodes_file][declared.name + "." + name] =
+      files[declared.spec->has(Effect::observes) ? observers_file : nodes_file][declared.name + "." + name] =
           tensor;
     }
   }
@@ -76,7 +76,7 @@ TensorFiles take_snapshot(Session& session, const BuiltFlow& flow) {
 
 void forget_best_score(TensorFiles& snapshot, const GraphFlow& flow) {
   for (const GraphNode& node : flow.nodes) {
-    if (!node.spec->chooses_best) continue;
+    if (node.spec->role != Role::checkpoint) continue;
     std::erase_if(snapshot[observers_file],
                   [&](const auto& tensor) { return tensor.first.starts_with(node.name + "."); });
   }

@@ -11,7 +11,7 @@
 
 #include "core/diagnostic.h"
 #include "core/graph.h"
-#include "runtime/exec/epochs.h"
+#include "runtime/store/data_position.h"
 #include "runtime/value.h"
 
 // The checkpoint format; docs/checkpoints.md describes it.

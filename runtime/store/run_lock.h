@@ -3,12 +3,11 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include "runtime/files.h"
 
 namespace flowrun {
 
-[[nodiscard]] bool is_run_folder(const std::filesystem::path& folder);
-
-/// The run that the path is, or lies in as a checkpoint or one of its files; empty if none.
+[[nodiscard]] /// The run that the path is, or lies in as a checkpoint or one of its files; empty if none.
 [[nodiscard]] std::filesystem::path run_around(const std::filesystem::path& path);
 
 /// A run that has saved must not start afresh if its checkpoints are gone.

@@ -177,4 +177,12 @@ std::string Value::describe() const {
   return is_audio() ? fmt::format("audio {} at {} Hz", shape, audio_.rate) : "a tensor " + shape;
 }
 
+bool all_finite(const Value& value) {
+  if (value.is_list()) return std::ranges::all_of(value.list(), all_finite);
+  if (!value.is_tensor()) return !value.is_scalar() || std::isfinite(value.number());
+  // A finite sum settles it in one quick pass; a sum may also overflow, though.
+  const Tensor tensor = value.tensor().detach();
+  return tensor.sum().isfinite().item<bool>() || tensor.isfinite().all().item<bool>();
+}
+
 }  // namespace flowrun

@@ -9,7 +9,7 @@
 #include "core/text.h"
 #include "runtime/digest.h"
 #include "runtime/lineage.h"
-#include "runtime/exec/session.h"
+#include "runtime/services.h"
 #include "runtime/store/local_paths.h"
 #include "runtime/store/settings.h"
 #include "runtime/weights/stored_weights.h"
@@ -33,20 +33,20 @@ const std::string& family_of(const GraphModel& model) {
 
 std::string Provenance::identity(const std::string& model) {
   const std::scoped_lock lock(mutex_);
-  if (!identities_.contains(model) || !session_->frozen_models().contains(model)) {
-    const std::vector<GraphModel>& models = session_->graph().models;
+  if (!identities_.contains(model) || !settings_.frozen.contains(model)) {
+    const std::vector<GraphModel>& models = graph_->models;
     identities_[model] =
-        identity_of(*models.at(index_of(models, model)).spec, session_->model(model).state());
+        identity_of(*models.at(index_of(models, model)).spec, models_->model(model).state());
   }
   return identities_[model];
 }
 
 std::string Provenance::note_for(const GraphFlow& flow, const Literal& params) {
-  const Graph& graph = session_->graph();
+  const Graph& graph = *graph_;
   const std::set<std::string> used = models_used_by(graph, flow);
   nlohmann::json note;
   for (const GraphModel& model : graph.models) {
-    if (used.contains(model.name) && session_->frozen_models().contains(model.name))
+    if (used.contains(model.name) && settings_.frozen.contains(model.name))
       note["models"][family_of(model)] = identity(model.name);
   }
   for (const Literal::Entry& param : entries_of(&params)) {
@@ -58,11 +58,11 @@ std::string Provenance::note_for(const GraphFlow& flow, const Literal& params) {
 
 void Provenance::check_file(const std::string& note) {
   const std::scoped_lock lock(mutex_);
-  if (note.empty() || session_->settings().accept_changes || sound_notes_.contains(note)) return;
+  if (note.empty() || accepts_changes() || sound_notes_.contains(note)) return;
 
   nlohmann::json parsed = parse_note(note);
   expect(parsed["models"], "it", /*spare_too=*/true);
-  for (const GraphParam& param : session_->graph().params) {
+  for (const GraphParam& param : graph_->params) {
     const auto stored = parsed["params"].find(param.name);
     if (stored == parsed["params"].end() || !stored->is_string()) continue;
     const Literal theirs = value_of({.value = *stored});
@@ -80,7 +80,7 @@ void Provenance::check_file(const std::string& note) {
 
 void Provenance::check_weights(const std::string& model, const nlohmann::json& made_with) {
   const std::scoped_lock lock(mutex_);
-  if (!session_->settings().accept_changes)
+  if (!accepts_changes())
     expect(made_with, fmt::format("model '{}'", model), /*spare_too=*/false);
 }
 
@@ -90,12 +90,12 @@ std::map<std::string, std::string> Provenance::makers_of_files() {
 }
 
 std::optional<std::string> Provenance::identity_of_frozen(const std::string& name, bool spare_too) {
-  if (session_->frozen_models().contains(name)) return identity(name);
-  const int index = index_of(spare_, name);
-  if (!spare_too || index < 0 || !StoredWeights::at_hand(spare_[index].weights))
+  if (settings_.frozen.contains(name)) return identity(name);
+  const int index = index_of(settings_.spare, name);
+  if (!spare_too || index < 0 || !StoredWeights::at_hand(settings_.spare[index].weights))
     return std::nullopt;
-  const WeightOrigin origin = origin_of_weights(spare_[index], {}, {});
-  return identity_of(*spare_[index].spec, StoredWeights(origin.place).tensors(origin.names));
+  const WeightOrigin origin = origin_of_weights(settings_.spare[index], {}, {});
+  return identity_of(*settings_.spare[index].spec, StoredWeights(origin.place).tensors(origin.names));
 }
 
 void Provenance::expect(const nlohmann::json& identities, const std::string& product,

@@ -54,7 +54,7 @@ class DeepPrivacy2Vectors : public testing::Test {
                             : model[wanted.starts_with("in.z") ? "in.z" : wanted]);
     };
     const auto take_gradients = [&](const Call& call) {
-      const Optimizer& optimizer = call.frame().session().optimizer(network == "g" ? 0 : 1);
+      const Optimizer& optimizer = frame_of(call).session().optimizer(network == "g" ? 0 : 1);
       for (std::size_t i = 0; i < optimizer.gradients().size(); ++i)
         ours["grad" + optimizer.names()[i].substr(1)] = optimizer.gradients()[i];
     };

@@ -50,7 +50,7 @@ TEST(EncodecTrajectory, IsMatchedByTheShippedGraphOnTheRealExecutor) {
       .overrides = {"data=" + (folder / "clips").string(), "init=" + (folder / "start").string()},
       .settings = {.out = folder / "run", .threads = 2, .stop_at = 5}};
   trial.on_probe = [&](Call& call) {
-    const Optimizer& optimizer = call.frame().session().optimizer(0);
+    const Optimizer& optimizer = frame_of(call).session().optimizer(0);
     if (optimizer.gradients().empty()) return;
     codec_norms.push_back(gradient_norm(optimizer, "codec.encoder."));
     codec_norms.push_back(gradient_norm(optimizer, "codec.decoder."));

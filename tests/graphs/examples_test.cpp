@@ -201,7 +201,7 @@ TEST_F(Example, TheClassifierLearnsFromNamesAndNeverTrainsOnTheTestSplit) {
           {.overrides = {"data=" + (folder / "data").string(), "steps=150", probe("n = 'step'")},
            .preset = "tiny",
            .on_probe = [&](Call& call) {
-             trained_on.insert(call.frame().sources.begin(), call.frame().sources.end());
+             trained_on.insert(frame_of(call).sources.begin(), frame_of(call).sources.end());
            }});
   EXPECT_THAT(outcome.out, HasSubstr("Flow test: 50 items"));
   EXPECT_EQ(trained_on.size(), 38);  // Two more validate.

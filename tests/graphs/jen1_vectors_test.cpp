@@ -32,7 +32,7 @@ class Jen1Vectors : public testing::Test {
       const std::string& name = call.in("value").text();
       Value answer;
       if (name == "in.step_noise") {
-        answer = vectors[name][std::min<std::int64_t>(call.frame().rounds.back(), 4)];
+        answer = vectors[name][std::min<std::int64_t>(frame_of(call).rounds.back(), 4)];
       } else if (name == "x0" || name.starts_with("in.")) {
         answer = vectors[name == "x0" ? x0 : name];
       }
@@ -41,7 +41,7 @@ class Jen1Vectors : public testing::Test {
   }
 
   void answer_in_training(Call& call) const {
-    const std::string& node = call.frame().pass().flow->nodes[call.frame().node].name;
+    const std::string& node = frame_of(call).pass().flow->nodes[frame_of(call).node].name;
     const std::int64_t part = node.starts_with("music_cont") ? 2
                               : node.starts_with("music")    ? 1
                                                              : 0;
@@ -78,7 +78,7 @@ TEST_F(Jen1Vectors, EachObjectiveGivesItsLossAndGradients) {
                 .on_hook = answering(vectors, "in.x0")};
     trial.overrides.insert(trial.overrides.end(), own.begin(), own.end());
     trial.on_probe = [&](const Call& call) {
-      const Optimizer& optimizer = call.frame().session().optimizer(0);
+      const Optimizer& optimizer = frame_of(call).session().optimizer(0);
       for (std::size_t i = 0; i < optimizer.gradients().size(); ++i) {
         if (optimizer.names()[i].starts_with("unet."))
           gradients[optimizer.names()[i].substr(5)] = optimizer.gradients()[i];

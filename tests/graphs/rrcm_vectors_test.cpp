@@ -31,7 +31,7 @@ class RrcmVectors : public testing::Test {
   /// Keeps an optimizer's gradients under "<prefix><name within its model>".
   static void take_gradients(const Call& call, int index,
                              const std::map<std::string, std::string>& prefixes, TensorMap& into) {
-    const Optimizer& optimizer = call.frame().session().optimizer(index);
+    const Optimizer& optimizer = frame_of(call).session().optimizer(index);
     for (std::size_t i = 0; i < optimizer.gradients().size(); ++i) {
       const std::string& name = optimizer.names()[i];
       into[prefixes.at(name.substr(0, name.find('.'))) + name.substr(name.find('.'))] =
@@ -47,9 +47,9 @@ class RrcmVectors : public testing::Test {
       const std::string& name = call.in("value").text();
       call.out("value", name == "in.index" || name == "in.overflow"
                             ? Value(0)
-                            : Value(at::zeros({6, 3, 8, 8}, call.frame().session().device())));
+                            : Value(at::zeros({6, 3, 8, 8}, frame_of(call).session().device())));
       if (name == "in.x")
-        call.frame().session().optimizer(0).state().at("updates").copy_(updates[call.step()]);
+        frame_of(call).session().optimizer(0).state().at("updates").copy_(updates[call.step()]);
     };
     const Outcome outcome =
         run({.overrides = overrides, .preset = preset, .on_hook = answer},
@@ -71,7 +71,7 @@ class RrcmVectors : public testing::Test {
     };
     const auto note_scale = [&](const Call& call) {
       if (call.inputs()[0].name == "grad_norm")
-        scales.push_back(call.frame().session().optimizer(0).loss_scale());
+        scales.push_back(frame_of(call).session().optimizer(0).loss_scale());
     };
     const Outcome outcome =
         run({.overrides = overrides,
@@ -167,7 +167,7 @@ TEST_F(RrcmVectors, TheInterpolatedTemperatureMatchesAtEachLevel) {
     call.out("value", name == "in.overflow" ? Value(0)
                       : name == "in.index"
                           ? Value(call.step())
-                          : Value(at::zeros({6, 3, 8, 8}, call.frame().session().device())));
+                          : Value(at::zeros({6, 3, 8, 8}, frame_of(call).session().device())));
   };
   const Outcome outcome =
       run({.on_hook = answer}, {"steps=20", "levels_max=20", "tau_start=0.2",
@@ -204,7 +204,7 @@ TEST_F(RrcmVectors, FineTuningAndVotingMatch) {
     const auto answer = [&](Call& call) {
       const std::string& name = call.in("value").text();
       const bool is_second =
-          call.frame().pass().flow->nodes[call.frame().node].name.starts_with("second");
+          frame_of(call).pass().flow->nodes[frame_of(call).node].name.starts_with("second");
       Tensor given = name == "image" ? image : labels;
       if (name == "noise")
         given = certifies ? vectors["vote.noise"] : vectors["ft.noise"].chunk(2)[is_second ? 1 : 0];

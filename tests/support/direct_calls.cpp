@@ -100,7 +100,7 @@ DirectNode::DirectNode(const std::string& type, const Literal::Table& options, G
   node.spec = &Registry::instance().catalog.nodes.at(type);
   node.options = options_with(node.spec->options, options);
   node.outputs = declared_names(node.spec->outputs);
-  node_ = Registry::instance().nodes.at(type)({node, node.options, flow_, session_, Random(1)});
+  node_ = Registry::instance().nodes.at(type)(session_.setup_for(flow_, node, Random(1)));
 }
 
 PortValues DirectNode::turn(void (Node::*part)(Call&), std::vector<NamedValue> inputs) {

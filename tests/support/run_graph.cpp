@@ -29,13 +29,11 @@ class Probe : public Node {
     return {.type = "probe",
             .help = "For tests.",
             .any_inputs = PortSpec{.optional = true, .gradient = Gradient::stops},
-            .placement = Placement::step,
-            .mutates = true,
-            .observes = true};
+            .placement = Placement::step, .effects = {Effect::mutates, Effect::observes}};
   }
 
   void run(Call& call) override {
-    if (call.frame().session().rehearsing()) return;
+    if (frame_of(call).session().rehearsing()) return;
     for (const auto& [name, value] : call.inputs()) {
       current_outcome->probed[name].push_back(
           value.map([](const Tensor& t) { return t.detach().cpu(); }));
@@ -50,8 +48,7 @@ class Hook : public Node {
     return {.type = "hook",
             .help = "For tests.",
             .inputs = {{"value", "Anything."}},
-            .outputs = {{"value", "The same."}},
-            .mutates = true};
+            .outputs = per_item({{"value", "The same."}}), .effects = {Effect::mutates}};
   }
 
   void run(Call& call) override {
@@ -65,10 +62,10 @@ class Numbers : public Source {
   static NodeSpec spec() {
     return {.type = "numbers",
             .help = "For tests.",
-            .outputs = {{"value", "The item's number, as a tensor [1]."}},
+            .outputs = per_item({{"value", "The item's number, as a tensor [1]."}}),
             .options = {{"size", OptionKind::integer, "Items."},
                         {"max_bad_share", OptionKind::number, "As for files.", 0.25}},
-            .placement = Placement::source};
+            .role = Role::source};
   }
 
   explicit Numbers(const NodeSetup& setup) : options_(&setup.options) {}
@@ -100,7 +97,7 @@ class ScaleModel : public Model {
     return {.type = "scale",
             .help = "For tests.",
             .options = {{"width", OptionKind::integer, "Elements of w.", 1}},
-            .methods = {{"forward", "y = w * x", {{"x", "Anything."}}, {{"y", "Scaled."}}}}};
+            .methods = {{"forward", "y = w * x", {{"x", "Anything."}}, per_item({{"y", "Scaled."}})}}};
   }
 
   ScaleModel(const Options& options, const Random& random) {

@@ -74,15 +74,15 @@ void declare_actions(CLI::App& app, Arguments& arguments) {
   app.add_flag("--load-plugins", arguments.load.loads_plugins,
                "Run the code of the graph's plugins, to know their types")
       ->group(group);
-  add("--list", Action::list, "List the types of nodes, models and optimizers, and the recipes");
+  add("--list", Action::list, "List the types of nodes, models, optimizers and layers, and the recipes");
   app.add_option_function<std::string>(
          "--describe",
          [&arguments](const std::string& type) {
            arguments.action = Action::describe;
            arguments.described = type;
          },
-         "Print a type's ports and options")
-      ->type_name("TYPE")
+         "Print a type's ports and options, or the layers of a model of the graph")
+      ->type_name("NAME")
       ->group(group);
   add("--reference", Action::reference, "Print every type's ports and options, as Markdown");
   add("--schema", Action::schema, "Print a JSON Schema of graph files, for editors");

@@ -22,6 +22,7 @@
 #include "runtime/run/run.h"
 #include "runtime/host/signals.h"
 #include "tools/flowrun/arguments.h"
+#include "runtime/models/model_tree.h"
 
 namespace flowrun {
 namespace {
@@ -57,6 +58,23 @@ int report_check(const LoadResult& loaded, const std::filesystem::path& file) {
   return 0;
 }
 
+/// The graph's model of that name, or else the type.
+std::string describe(const Arguments& arguments, const Graph& graph) {
+  const int index = index_of(graph.models, arguments.described);
+  const Catalog& catalog = Registry::instance().catalog;
+  if (index < 0) return describe_type(catalog, arguments.described, names_of(graph.models));
+  const GraphModel& model = graph.models[index];
+  const bool has_own_code = model.spec == nullptr ? graph.lacks_plugins : model.spec->open;
+  if (has_own_code && !arguments.load.loads_plugins) {
+    throw InputError(fmt::format("building the model {} runs its code; if you trust that, add --load-plugins",
+                                 in_quotes(model.name)));
+  }
+  const auto is_missing = [&](const OptionSpec& option) { return !option.optional && !model.options.has(option.name); };
+  if (model.spec == nullptr || std::ranges::any_of(model.spec->options, is_missing))
+    throw InputError(fmt::format("the model {} cannot be built as it is declared", in_quotes(model.name)));
+  return model_tree(*build_model(model, graph.seed), model);
+}
+
 std::string answer(const Arguments& arguments, const Graph& graph) {
   const Catalog& catalog = Registry::instance().catalog;
   switch (arguments.action) {
@@ -65,7 +83,7 @@ std::string answer(const Arguments& arguments, const Graph& graph) {
              in_columns({{listed(recipe_names(recipe_folder()))}}) +
              "\nflowrun --describe TYPE and flowrun RECIPE --help say more.\n";
     case Action::describe:
-      return describe_type(catalog, arguments.described);
+      return describe(arguments, graph);
     case Action::schema:
       return graph_schema(catalog);
     case Action::reference:
@@ -120,7 +138,9 @@ int act(const Arguments& arguments) {
   if (arguments.action == Action::check) return report_check(loaded, arguments.load.file);
   if (arguments.action != Action::run) {
     // A graph with mistakes is when help is most wanted.
-    if (loaded.ok() || !loaded.graph.params.empty()) std::cout << answer(arguments, loaded.graph);
+    const bool builds_a_model =
+        arguments.action == Action::describe && index_of(loaded.graph.models, arguments.described) >= 0;
+    if (loaded.ok() || (!loaded.graph.params.empty() && !builds_a_model)) std::cout << answer(arguments, loaded.graph);
     expect_output_written();
     return loaded.ok() ? 0 : bad_input;
   }

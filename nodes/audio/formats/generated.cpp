@@ -101,4 +101,17 @@ std::unique_ptr<Decoder> open_generated_clip(std::string_view name) {
                                              : compose_music(random, clip_frames));
 }
 
+namespace {
+
+BuiltinSets generated_clip_sets() {
+  BuiltinSets sets;
+  for (const char* set : {"audio", "speech", "music", "captioned"})
+    sets[set] = {[set] { return generated_clip_names(set); }, generated_caption};
+  return sets;
+}
+
+const RegisterBuiltinSets registered_clip_sets(generated_clip_sets);
+
+}  // namespace
+
 }  // namespace flowrun

@@ -6,11 +6,10 @@
 #include <vector>
 
 #include "nodes/audio/formats/decoder.h"
+#include "nodes/io/builtin.h"
 
 // Clips that are computed instead of read, so that a graph runs without any data.
 namespace flowrun {
-
-constexpr std::string_view builtin_prefix = "builtin:";
 
 /// The clips of "audio", "speech", "music" or "captioned", such as "speech/007"; none for any other
 /// set.

@@ -4,7 +4,6 @@
 
 #include <array>
 
-#include "nodes/layers/convolution.h"
 #include "nodes/spectral/constant_cache.h"
 
 namespace flowrun::asgan {
@@ -48,12 +47,16 @@ std::vector<OptionSpec> options_with(std::vector<OptionSpec> own) {
   return own;
 }
 
-Tensor convolve_frames(const Tensor& signal, const Tensor& weight, const Tensor& bias,
-                       std::int64_t stride) {
-  const std::int64_t reach = weight.size(2) / 2;
-  return convolve_1d(signal.transpose(1, 2), weight, bias,
-                     {.stride = stride, .padding = {reach, reach}})
-      .transpose(1, 2);
+ConvWeightSettings style_weights(const Options& options, ConvWeightSettings own) {
+  own.equalized = options.flag("equalized");
+  own.zero_bias = true;
+  return own;
+}
+
+Conv1d frame_convolution(const Scope& scope, const Options& options, Conv1dSettings conv) {
+  conv.padding = same_padding(conv.kernel);
+  conv.weights = style_weights(options, conv.weights);
+  return {scope, conv};
 }
 
 Resampler::Resampler(const Scope& scope, Filter up, Filter down)

@@ -4,7 +4,8 @@
 #include <vector>
 
 #include "core/spec.h"
-#include "nodes/layers/equalized.h"
+#include "nodes/layers/conv.h"
+#include "nodes/layers/linear.h"
 
 // What ASGAN's generator and discriminator share. Inside both, a signal is [batch, frames,
 // channels].
@@ -17,9 +18,11 @@ inline constexpr std::int64_t most_channels = 8192;
 /// The features' shape and level, followed by a model's `own` options.
 std::vector<OptionSpec> options_with(std::vector<OptionSpec> own);
 
+/// As the option `equalized` says. Biases start at zero either way.
+ConvWeightSettings style_weights(const Options& options, ConvWeightSettings own = {});
+
 /// Zero padding keeps the length, or with a stride of 2 half of it, rounded up.
-Tensor convolve_frames(const Tensor& signal, const Tensor& weight, const Tensor& bias,
-                       std::int64_t stride = 1);
+Conv1d frame_convolution(const Scope& scope, const Options& options, Conv1dSettings conv);
 
 /// A pair of Kaiser-windowed low-pass filters for changing a signal's rate.
 class Resampler {

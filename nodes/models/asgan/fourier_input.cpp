@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "nodes/layers/full_precision.h"
+#include "nodes/models/asgan/common.h"
 
 namespace flowrun::asgan {
 namespace {
@@ -13,24 +14,24 @@ namespace {
 constexpr double full_turn = 2 * std::numbers::pi;
 constexpr double sg3_bandwidth = 2;
 
-EqualizedWeights wave_affine(const Scope& scope, const Options& options, bool turns) {
+Linear wave_affine(const Scope& scope, const Options& options, bool turns) {
   const std::vector<std::int64_t> shape = {turns ? 4 : 1, options.integer("w_size")};
-  EqualizedWeights::Settings settings{.equalized = options.flag("equalized")};
+  ConvWeightSettings settings = style_weights(options);
   settings.initial_weight =
       turns || settings.equalized ? at::zeros(shape) : 0.02 * scope.random("weight").normal(shape);
   if (turns) settings.initial_bias = at::tensor({1.0F, 0.0F, 0.0F, 0.0F});
-  return {scope, shape, settings};
+  return {scope, shape[1], shape[0], settings};
 }
 
-EqualizedWeights wave_mix(const Scope& scope, const Options& options, bool turns) {
+Linear wave_mix(const Scope& scope, const Options& options, bool turns) {
   const std::int64_t size = options.integer("fourier_size");
-  EqualizedWeights::Settings settings{.equalized = options.flag("equalized"), .bias = false};
+  ConvWeightSettings settings = style_weights(options, {.bias = false});
   if (!turns && !settings.equalized) {
     const double xavier_bound = std::sqrt(3.0 / static_cast<double>(size));
     settings.initial_weight =
         scope.random("weight").uniform({size, size}, -xavier_bound, xavier_bound);
   }
-  return {scope, {size, size}, settings};
+  return {scope, size, size, settings};
 }
 
 }  // namespace
@@ -57,8 +58,8 @@ FourierInput::FourierInput(const Scope& scope, const Options& options, std::int6
 
 Tensor FourierInput::operator()(const Tensor& w) const {
   const FullPrecision full_precision;
-  const Tensor motion = affine_.linear(w).unsqueeze(1);
-  return mix_.linear(turns_ ? turned_waves(motion) : shifted_waves(motion));
+  const Tensor motion = affine_(w).unsqueeze(1);
+  return mix_(turns_ ? turned_waves(motion) : shifted_waves(motion));
 }
 
 Tensor FourierInput::shifted_waves(const Tensor& shift) const {

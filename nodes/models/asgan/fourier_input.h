@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "core/options.h"
-#include "nodes/layers/equalized.h"
+#include "nodes/layers/linear.h"
 
 namespace flowrun::asgan {
 
@@ -21,8 +21,8 @@ class FourierInput {
 
   std::int64_t frames_;
   bool turns_;
-  EqualizedWeights affine_;
-  EqualizedWeights mix_;
+  Linear affine_;
+  Linear mix_;
   Tensor frequencies_;
   Tensor phases_;
 };

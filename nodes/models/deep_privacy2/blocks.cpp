@@ -64,16 +64,17 @@ Tensor pasted(const Tensor& condition, const Tensor& mask, const Tensor& filling
 
 Conv::Conv(const Scope& scope, std::int64_t in, std::int64_t out, const ConvSettings& settings)
     : settings_(settings),
-      weights_(scope, {out, in, settings.kernel, settings.kernel}, {.bias = settings.bias}) {
+      weights_(scope, {out, in, settings.kernel, settings.kernel}, out, {.bias = settings.bias, .equalized = true}) {
+  scope.describe({fmt::format("conv2d {0} -> {1}, kernel {2}x{2}", in, out, settings.kernel)});
   if (settings.style_width == 0) return;
-  style_ = Style{{scope / "affine", {in, settings.style_width}, {.initial_bias = at::ones({in})}},
-                 {scope / "affine_beta", {in, settings.style_width}, {}}};
+  style_ = Style{{scope / "affine", settings.style_width, in, {.equalized = true, .initial_bias = at::ones({in})}},
+                 {scope / "affine_beta", settings.style_width, in, {.equalized = true}}};
 }
 
 Tensor Conv::operator()(Tensor signal, const Tensor& w) const {
   if (style_)
-    signal = at::addcmul(by_channel(style_->shift.linear(w), signal), signal,
-                         by_channel(style_->scale.linear(w), signal));
+    signal = at::addcmul(by_channel(style_->shift(w), signal), signal,
+                         by_channel(style_->scale(w), signal));
   // A leaky ReLU commutes with the gain, which costs least on the weights.
   const double gain = settings_.gain * (settings_.activates ? std::numbers::sqrt2 : 1);
   const Tensor weight = weights_.weight();

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/spec.h"
-#include "nodes/layers/equalized.h"
+#include "nodes/layers/linear.h"
 
 // The parts that DeepPrivacy2's generator and discriminator share.
 namespace flowrun::deep_privacy2 {
@@ -42,12 +42,12 @@ class Conv {
 
  private:
   struct Style {
-    EqualizedWeights scale;
-    EqualizedWeights shift;
+    Linear scale;
+    Linear shift;
   };
 
   ConvSettings settings_;
-  EqualizedWeights weights_;
+  ConvWeights weights_;
   std::optional<Style> style_;
 };
 

@@ -8,7 +8,6 @@
 
 #include "nodes/layers/residual_quantizer.h"
 #include "nodes/models/audio_input.h"
-#include "nodes/models/encodec/seanet_stream.h"
 #include "nodes/models/encodec/settings.h"
 #include "runtime/registry.h"
 #include "runtime/transfer.h"
@@ -33,27 +32,6 @@ Tensor audio_level(const Tensor& audio, const std::vector<std::int64_t>& lengths
   return power.clamp_min(1e-36).sqrt() + least_level;
 }
 
-/// Without gradients, segments of one length pass the LSTM as one batch, so that they share the
-/// reading of its weights. They pass the convolutions one by one, and so stay in the cache.
-std::vector<Tensor> run_on_each(const Seanet& net, std::vector<Tensor> segments) {
-  if (at::GradMode::is_enabled() || segments.size() == 1) {
-    for (Tensor& segment : segments) segment = run_layers(net.layers, segment);
-    return segments;
-  }
-  const auto lstm = net.layers.find(net.lstm_place);
-  for (Tensor& segment : segments) segment = run_layers({net.layers.begin(), lstm}, segment);
-  std::vector<Tensor> results;
-  for (auto first = segments.begin(); first != segments.end();) {
-    const auto last = std::find_if(first, segments.end(), [&](const Tensor& segment) {
-      return segment.sizes() != first->sizes();
-    });
-    for (const Tensor& part : lstm->second(at::cat(std::vector(first, last))).split(first->size(0)))
-      results.push_back(run_layers({std::next(lstm), net.layers.end()}, part));
-    first = last;
-  }
-  return results;
-}
-
 class Encodec : public Model {
  public:
   static ModelSpec spec() { return encodec_spec(); }
@@ -73,13 +51,20 @@ class Encodec : public Model {
                                                                : Model::padding_use(call);
   }
 
+  [[nodiscard]] std::optional<Timing> timing(std::string_view method) const override {
+    if (settings_.segments) return {};
+    if (method == "decode") return decoder_.timing();
+    const Timing encoding = (settings_.normalize ? Timing::global() : Timing()).then(encoder_.timing());
+    return method == "encode" ? encoding : encoding.then(decoder_.timing());
+  }
+
   void call(MethodCall& call) override {
     if (call.method == "encode") {
       encode(call.ports, call.stream);
     } else if (call.method == "decode") {
       decode(call.ports, call.stream);
     } else {
-      forward(call.ports, call.training && settings_.codebooks_learn ? &call.random : nullptr);
+      forward(call.ports, call.training && settings_.codebooks_learn ? &call.random : nullptr, call.share);
     }
   }
 
@@ -93,8 +78,8 @@ class Encodec : public Model {
     std::vector<Tensor> commitments;
   };
 
-  void forward(Ports& ports, Random* learning) {
-    const Encoded encoded = run_encoder(ports, learning, nullptr);
+  void forward(Ports& ports, Random* learning, const BatchShare& share) {
+    const Encoded encoded = run_encoder(ports, learning, nullptr, share);
     const Value& input = ports.in("audio");
     const Tensor audio =
         run_decoder(quantizes() ? encoded.quantized : encoded.latents, encoded.scales, nullptr);
@@ -105,7 +90,7 @@ class Encodec : public Model {
     }
     const CodeSpread spread =
         code_spread(Value(at::cat(encoded.codes, -1)).with_lengths(frames_of(input)),
-                    settings_.quantizer.codebook.size);
+                    settings_.quantizer.codebook.size, share);
     ports.out("commitment", at::stack(encoded.commitments).sum());
     ports.out("codes", by_segment(encoded.codes));
     ports.out("usage", spread.usage);
@@ -113,7 +98,7 @@ class Encodec : public Model {
   }
 
   void encode(Ports& ports, Stream* stream) {
-    const Encoded encoded = run_encoder(ports, nullptr, stream);
+    const Encoded encoded = run_encoder(ports, nullptr, stream, BatchShare::whole());
     ports.out("codes", by_segment(encoded.codes));
     ports.out("scale", by_segment(encoded.scales));
     if (stream == nullptr) ports.out("length", ports.in("audio").tensor().size(-1));
@@ -159,7 +144,7 @@ class Encodec : public Model {
     return audio.slice(-1, 0, std::max<std::int64_t>(0, length - before));
   }
 
-  Encoded run_encoder(const Ports& ports, Random* learning, Stream* stream) {
+  Encoded run_encoder(const Ports& ports, Random* learning, Stream* stream, const BatchShare& share) {
     const Value& input = ports.in("audio");
     const Tensor audio = audio_input(input, settings_.seanet.channels, settings_.sample_rate);
     const std::vector<std::int64_t> lengths =
@@ -178,19 +163,22 @@ class Encodec : public Model {
                                           : audio_level(piece, lengths, offset));
       piece = piece / encoded.scales.back().unsqueeze(-1);
     }
-    encoded.latents = in_windows
-                          ? std::vector{encode_piece(encoder_, settings_, pieces[0], *stream)}
-                          : run_on_each(encoder_, pieces);
+    encoded.latents = run(encoder_, pieces, stream);
     if (in_windows && !encoded.latents[0].defined()) return {};
     for (const Tensor& latent : encoded.latents) {
       if (!quantizes()) continue;
       const Quantized quantized =
-          quantizer_.quantize(latent, stages, learning, segments ? Lengths() : frames_of(input));
+          quantizer_.quantize(latent, stages, learning, segments ? Lengths() : frames_of(input), share);
       encoded.quantized.push_back(quantized.latent);
       encoded.codes.push_back(quantized.codes);
       encoded.commitments.push_back(quantized.commitment);
     }
     return encoded;
+  }
+
+  [[nodiscard]] std::vector<Tensor> run(const Sequential& network, const std::vector<Tensor>& inputs, Stream* stream) const {
+    if (settings_.segments) return run_on_segments(network, inputs);
+    return {network(inputs.front(), {.stream = stream})};
   }
 
   static Tensor given_level(const Ports& ports) {
@@ -204,10 +192,7 @@ class Encodec : public Model {
   [[nodiscard]] Tensor run_decoder(const std::vector<Tensor>& latents,
                                    const std::vector<Tensor>& scales, Stream* stream) const {
     const std::optional<Segments>& segments = settings_.segments;
-    std::vector<Tensor> pieces =
-        stream != nullptr && !segments
-            ? std::vector{decode_piece(decoder_, settings_, latents[0], *stream)}
-            : run_on_each(decoder_, latents);
+    std::vector<Tensor> pieces = run(decoder_, latents, stream);
     if (!pieces[0].defined()) return {};
     for (std::size_t index = 0; index < scales.size(); ++index)
       pieces[index] = pieces[index] * scales[index].reshape({-1, 1, 1});
@@ -284,9 +269,9 @@ class Encodec : public Model {
   }
 
   EncodecSettings settings_;
-  Seanet encoder_;
+  Sequential encoder_;
   ResidualQuantizer quantizer_;
-  Seanet decoder_;
+  Sequential decoder_;
 };
 
 const Register<Encodec> encodec_type;

@@ -1,14 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <map>
 #include <optional>
 #include <vector>
 
-#include "nodes/layers/lstm.h"
+#include "runtime/layer.h"
 #include "nodes/layers/padding.h"
-#include "runtime/model.h"
 
 // SEANet, the convolutional encoder and decoder of EnCodec.
 namespace flowrun {
@@ -35,24 +32,9 @@ struct SeanetSettings {
   bool unit_gain = false;  ///< Starts with zero biases and weights that keep the signal's level.
 };
 
-/// By their numbers in the tensors' names. The gaps are ELUs, which the next layer applies.
-using SeanetLayers = std::map<std::int64_t, std::function<Tensor(const Tensor&)>>;
-
-struct Seanet {
-  SeanetLayers layers;
-  std::int64_t lstm_place = 0;  ///< That layer alone reaches back without bound.
-  std::optional<Lstm> lstm;     ///< The one inside it.
-};
-
 /// [batch, channels, samples] to [batch, latent, ceil(samples / hop)].
-Seanet seanet_encoder(const Scope& scope, const SeanetSettings& settings);
+Sequential seanet_encoder(const Scope& scope, const SeanetSettings& settings);
 /// [batch, latent, frames] to [batch, channels, frames * hop].
-Seanet seanet_decoder(const Scope& scope, const SeanetSettings& settings);
-
-/// How many frames away an input can still change an output, through the convolutions on one side
-/// of the LSTM.
-std::int64_t seanet_reach(const SeanetSettings& settings);
-
-Tensor run_layers(const SeanetLayers& layers, Tensor signal);
+Sequential seanet_decoder(const Scope& scope, const SeanetSettings& settings);
 
 }  // namespace flowrun

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "nodes/layers/windows.h"
+#include "runtime/layer.h"
 
 namespace flowrun {
 
@@ -90,6 +90,26 @@ Tensor Segments::join(const std::vector<Tensor>& pieces, Stream& stream) const {
   kept_sum = sum.slice(-1, offset);
   kept_weight = total_weight.slice(0, offset);
   return sum.slice(-1, 0, offset) / total_weight.slice(0, 0, offset);
+}
+
+std::vector<Tensor> run_on_segments(const Sequential& network, std::vector<Tensor> segments) {
+  const Sequential::Layers layers = network.layers();
+  const auto recurrent = std::ranges::find_if(layers, [](const auto& layer) {
+    return !layer->timing().bounded() && std::isfinite(layer->timing().future);
+  });
+  if (at::GradMode::is_enabled() || recurrent == layers.end()) {
+    for (Tensor& segment : segments) segment = network(segment);
+    return segments;
+  }
+  for (Tensor& segment : segments) segment = Sequential::run({layers.begin(), recurrent}, segment).tensor();
+  std::vector<Tensor> results;
+  for (auto first = segments.begin(); first != segments.end();) {
+    const auto last = std::find_if(first, segments.end(), [&](const Tensor& segment) { return segment.sizes() != first->sizes(); });
+    for (const Tensor& part : (**recurrent)(at::cat(std::vector(first, last))).split(first->size(0)))
+      results.push_back(Sequential::run({std::next(recurrent), layers.end()}, part).tensor());
+    first = last;
+  }
+  return results;
 }
 
 }  // namespace flowrun

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "runtime/model.h"
+#include "runtime/layer.h"
 
 namespace flowrun {
 
@@ -25,5 +25,9 @@ struct Segments {
   [[nodiscard]] std::vector<Tensor> split(const Tensor& audio, Stream& stream) const;
   [[nodiscard]] Tensor join(const std::vector<Tensor>& pieces, Stream& stream) const;
 };
+
+/// Without gradients, segments of one length pass a recurrent layer as one batch, so that they share
+/// the reading of its weights. They pass the other layers one by one, and so stay in the cache.
+std::vector<Tensor> run_on_segments(const Sequential& network, std::vector<Tensor> segments);
 
 }  // namespace flowrun

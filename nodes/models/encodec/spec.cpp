@@ -111,7 +111,7 @@ std::vector<OptionSpec> encodec_options() {
 }
 
 std::vector<MethodSpec> encodec_methods() {
-  const PortSpec audio{"audio", "[batch, channels, samples]"};
+  const PortSpec audio = audio_port({"audio", "[batch, channels, samples]"});
   const PortSpec bandwidth{.name = "bandwidth",
                            .help = "In kbps; all codebooks when left out",
                            .optional = true,
@@ -134,11 +134,11 @@ std::vector<MethodSpec> encodec_methods() {
       {.name = "forward",
        .help = "Encodes and decodes; in training the codebooks learn",
        .inputs = {audio, bandwidth},
-       .outputs = {{"audio", "The reconstruction"},
-                   {"commitment", "The loss that draws the latent towards its codes"},
-                   codes,
-                   {"usage", "The share of the codebooks' entries that this batch picked"},
-                   {"perplexity", "Of this batch's codes, averaged over the codebooks"}}},
+       .outputs = per_item({audio_port({"audio", "The reconstruction"}),
+   spread_as(Spread::mean, {"commitment", "The loss that draws the latent towards its codes"}),
+   codes,
+   spread_as(Spread::mean, {"usage", "The share of the codebooks' entries that this batch picked"}),
+   spread_as(Spread::mean, {"perplexity", "The perplexity of this batch's codes, averaged over the codebooks"})})},
       {.name = "encode",
        .help = "Audio to codes; the codebooks never learn",
        .inputs = {audio,
@@ -148,17 +148,17 @@ std::vector<MethodSpec> encodec_methods() {
                        "The whole file's RMS, which `normalize` needs to code it piece by piece",
                    .optional = true,
                    .gradient = Gradient::stops}},
-       .outputs = {codes,
+       .outputs = per_item({codes,
                    scale,
                    length,
                    latent,
                    {"embedding",
-                    "The sum of the code vectors, with all segments' frames in a row"}},
+                    "The sum of the code vectors, with all segments' frames in a row"}}),
        .streams = true},
       {.name = "decode",
        .help = "Codes, or else a latent or an embedding as `latent`, to audio",
        .inputs = {codes, scale, length, latent},
-       .outputs = {audio},
+       .outputs = per_item({audio}),
        .streams = true}};
 }
 

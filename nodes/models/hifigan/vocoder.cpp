@@ -1,151 +1,107 @@
+#include "nodes/layers/conv.h"
+#include "nodes/models/hifigan/spec.h"
 #include <ATen/ATen.h>
 #include <fmt/format.h>
-
-#include <algorithm>
-
-#include "nodes/layers/conv_weights.h"
-#include "nodes/layers/convolution.h"
-#include "nodes/models/audio_input.h"
+#include "core/diagnostic.h"
 #include "runtime/registry.h"
 
 namespace flowrun::hifigan {
 namespace {
 
-constexpr double vocoder_slope = 0.1;
-constexpr double last_slope = 0.01;
+constexpr PreActivation after_leaky_relu = {.leaky_slope = 0.1};
+constexpr PreActivation after_last_leaky_relu = {.leaky_slope = 0.01};
 
 /// Keeps the length.
-class SameConvolution {
+Conv1d same_convolution(const Scope& scope, Conv1dSettings conv) {
+  conv.padding = same_padding(conv.kernel, conv.dilation);
+  conv.weights = {.weight_norm = true};
+  return {scope, conv};
+}
+
+class ResidualBlock : public Layer {
  public:
-  SameConvolution(const Scope& scope, at::IntArrayRef shape, std::int64_t dilation = 1)
-      : weights_(scope, shape, shape[0], {.weight_norm = true}),
-        geometry_{.dilation = dilation,
-                  .padding = {shape[2] / 2 * dilation, shape[2] / 2 * dilation}} {}
-
-  Tensor operator()(const Tensor& signal, const Tensor& addend = {}) const {
-    return convolve_1d(signal, weights_.weight(), weights_.bias(), geometry_, {.addend = addend});
-  }
-
- private:
-  ConvWeights weights_;
-  Conv1dGeometry geometry_;
-};
-
-class ResidualBlock {
- public:
-  ResidualBlock(const Scope& scope, std::int64_t width, std::int64_t kernel,
-                const std::vector<std::int64_t>& dilations) {
+  ResidualBlock(const Scope& scope, std::int64_t width, std::int64_t kernel, const std::vector<std::int64_t>& dilations) {
+    const Conv1dSettings plain{.before = after_leaky_relu, .in = width, .out = width, .kernel = kernel};
+    Conv1dSettings dilated = plain;
+    Timing timing;
     for (const std::int64_t dilation : dilations) {
       const std::int64_t unit = std::ssize(units_);
-      units_.push_back({{scope / "convs1" / unit, {width, width, kernel}, dilation},
-                        {scope / "convs2" / unit, {width, width, kernel}}});
+      dilated.dilation = dilation;
+      units_.push_back({same_convolution(scope / "convs1" / unit, dilated), same_convolution(scope / "convs2" / unit, plain)});
+      timing = timing.then(units_.back().dilated.timing()).then(units_.back().plain.timing());
     }
+    declare(scope, "residual_block", timing);
   }
 
-  Tensor operator()(Tensor signal) const {
-    for (const auto& [dilated, plain] : units_) {
-      const Tensor inner = dilated(at::leaky_relu(signal, vocoder_slope));
-      signal = plain(at::leaky_relu(inner, vocoder_slope), signal);
-    }
+ protected:
+  [[nodiscard]] Value forward(const Value& input, const LayerCall& /*call*/) const override {
+    Tensor signal = input.tensor();
+    for (const auto& [dilated, plain] : units_) signal = plain.plus(dilated(signal), signal);
     return signal;
   }
 
  private:
   struct Unit {
-    SameConvolution dilated;
-    SameConvolution plain;
+    Conv1d dilated;
+    Conv1d plain;
   };
 
   std::vector<Unit> units_;
 };
 
-std::vector<std::int64_t> upsampling_kernels(const Options& options) {
-  if (options.has("kernels")) return options.integers("kernels");
-  std::vector<std::int64_t> kernels = options.integers("ratios");
-  for (std::int64_t& kernel : kernels) kernel *= 2;
-  return kernels;
-}
+/// The multi-receptive-field fusion: the mean of residual blocks with different kernels.
+class Fusion : public Layer {
+ public:
+  explicit Fusion(std::vector<ResidualBlock> blocks) : blocks_(std::move(blocks)) {
+    Timing timing;
+    for (const ResidualBlock& block : blocks_) timing = timing.beside(block.timing());
+    declare(timing);
+  }
 
-void check_vocoder(const Options& options, const std::vector<std::string>& /*wires*/,
-                   const ReportError& report_error) {
-  const std::vector<std::int64_t> ratios = options.integers("ratios");
-  if (ratios.size() > 8) {
-    report_error("ratios", "there are more than 8 ratios", "use fewer and larger ones");
-  } else if (options.integer("width") >> ratios.size() == 0) {
-    report_error("width",
-             fmt::format("width = {} cannot be halved {} times", options.integer("width"),
-                         ratios.size()),
-             fmt::format("use {} or more", 1 << ratios.size()));
+ protected:
+  [[nodiscard]] Value forward(const Value& input, const LayerCall& /*call*/) const override {
+    Tensor sum = blocks_.front()(input.tensor());
+    for (std::size_t block = 1; block < blocks_.size(); ++block) sum = sum + blocks_[block](input.tensor());
+    return sum / std::ssize(blocks_);
   }
-  if (!std::ranges::equal(upsampling_kernels(options), ratios, std::greater_equal())) {
-    report_error("kernels",
-             fmt::format("kernels = {} does not fit ratios = {}", options.literal("kernels").str(),
-                         options.literal("ratios").str()),
-             "give one for each ratio and no smaller than it, or leave 'kernels' out");
+
+ private:
+  std::vector<ResidualBlock> blocks_;
+};
+
+/// All of the vocoder but its last tanh.
+Sequential vocoder_network(const Scope& scope, const Options& options) {
+  Sequential network;
+  std::int64_t width = options.integer("width");
+  network.add(same_convolution(scope / "conv_pre", {.in = options.integer("feature_size"), .out = width, .kernel = 7}));
+  std::int64_t stage = 0;
+  std::int64_t block = 0;
+  for (const std::int64_t ratio : options.integers("ratios")) {
+    const std::int64_t kernel = upsampling_kernels(options)[stage];
+    const std::int64_t overhang = kernel - ratio;
+    network.add(ConvTranspose1d(scope / "ups" / stage++,
+        {.before = after_leaky_relu, .in = width, .out = width / 2, .kernel = kernel, .stride = ratio,
+         .cut = {overhang / 2, overhang - (overhang / 2)}, .weights = {.weight_norm = true}}));
+    width /= 2;
+    std::vector<ResidualBlock> blocks;
+    for (const std::int64_t block_kernel : options.integers("block_kernels"))
+      blocks.emplace_back(scope / "resblocks" / block++, width, block_kernel, options.integers("dilations"));
+    network.add(Fusion(std::move(blocks)));
   }
-  const std::vector<std::int64_t> kernels = options.integers("block_kernels");
-  if (kernels.empty() || std::ranges::any_of(kernels, [](auto size) { return size % 2 == 0; })) {
-    report_error("block_kernels", "block_kernels must be one or more odd numbers",
-             "write, for example, block_kernels = [3, 7, 11]");
-  }
+  network.add(same_convolution(scope / "conv_post", {.before = after_last_leaky_relu, .in = width, .out = 1, .kernel = 7}));
+  return network;
 }
 
 class Vocoder : public Model {
  public:
-  static ModelSpec spec() {
-    using enum OptionKind;
-    ModelSpec spec = {
-        .type = "hifigan",
-        .help = "The HiFi-GAN vocoder, which turns frames of features into mono audio",
-        .options = {model_rate_option(16'000),
-                    {"feature_size", integer, "The numbers in a frame", 128, between(1, 8192)},
-                    {"width", integer, "Of the first layer; each ratio halves it", 512,
-                     between(1, 8192)},
-                    {"ratios", integers, "The strides; their product is the samples in a frame",
-                     Literal::List{10, 4, 2, 2}, between(1, 64)},
-                    {.name = "kernels",
-                     .kind = integers,
-                     .help = "The kernel for each ratio; twice the ratio when left out",
-                     .range = between(1, 256),
-                     .optional = true},
-                    {"block_kernels", integers, "One residual block for each, after each ratio",
-                     Literal::List{3, 7, 11}, between(1, 63)},
-                    {"dilations", integers, "Of the units in a residual block",
-                     Literal::List{1, 3, 5}, between(1, 64)}},
-        .methods = {{"forward",
-                     "Makes audio",
-                     {{"features", "[batch, feature_size, frames]"}},
-                     {{"audio", "[batch, 1, samples]"}}}},
-        .check = check_vocoder};
-    for (OptionSpec& option : spec.options) option.of_weights = true;
-    return spec;
-  }
+  static ModelSpec spec() { return vocoder_spec(); }
 
   Vocoder(const Options& options, const Random& random)
       : rate_(options.integer("sample_rate")),
         feature_size_(options.integer("feature_size")),
-        first_(Scope(*this, random) / "conv_pre", {options.integer("width"), feature_size_, 7}),
-        last_(Scope(*this, random) / "conv_post",
-              {1, options.integer("width") >> options.integers("ratios").size(), 7}) {
-    const Scope scope(*this, random);
-    const std::vector<std::int64_t> kernels = upsampling_kernels(options);
-    std::int64_t width = options.integer("width");
-    std::int64_t blocks = 0;
-    for (const std::int64_t ratio : options.integers("ratios")) {
-      const std::int64_t index = std::ssize(stages_);
-      const std::int64_t overhang = kernels[index] - ratio;
-      stages_.push_back(
-          {.weights = ConvWeights(scope / "ups" / index, {width, width / 2, kernels[index]},
-                                  width / 2, {.weight_norm = true}),
-           .stride = ratio,
-           .cut = {overhang / 2, overhang - (overhang / 2)}});
-      width /= 2;
-      for (const std::int64_t kernel : options.integers("block_kernels")) {
-        stages_.back().blocks.emplace_back(scope / "resblocks" / blocks++, width, kernel,
-                                           options.integers("dilations"));
-      }
-    }
-  }
+        network_(vocoder_network(Scope(*this, random), options)) {}
+
+  [[nodiscard]] std::optional<Timing> timing(std::string_view /*method*/) const override { return network_.timing(); }
 
   void call(MethodCall& call) override {
     const Value& features = call.ports.in("features");
@@ -155,35 +111,18 @@ class Vocoder : public Model {
           "trained on these features, or set its feature_size",
           feature_size_, features.describe()));
     }
-    Tensor signal = first_(features.tensor());
-    for (const auto& [weights, stride, cut, blocks] : stages_) {
-      const Tensor longer = convolve_transposed_1d(at::leaky_relu(signal, vocoder_slope),
-                                                   weights.weight(), weights.bias(), stride, cut);
-      signal = blocks.front()(longer);
-      for (std::size_t block = 1; block < blocks.size(); ++block)
-        signal = signal + blocks[block](longer);
-      signal = signal / std::ssize(blocks);
-    }
-    const Tensor audio = last_(at::leaky_relu(signal, last_slope)).to(at::kFloat).tanh();
-    call.ports.out("audio", {audio, {.rate = rate_}});
+    const Tensor signal = network_(features.tensor(), call);
+    if (signal.defined()) call.ports.out("audio", {signal.to(at::kFloat).tanh(), {.rate = rate_}});
   }
 
  private:
-  struct Stage {
-    ConvWeights weights;
-    std::int64_t stride;
-    Cut cut;
-    std::vector<ResidualBlock> blocks = {};
-  };
-
   std::int64_t rate_;
   std::int64_t feature_size_;
-  SameConvolution first_;
-  std::vector<Stage> stages_;
-  SameConvolution last_;
+  Sequential network_;
 };
 
 const Register<Vocoder> vocoder_type;
 
 }  // namespace
+
 }  // namespace flowrun::hifigan

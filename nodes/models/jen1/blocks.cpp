@@ -3,7 +3,6 @@
 #include <ATen/ATen.h>
 
 #include "nodes/layers/attention.h"
-#include "nodes/layers/convolution.h"
 
 namespace flowrun::jen1 {
 namespace {
@@ -14,67 +13,55 @@ Tensor normalized(const GroupNorm& norm, const Tensor& signal, bool causal) {
 
 }  // namespace
 
-Conv::Conv(const Scope& scope, std::int64_t in, std::int64_t out, std::int64_t kernel,
-           std::int64_t stride)
-    : weights_(scope, {out, in, kernel}, out, {}), kernel_(kernel), stride_(stride) {}
-
-Tensor Conv::operator()(const Tensor& signal, bool causal, const Tensor& addend) const {
-  const std::int64_t right = causal ? 0 : (kernel_ - 1) / 2;
-  return convolve_1d(signal, weights_.weight(), weights_.bias(),
-                     {.stride = stride_, .padding = {kernel_ - 1 - right, right}},
-                     {.addend = addend});
-}
-
 Upsample::Upsample(const Scope& scope, std::int64_t in, std::int64_t out, std::int64_t factor)
     : factor_(factor) {
   if (factor == 1) {
-    plain_.emplace(scope, in, out, 3);
+    plain_.emplace(scope, Conv1dSettings{.in = in, .out = out, .kernel = 3});
   } else {
-    transposed_ = ConvWeights(scope, {in, out, 2 * factor}, out, {});
+    transposed_.emplace(scope, ConvTranspose1dSettings{.in = in, .out = out, .kernel = 2 * factor, .stride = factor});
   }
 }
 
 Tensor Upsample::operator()(const Tensor& signal, bool causal) const {
-  if (!transposed_) return plain_.value()(signal, causal);
+  if (!transposed_) return plain_.value().same(signal, causal);
   const std::int64_t left = causal ? 0 : (factor_ + 1) / 2;
-  return convolve_transposed_1d(signal, transposed_->weight(), transposed_->bias(), factor_,
-                                {left, factor_ - left});
+  return transposed_->cut_to(signal, {left, factor_ - left});
 }
 
 ResBlock::ResBlock(const Scope& scope, std::int64_t in, std::int64_t out, std::int64_t groups,
                    std::int64_t time_width)
     : norm1_(scope / "block1" / "groupnorm", groups, in),
-      conv1_(scope / "block1" / "project" / "conv", in, out, 3),
+      conv1_(scope / "block1" / "project" / "conv", {.in = in, .out = out, .kernel = 3}),
       norm2_(scope / "block2" / "groupnorm", groups, out),
-      conv2_(scope / "block2" / "project" / "conv", out, out, 3),
+      conv2_(scope / "block2" / "project" / "conv", {.in = out, .out = out, .kernel = 3}),
       to_scale_shift_(scope / "to_scale_shift" / "to_scale_shift" / 1, time_width, 2 * out) {
-  if (in != out) shortcut_.emplace(scope / "to_out" / "conv", in, out, 1);
+  if (in != out) shortcut_.emplace(scope / "to_out" / "conv", Conv1dSettings{.in = in, .out = out});
 }
 
 Tensor ResBlock::operator()(const Tensor& signal, const Guide& guide) const {
   const bool causal = guide.causal;
-  const Tensor hidden = conv1_(at::silu(normalized(norm1_, signal, causal)), causal);
+  const Tensor hidden = conv1_.same(at::silu(normalized(norm1_, signal, causal)), causal);
   const std::vector<Tensor> scale_shift = to_scale_shift_(guide.time).unsqueeze(-1).chunk(2, 1);
   const Tensor timed = normalized(norm2_, hidden, causal) * (scale_shift[0] + 1) + scale_shift[1];
-  return conv2_(at::silu(timed), causal, shortcut_ ? (*shortcut_)(signal, causal) : signal);
+  return conv2_.same(at::silu(timed), causal, shortcut_ ? (*shortcut_)(signal) : signal);
 }
 
 Transformer::Attention::Attention(const Scope& scope, std::int64_t width, std::int64_t source_width)
     : norm(scope / "norm", width),
       source_norm(scope / "norm_context", source_width),
-      to_query(scope / "to_q", width, width, /*bias=*/false),
-      to_key_value(scope / "to_kv", source_width, 2 * width, /*bias=*/false),
+      to_query(scope / "to_q", width, width, {.bias = false}),
+      to_key_value(scope / "to_kv", source_width, 2 * width, {.bias = false}),
       to_out(scope / "attention" / "to_out", width, width) {}
 
 Transformer::Transformer(const Scope& scope, std::int64_t width, std::int64_t depth,
                          const TransformerSettings& settings)
     : heads_(settings.heads),
       norm_(scope / "group_norm", TransformerSettings::groups, width, 1e-6),
-      conv_(scope / "conv1d" / "conv", width, width, 1) {
+      conv_(scope / "conv1d" / "conv", {.in = width, .out = width}) {
   const std::int64_t inner = width * settings.feed_forward;
   for (std::int64_t index = 0; index < depth; ++index) {
     const Scope layer = scope / "blocks" / index;
-    layers_.push_back({{layer / "attention", width, width},
+    blocks_.push_back({{layer / "attention", width, width},
                        {layer / "cross_attention", width, settings.text_width},
                        {layer / "feed_forward" / 0, width, inner},
                        {layer / "feed_forward" / 2, inner, width}});
@@ -82,14 +69,14 @@ Transformer::Transformer(const Scope& scope, std::int64_t width, std::int64_t de
 }
 
 Tensor Transformer::operator()(const Tensor& signal, const Guide& guide) const {
-  Tensor frames = conv_(normalized(norm_, signal, guide.causal), guide.causal).transpose(1, 2);
-  for (const Layer& layer : layers_) {
+  Tensor frames = conv_(normalized(norm_, signal, guide.causal)).transpose(1, 2);
+  for (const Block& layer : blocks_) {
     frames = frames + attended(layer.self, frames, frames, {}, guide.causal);
     frames =
         frames + attended(layer.cross, frames, guide.tokens, guide.token_mask, /*causal=*/false);
     frames = frames + layer.narrow(at::gelu(layer.widen(frames)));
   }
-  return conv_(frames.transpose(1, 2), guide.causal);
+  return conv_(frames.transpose(1, 2));
 }
 
 Tensor Transformer::attended(const Attention& attention, const Tensor& frames, const Tensor& source,

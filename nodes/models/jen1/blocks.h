@@ -7,6 +7,7 @@
 #include "nodes/layers/group_norm.h"
 #include "nodes/layers/layer_norm.h"
 #include "nodes/layers/linear.h"
+#include "nodes/layers/conv.h"
 
 // The parts of JEN-1's U-Net. Signals are [batch, channels, frames].
 namespace flowrun::jen1 {
@@ -19,20 +20,6 @@ struct Guide {
   bool causal = false;
 };
 
-class Conv {
- public:
-  Conv(const Scope& scope, std::int64_t in, std::int64_t out, std::int64_t kernel,
-       std::int64_t stride = 1);
-
-  /// Keeps the length, or divides it by the stride, rounding up.
-  Tensor operator()(const Tensor& signal, bool causal, const Tensor& addend = {}) const;
-
- private:
-  ConvWeights weights_;
-  std::int64_t kernel_;
-  std::int64_t stride_;
-};
-
 /// Multiplies the length by its factor.
 class Upsample {
  public:
@@ -42,8 +29,8 @@ class Upsample {
 
  private:
   std::int64_t factor_;
-  std::optional<Conv> plain_;
-  std::optional<ConvWeights> transposed_;
+  std::optional<Conv1d> plain_;
+  std::optional<ConvTranspose1d> transposed_;
 };
 
 class ResBlock {
@@ -55,11 +42,11 @@ class ResBlock {
 
  private:
   GroupNorm norm1_;
-  Conv conv1_;
+  Conv1d conv1_;
   GroupNorm norm2_;
-  Conv conv2_;
+  Conv1d conv2_;
   Linear to_scale_shift_;
-  std::optional<Conv> shortcut_;
+  std::optional<Conv1d> shortcut_;
 };
 
 struct TransformerSettings {
@@ -84,7 +71,7 @@ class Transformer {
     LayerNorm norm, source_norm;
     Linear to_query, to_key_value, to_out;
   };
-  struct Layer {
+  struct Block {
     Attention self, cross;
     Linear widen, narrow;
   };
@@ -94,8 +81,8 @@ class Transformer {
 
   std::int64_t heads_;
   GroupNorm norm_;
-  Conv conv_;  ///< Serves at both ends.
-  std::vector<Layer> layers_;
+  Conv1d conv_;  ///< Serves at both ends.
+  std::vector<Block> blocks_;
 };
 
 }  // namespace flowrun::jen1

@@ -15,7 +15,7 @@ OptionSpec token_width_option() {
 }
 
 std::vector<PortSpec> token_outputs() {
-  return {{"tokens", "[batch, tokens, width]"}, {"mask", "[batch, tokens]: 0 for padding"}};
+  return per_item({{"tokens", "[batch, tokens, width]"}, {"mask", "[batch, tokens]: 0 for padding"}});
 }
 
 ModelSpec one_token_spec(std::string type, std::string help, OptionKind kind) {
@@ -85,22 +85,19 @@ class IntConditioner : public Model {
                           OptionKind::integer);
   }
 
-  IntConditioner(const Options& options, const Random& random) : options_(options) {
-    const Scope scope = Scope(*this, random) / "int_embedder";
-    const std::int64_t rows = options.integer("max") - options.integer("min") + 1;
-    table_ =
-        scope.parameter("weight", scope.random("weight").normal({rows, options.integer("width")}));
-  }
+  IntConditioner(const Options& options, const Random& random)
+      : options_(options),
+        embedding_(Scope(*this, random) / "int_embedder", options.integer("max") - options.integer("min") + 1, options.integer("width")) {}
 
   void call(MethodCall& call) override {
     yield_one_token(
         call.ports,
-        at::embedding(table_, clamped_offset(call.ports, options_, *this).to(at::kLong)));
+        embedding_(clamped_offset(call.ports, options_, *this).to(at::kLong)));
   }
 
  private:
   Options options_;
-  Tensor table_;
+  Embedding embedding_;
 };
 
 class NumberConditioner : public Model {

@@ -78,8 +78,8 @@ ModelSpec unet_spec() {
                        plain_input("causal", "When true, no frame sees a later one", true),
                        plain_input("drop", "Items that get the null tokens instead", true),
                        plain_input("with_null", "When true, it also yields `null`", true)},
-            .outputs = {{"y", "Shaped like x"},
-                        {"null", "The same with the null tokens, for guidance"}}}},
+            .outputs = per_item({{"y", "Shaped like x"},
+                        {"null", "The same with the null tokens, for guidance"}})}},
       .check = check_unet};
 }
 

@@ -32,7 +32,7 @@ struct Stage {
 };
 
 struct Level {
-  Conv downsample;
+  Conv1d downsample;
   Stage down;
   Stage up;
   Upsample upsample;
@@ -60,10 +60,7 @@ class Unet : public Model {
                        options.integer("text_width")),
         to_in_(root_ / "to_in" / "block", latent_ + context_, width_at(options, 0), 1, time_width_),
         to_out_(root_ / "to_out" / "block", width_at(options, 0), latent_, 1, time_width_) {
-    const Scope table = root_ / "fixed_embedding" / "embedding";
-    null_tokens_ =
-        table.parameter("weight", table.random("weight").normal({options.integer("text_length") + 1,
-                                                                 options.integer("text_width")}));
+    null_tokens_ = Embedding(root_ / "fixed_embedding" / "embedding", options.integer("text_length") + 1, options.integer("text_width")).table();
     const std::int64_t levels = std::ssize(options.integers("factors"));
     for (std::int64_t level = 0; level < levels; ++level)
       add_level(options, level, root_ / "downsamples" / level,
@@ -120,7 +117,7 @@ class Unet : public Model {
     const std::int64_t factor = options.integers("factors")[level];
     const std::int64_t blocks = options.integers("blocks")[level];
     const std::int64_t groups = options.integer("groups");
-    Level built{{down / "downsample" / "conv", outer, inner, (2 * factor) + 1, factor},
+    Level built{{down / "downsample" / "conv", {.in = outer, .out = inner, .kernel = (2 * factor) + 1, .stride = factor}},
                 {.transformer = transformer_of(options, level, down)},
                 {.transformer = transformer_of(options, level, up)},
                 {up / "upsample", inner, outer, factor}};
@@ -152,7 +149,7 @@ class Unet : public Model {
     Tensor x = entry;
     std::vector<Tensor> skips;
     for (const Level& level : levels_) {
-      x = level.downsample(x, guide.causal);
+      x = level.downsample.same(x, guide.causal);
       for (const ResBlock& block : level.down.blocks) skips.push_back(x = block(x, guide));
       if (level.down.transformer) skips.push_back(x = (*level.down.transformer)(x, guide));
     }

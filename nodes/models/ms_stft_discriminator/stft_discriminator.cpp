@@ -13,6 +13,7 @@ struct PlaneConv {
   std::int64_t bin_stride = 1;
   std::int64_t frame_dilation = 1;
   bool weight_norm = true;
+  bool is_hidden = true;
 };
 
 Tensor planes_of(const Tensor& spectrum) {
@@ -29,12 +30,13 @@ Tensor spectrum_planes(const Tensor& audio, const StftSettings& stft) {
 
 StftDiscriminator::StftDiscriminator(const Scope& scope, const Settings& settings)
     : settings_(settings) {
-  const auto add = [this](const Scope& place, const PlaneConv& conv) {
-    layers_.push_back({.weights = ConvWeights(place / "conv", {conv.out, conv.in, 3, conv.bins},
-                                              conv.out, {.weight_norm = conv.weight_norm}),
-                       .geometry = {.stride = {1, conv.bin_stride},
-                                    .dilation = {conv.frame_dilation, 1},
-                                    .padding = {conv.frame_dilation, conv.bins / 2}}});
+  const auto add = [&](const Scope& place, const PlaneConv& conv) {
+    layers_.emplace_back(place / "conv",
+        Conv2dSettings{.in = conv.in, .out = conv.out, .kernel = {3, conv.bins},
+                       .geometry = {.stride = {1, conv.bin_stride}, .dilation = {conv.frame_dilation, 1},
+                                    .padding = {conv.frame_dilation, conv.bins / 2}},
+                       .leaky_slope = conv.is_hidden ? std::optional(settings.slope) : std::nullopt,
+                       .weights = {.weight_norm = conv.weight_norm}});
   };
   const auto next_hidden = [&] { return scope / "convs" / std::ssize(layers_); };
   const std::int64_t width = settings.filters;
@@ -44,7 +46,7 @@ StftDiscriminator::StftDiscriminator(const Scope& scope, const Settings& setting
         {.in = width, .out = width, .bins = 9, .bin_stride = 2, .frame_dilation = dilation});
   }
   add(next_hidden(), {.in = width, .out = width, .bins = 3});
-  add(scope / "conv_post", {.in = width, .out = settings.channels, .bins = 3});
+  add(scope / "conv_post", {.in = width, .out = settings.channels, .bins = 3, .is_hidden = false});
 }
 
 Value StftDiscriminator::judge(const Value& audio, Value::List& features) const {
@@ -54,12 +56,9 @@ Value StftDiscriminator::judge(const Value& audio, Value::List& features) const 
                              ? Lengths(spectrum.lengths().ends().amax(1, /*keepdim=*/true), 2)
                              : Lengths();
   Tensor planes = planes_of(spectrum.tensor());
-  for (const Layer& layer : layers_) {
-    const bool hidden = &layer != &layers_.back();
-    planes = convolve_2d(planes, layer.weights.weight(), layer.weights.bias(), layer.geometry,
-                         hidden ? std::optional(settings_.slope) : std::nullopt);
-    planes = frames.filled(planes);
-    if (hidden) features.push_back(Value(planes).with_lengths(frames));
+  for (const Conv2d& layer : layers_) {
+    planes = frames.filled(layer(planes));
+    if (&layer != &layers_.back()) features.push_back(Value(planes).with_lengths(frames));
   }
   return Value(planes).with_lengths(frames);
 }

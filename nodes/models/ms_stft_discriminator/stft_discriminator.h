@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "nodes/layers/conv_weights.h"
-#include "nodes/layers/convolution.h"
+#include "nodes/layers/conv.h"
 #include "nodes/spectral/stft.h"
 #include "runtime/model.h"
 
@@ -30,13 +30,8 @@ class StftDiscriminator {
   Value judge(const Value& audio, Value::List& features) const;
 
  private:
-  struct Layer {
-    ConvWeights weights;
-    Conv2dGeometry geometry;
-  };
-
   Settings settings_;
-  std::vector<Layer> layers_;  ///< The last gives the logits.
+  std::vector<Conv2d> layers_;  ///< The last gives the logits.
 };
 
 }  // namespace flowrun

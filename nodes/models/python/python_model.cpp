@@ -51,7 +51,7 @@ ModelSpec python_model_spec() {
                        Literal::List{}}},
           .methods = {{.name = "forward",
                        .help = "Calls the module with the wires, by name or else in their order",
-                       .outputs = {{"value", "The result, or its first part"}}}},
+                       .outputs = {spread_as(Spread::by_shape, {"value", "The result, or its first part"})}}},
           .check = check_python_class,
           .open = true};
 }

@@ -18,13 +18,13 @@ class LinearHead : public Model {
             .methods = {{"forward",
                          "Features to logits",
                          {{"x", "[batch, width]"}},
-                         {{"logits", "[batch, classes]"}}}}};
+                         per_item({{"logits", "[batch, classes]"}})}}};
   }
 
   LinearHead(const Options& options, const Random& random)
       : width_(options.integer("width")),
-        linear_(Scope(*this, random),
-                random.at("weight").normal({options.integer("classes"), width_}) * 2e-5) {}
+        linear_(Scope(*this, random), width_, options.integer("classes"),
+                {.zero_bias = true, .initial_weight = random.at("weight").normal({options.integer("classes"), width_}) * 2e-5}) {}
 
   void call(MethodCall& call) override {
     call.ports.out("logits", linear_(shaped_input(call.ports, "x", {-1, width_})));

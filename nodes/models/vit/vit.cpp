@@ -6,25 +6,33 @@
 #include "nodes/layers/attention.h"
 #include "nodes/layers/layer_norm.h"
 #include "nodes/layers/linear.h"
-#include "nodes/layers/sync_batch_norm.h"
-#include "nodes/models/option_specs.h"
+#include "nodes/layers/batch_norm.h"
 #include "nodes/models/shaped_input.h"
 #include "runtime/registry.h"
+#include "nodes/models/vit/spec.h"
+#include "nodes/layers/conv.h"
 
 namespace flowrun::vit {
 namespace {
 
-Tensor xavier_weight(const Scope& scope, at::IntArrayRef shape, std::int64_t fan_out) {
+ConvWeightSettings starting_weights(const Scope& scope, at::IntArrayRef shape, std::int64_t fan_out, bool xavier, bool bias) {
+  if (!xavier) return {.bias = bias};
   const double bound =
       std::sqrt(6.0 / static_cast<double>(c10::multiply_integers(shape.slice(1)) + fan_out));
-  return scope.random("weight").uniform(shape, -bound, bound);
+  return {.bias = bias, .zero_bias = true, .initial_weight = scope.random("weight").uniform(shape, -bound, bound)};
 }
 
 /// `fused` counts the layers whose outputs it yields side by side.
 Linear make_linear(const Scope& scope, std::int64_t in, std::int64_t out, bool xavier,
                    bool bias = true, std::int64_t fused = 1) {
-  return xavier ? Linear(scope, xavier_weight(scope, {out, in}, out / fused), bias)
-                : Linear(scope, in, out, bias);
+  return {scope, in, out, starting_weights(scope, {out, in}, out / fused, xavier, bias)};
+}
+
+Conv2d patch_embedding(const Scope& scope, const Options& options) {
+  const std::int64_t width = options.integer("width");
+  const std::int64_t patch = options.integer("patch");
+  return {scope, {.in = 3, .out = width, .kernel = {patch, patch}, .geometry = {.stride = {patch, patch}},
+                  .weights = starting_weights(scope, {width, 3, patch, patch}, width, options.text("init") != "pytorch", /*bias=*/true)}};
 }
 
 class Block {
@@ -57,61 +65,17 @@ class Block {
   Linear narrow_;
 };
 
-void check_vit(const Options& options, const std::vector<std::string>& /*wires*/,
-               const ReportError& report_error) {
-  for (const auto& [whole, part] : {std::pair("size", "patch"), {"width", "heads"}}) {
-    if (options.integer(whole) % options.integer(part) == 0) continue;
-    report_error(whole,
-             fmt::format("{} = {} is no multiple of {} = {}", whole, options.integer(whole), part,
-                         options.integer(part)),
-             "change one of them");
-  }
-  if (options.integer("width") % 2 != 0) report_error("width", "the width must be even", "change it");
-}
-
 class Vit : public Model {
  public:
-  static ModelSpec spec() {
-    using enum OptionKind;
-    const std::vector<PortSpec> inputs = {
-        {"x", "[batch, 3, size, size]"},
-        plain_input("t", "The time: one number, or one for each item")};
-    const PortSpec feature{"h", "The class token after the last norm, [batch, width]"};
-    return {
-        .type = "vit",
-        .help = "A vision transformer with a time token and a projector, as in rRCM.",
-        .options =
-            {shape_option("size", integer, "The side of the images", 256, between(1, 4096)),
-             shape_option("patch", integer, "The side of a patch", 16),
-             shape_option("width", integer, "Of the tokens", 768, between(2, 1 << 14)),
-             shape_option("depth", integer, "Transformer blocks", 12, between(1, 256)),
-             shape_option("heads", integer, "Attention heads", 12),
-             shape_option("projector_width", integer, "Of the projector's hidden layers", 4096),
-             shape_option("projection", integer, "Of its output", 256),
-             {.name = "init",
-              .kind = text,
-              .help =
-                  "How linear layers start: Xavier's way, that but for the projector, or PyTorch's",
-              .default_value = "xavier",
-              .choices = {"xavier", "xavier_encoder", "pytorch"}}},
-        .methods =
-            {{"forward", "Encodes and projects", inputs, {feature, {"z", "[batch, projection]"}}},
-             {"encode",
-              "Leaves the projector out",
-              inputs,
-              {feature, {"token", "The same before that norm"}}}},
-        .check = check_vit,
-        .collective = true};
-  }
+  static ModelSpec spec() { return vit_spec(); }
 
   Vit(const Options& options, const Random& random)
       : size_(options.integer("size")),
-        norm_(Scope(*this, random) / "norm", options.integer("width")) {
+        norm_(Scope(*this, random) / "norm", options.integer("width")), patches_(patch_embedding(Scope(*this, random) / "patch_embed" / "proj", options)) {
     const Scope root(*this, random);
     const std::int64_t width = options.integer("width");
     const std::int64_t patch = options.integer("patch");
     const bool xavier = options.text("init") != "pytorch";
-    add_patch_embedding(root / "patch_embed" / "proj", {width, 3, patch, patch}, xavier);
     const std::int64_t tokens = 2 + ((size_ / patch) * (size_ / patch));
     class_token_ =
         root.parameter("cls_token", root.random("cls_token").normal({1, 1, width}) * 1e-6);
@@ -126,7 +90,7 @@ class Vit : public Model {
                                        widths[layer + 1], options.text("init") == "xavier",
                                        /*bias=*/false));
       if (layer < 2)
-        projector_norms_.emplace_back(root / "projection_head" / ((3 * layer) + 1), hidden);
+        projector_norms_.emplace_back(root / "projection_head" / ((3 * layer) + 1), hidden, /*momentum=*/0.1, ModelTensor::Role::lasting_buffer);
     }
   }
 
@@ -146,30 +110,20 @@ class Vit : public Model {
       return;
     }
     for (std::size_t layer = 0; layer < projector_norms_.size(); ++layer)
-      feature = projector_norms_[layer](projector_[layer](feature), call.training).relu();
+      feature = projector_norms_[layer](projector_[layer](feature).to(at::kFloat), call).relu();
     call.ports.out("z", projector_.back()(feature));
   }
 
  private:
-  void add_patch_embedding(const Scope& scope, at::IntArrayRef shape, bool xavier) {
-    if (xavier) {
-      patch_weight_ = scope.parameter("weight", xavier_weight(scope, shape, shape[0]));
-      patch_bias_ = scope.parameter("bias", at::zeros({shape[0]}));
-      return;
-    }
-    const ConvWeights drawn(scope, shape, shape[0], {});
-    patch_weight_ = drawn.weight();
-    patch_bias_ = drawn.bias();
-  }
-
   /// A convolution whose stride is its kernel is one matrix product.
   [[nodiscard]] Tensor patches_of(const Tensor& x) const {
-    const std::int64_t patch = patch_weight_.size(3);
+    const Tensor weight = patches_.weights().weight();
+    const std::int64_t patch = weight.size(3);
     const std::int64_t across = size_ / patch;
     const Tensor pixels =
         x.reshape({-1, 3, across, patch, across, patch}).permute({0, 2, 4, 1, 3, 5});
-    return at::linear(pixels.reshape({x.size(0), across * across, -1}), patch_weight_.flatten(1),
-                      patch_bias_);
+    return at::linear(pixels.reshape({x.size(0), across * across, -1}), weight.flatten(1),
+                      patches_.weights().bias());
   }
 
   [[nodiscard]] Tensor time_token(const Tensor& t) const {
@@ -182,13 +136,12 @@ class Vit : public Model {
 
   std::int64_t size_;
   LayerNorm norm_;
-  Tensor patch_weight_;
-  Tensor patch_bias_;
+  Conv2d patches_;
   Tensor class_token_;
   Tensor positions_;
   std::vector<Block> blocks_;
   std::vector<Linear> projector_;
-  std::vector<SyncBatchNorm> projector_norms_;
+  std::vector<BatchNorm> projector_norms_;
 };
 
 const Register<Vit> vit_type;

@@ -7,17 +7,11 @@
 #include "core/options.h"
 #include "nodes/layers/layer_norm.h"
 #include "nodes/layers/linear.h"
+#include "nodes/layers/attention.h"
+#include "nodes/layers/conv.h"
 
 // The layers of wav2vec 2.0 and HuBERT, without dropout and masking, under transformers' names.
 namespace flowrun::wav2vec2 {
-
-/// Takes [batch, frames, channels], and names the axis that it normalizes.
-class Norm : public LayerNorm {
- public:
-  using LayerNorm::LayerNorm;
-
-  [[nodiscard]] Tensor over_channels(const Tensor& signal) const { return (*this)(signal); }
-};
 
 /// Strided convolutions from samples to frames.
 class FrontEnd {
@@ -26,17 +20,18 @@ class FrontEnd {
 
   /// [batch, 1, samples] to [batch, frames, width].
   Tensor operator()(const Tensor& audio) const;
+  /// That of the convolutions alone.
+  [[nodiscard]] Timing timing() const;
 
  private:
-  struct Layer {
-    ConvWeights weights;
-    std::int64_t stride;
-    std::optional<Norm> norm = {};
+  struct Stage {
+    Conv1d conv;
+    std::optional<LayerNorm> norm = {};
   };
 
   bool normalizes_over_time_;
-  std::vector<Layer> layers_;
-  std::optional<Norm> projection_norm_;
+  std::vector<Stage> stages_;
+  std::optional<LayerNorm> projection_norm_;
   Linear projection_;
 };
 
@@ -48,23 +43,19 @@ class Transformer {
   Tensor operator()(const Tensor& frames, std::optional<std::int64_t> depth) const;
 
  private:
-  struct Layer {
-    Linear query, key, value, mix, widen, narrow;
-    Norm attention_norm, feed_norm;
+  struct Block {
+    SelfAttention attention;
+    Linear widen, narrow;
+    LayerNorm attention_norm, feed_norm;
   };
 
-  [[nodiscard]] Tensor positions(const Tensor& frames) const;
-  [[nodiscard]] Tensor attended(const Layer& layer, const Tensor& frames) const;
-  [[nodiscard]] Tensor through(const Layer& layer, const Tensor& frames) const;
+  [[nodiscard]] Tensor through(const Block& block, const Tensor& frames) const;
 
   std::int64_t heads_;
-  std::int64_t position_groups_;
   bool norm_first_;
-  Norm norm_;
-  Tensor position_gain_;
-  Tensor position_direction_;
-  Tensor position_bias_;
-  std::vector<Layer> layers_;
+  LayerNorm norm_;
+  Conv1d positions_;
+  std::vector<Block> blocks_;
 };
 
 }  // namespace flowrun::wav2vec2

@@ -17,7 +17,7 @@ namespace {
 using testing::AllOf;
 using testing::HasSubstr;
 
-bool in_rehearsal(const Call& call) { return call.frame().session().rehearsing(); }
+bool in_rehearsal(const Call& call) { return frame_of(call).session().rehearsing(); }
 
 const std::string step_hook = R"(
 [train.late]
@@ -98,7 +98,7 @@ TEST_P(FailingNode, InTheDataLaneEndsTheRunAtItsOwnStep) {
   TempFolder folder;
   const Outcome outcome = run(
       [](Call& call) {
-        if (call.frame().item && call.item().index == 13) throw std::runtime_error("boom");
+        if (frame_of(call).item && call.item().index == 13) throw std::runtime_error("boom");
       },
       folder);
   EXPECT_EQ(outcome.status, 1);
@@ -111,7 +111,7 @@ TEST_P(FailingNode, InTheStepLaneIsNamedWhateverItThrows) {
   TempFolder folder;
   const Outcome outcome = run(
       [](Call& call) {
-        if (!call.frame().item && call.step() == 3) throw 42;
+        if (!frame_of(call).item && call.step() == 3) throw 42;
       },
       folder);
   EXPECT_EQ(outcome.status, 1);
@@ -122,7 +122,7 @@ TEST_P(FailingNode, InTheBackgroundIsNamedToo) {
   TempFolder folder;
   const Outcome outcome = run(
       [](Call& call) {
-        if (!call.frame().item) call.write([] { throw std::runtime_error("no room"); });
+        if (!frame_of(call).item) call.write([] { throw std::runtime_error("no room"); });
       },
       folder);
   EXPECT_EQ(outcome.status, 1);

@@ -28,7 +28,7 @@ class ChangedRun : public AudioRun {
   /// Does this once, in the given step.
   void during_step(std::int64_t step, const std::function<void()>& act) {
     on_probe = [step, act, done = std::make_shared<bool>()](Call& call) {
-      if (call.step() + 1 == step && !call.frame().session().rehearsing() &&
+      if (call.step() + 1 == step && !frame_of(call).session().rehearsing() &&
           !std::exchange(*done, true))
         act();
     };

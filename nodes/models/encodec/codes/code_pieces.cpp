@@ -8,7 +8,7 @@
 #include "nodes/sources/piece_source.h"
 #include "nodes/models/encodec/codes/code_file.h"
 #include "runtime/registry.h"
-#include "runtime/exec/session.h"
+#include "runtime/node.h"
 
 namespace flowrun {
 namespace {
@@ -60,7 +60,7 @@ class CodePiecesNode : public PieceSource {
                      seconds = setup.options.integer("seconds")](const std::string& path) {
                       return PieceCut(open_code_file(path, model)->layout(), seconds).pieces();
                     }),
-        session_(&setup.session),
+        provenance_(&setup.models.provenance()),
         name_(setup.options.text("model")),
         model_(codec_of(setup)),
         seconds_(setup.options.integer("seconds")) {}
@@ -86,8 +86,8 @@ class CodePiecesNode : public PieceSource {
 
  private:
   void check_codec(const std::string& theirs) const {
-    if (theirs.empty() || session_->settings().accept_changes) return;
-    const std::string ours = session_->provenance().identity(name_);
+    if (theirs.empty() || provenance_->accepts_changes()) return;
+    const std::string ours = provenance_->identity(name_);
     if (theirs == ours) return;
     throw BadItem(fmt::format(
         "made by another model: its codec is {}, and this one {}. Decode it with the weights that "
@@ -114,7 +114,7 @@ class CodePiecesNode : public PieceSource {
     throw BadItem(fmt::format("malformed, or made by another model: it has the scale {}", level));
   }
 
-  Session* session_;
+  Provenance* provenance_;
   std::string name_;
   EncodecSettings model_;
   std::int64_t seconds_;

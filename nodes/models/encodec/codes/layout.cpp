@@ -6,7 +6,7 @@
 #include <bit>
 
 #include "core/report.h"
-#include "runtime/exec/session.h"
+#include "runtime/node.h"
 
 namespace flowrun {
 
@@ -49,7 +49,7 @@ OptionSpec codec_option() {
 }
 
 EncodecSettings codec_of(const NodeSetup& setup) {
-  const std::vector<GraphModel>& models = setup.session.graph().models;
+  const std::vector<GraphModel>& models = setup.graph.models;
   const GraphModel& model = models.at(index_of(models, setup.options.text("model")));
   if (model.spec->type != "encodec" || !model.options.flag("quantize")) {
     throw InputError(fmt::format(

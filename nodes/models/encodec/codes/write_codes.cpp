@@ -4,7 +4,7 @@
 #include "nodes/output/piece_writer.h"
 #include "nodes/models/encodec/codes/code_file.h"
 #include "runtime/registry.h"
-#include "runtime/exec/session.h"
+#include "runtime/node.h"
 
 namespace flowrun {
 namespace {
@@ -23,7 +23,7 @@ class WriteCodesNode : public PieceWriter {
   }
 
   explicit WriteCodesNode(const NodeSetup& setup)
-      : PieceWriter(setup, [model = codec_of(setup), provenance = &setup.session.provenance(),
+      : PieceWriter(setup, [model = codec_of(setup), provenance = &setup.models.provenance(),
                             name = setup.options.text("model")](
                                PartialFile& file, const std::string& format, const Ports& piece) {
           CodeLayout layout(model, piece.in("length").integer(),

@@ -10,9 +10,8 @@
 #include "core/text.h"
 #include "nodes/models/encodec/codes/layout.h"
 #include "nodes/models/encodec/transformers/folder.h"
-#include "runtime/exec/frame.h"
+#include "runtime/node.h"
 #include "runtime/registry.h"
-#include "runtime/exec/session.h"
 #include "runtime/tensor_match.h"
 
 namespace flowrun {
@@ -89,16 +88,15 @@ class ExportEncodecNode : public Node {
         .help =
             "Writes a model as a folder for transformers' EncodecModel, once it has read the "
             "files back and found them to compute the same.",
-        .outputs = {{"difference", "The largest relative error of latent and audio that it found"}},
+        .outputs = replicated({{"difference", "The largest relative error of latent and audio that it found"}}),
         .options = {codec_option(), {"folder", OptionKind::path, "Where to write"}},
-        .placement = Placement::step,
-        .writes = true,
-        .observes = true};
+        .placement = Placement::step, .effects = {Effect::writes, Effect::observes}};
   }
 
   explicit ExportEncodecNode(const NodeSetup& setup)
-      : settings_(codec_of(setup)),
+      : files_(&setup.files), reporter_(&setup.reporter), device_(setup.device), settings_(codec_of(setup)),
         model_(setup.options.text("model")),
+        options_(&setup.graph.models[index_of(setup.graph.models, model_)].options),
         folder_(setup.options.text("folder")) {
     const std::int64_t entries = settings_.quantizer.codebook.size;
     if (!std::has_single_bit(static_cast<std::uint64_t>(entries)) ||
@@ -117,37 +115,39 @@ class ExportEncodecNode : public Node {
           fmt::format("'{}' is a file, or holds another kind of model; name a new folder",
                       printable(folder_.string())));
     }
-    for (const char* file : exported_files) setup.session.results().check(folder_ / file);
+    for (const char* file : exported_files) setup.files.results().check(folder_ / file);
   }
 
   void run(Call& call) override {
     constexpr double tolerance = 1e-4;
-    Session& session = call.frame().session();
-    if (!session.writes()) return;
-    const std::vector<GraphModel>& models = session.graph().models;
-    Model& trained = call.frame().model(model_);
+    if (!call.writes()) return;
+    Model& trained = call.model(model_);
     const StagingFolder staging(folder_);
-    transformers::write_folder(staging.path, models[index_of(models, model_)].options,
+    transformers::write_folder(staging.path, *options_,
                                trained.state());
 
     const Tensor noise =
         0.1 * Random(0).normal({1, settings_.seanet.channels, settings_.sample_rate + 1});
-    const double difference = largest_difference(*model_from_folder(staging.path, session.device()),
-                                                 trained, noise.to(session.device()));
+    const double difference = largest_difference(*model_from_folder(staging.path, device_),
+                                                 trained, noise.to(device_));
     if (!(difference <= tolerance)) {
       throw std::runtime_error(fmt::format(
           "the export differs from the model by {:.3g}, so it was not kept", difference));
     }
     for (const char* file : exported_files)
-      session.results().place(staging.path / file, folder_ / file);
-    session.console().say("Checked the export against the model: they compute the same.");
-    session.note_output(folder_);
+      files_->results().place(staging.path / file, folder_ / file);
+    reporter_->say("Checked the export against the model: they compute the same.");
+    files_->note_output(folder_);
     call.out("difference", difference);
   }
 
  private:
+  RunFiles* files_;
+  Reporter* reporter_;
+  at::Device device_;
   EncodecSettings settings_;
   std::string model_;
+  const Options* options_;
   std::filesystem::path folder_;
 };
 

@@ -6,7 +6,7 @@
 #include <torch/headeronly/version.h>
 
 #include "core/environment.h"
-#include "nodes/layers/sync_batch_norm.h"
+#include "nodes/layers/batch_norm.h"
 #include "nodes/models/python/embedded/convert.h"
 #include "nodes/models/python/embedded/entry.h"
 #include "runtime/batch_share.h"
@@ -75,23 +75,23 @@ Value like_an_input(Value result, const std::vector<NamedValue>& inputs) {
 /// PyTorch's draws cannot be made item by item, but no two ranks may make the same ones.
 std::uint64_t seed_for(MethodCall& call) {
   const std::uint64_t seed = call.random.bits();
-  const std::int64_t first_item = BatchShare::current().places().front();
+  const std::int64_t first_item = call.share.places().front();
   return first_item == 0 ? seed : Random(seed).at(first_item).bits();
 }
 
-Tensor normalize_whole_batch(const Tensor& input, const std::optional<Tensor>& mean,
-                             const std::optional<Tensor>& variance, double momentum,
-                             double epsilon) {
-  return normalize_across_ranks(input, mean.value_or(Tensor()), variance.value_or(Tensor()),
-                                momentum, {}, epsilon);
+/// Batch norm over the items of all ranks, for the length of one call; None in a lone process.
+py::object synchronized_norm(const BatchShare& share) {
+  if (!share.split()) return py::none();
+  return py::cpp_function([share](const Tensor& input, const std::optional<Tensor>& mean,
+                                  const std::optional<Tensor>& variance, double momentum, double epsilon) {
+    return normalize_across_ranks(input, share, mean.value_or(Tensor()), variance.value_or(Tensor()),
+                                  momentum, {}, epsilon);
+  });
 }
 
-/// `grad` is the forward node's own.
 std::vector<std::string> wire_names(const MethodCall& call) {
   std::vector<std::string> names;
-  for (const NamedValue& input : call.ports.inputs()) {
-    if (input.name != "grad") names.push_back(input.name);
-  }
+  for (const NamedValue& input : call.ports.inputs()) names.push_back(input.name);
   return names;
 }
 
@@ -172,11 +172,9 @@ class ModuleModel : public Model {
       for (const std::string& name : wire_names(call))
         inputs[py::str(name)] = to_python(call.ports.in(name));
       if (takes_lengths(call)) inputs["lengths"] = to_python(item_lengths(call.ports.inputs()));
-      py::object normalize = py::none();
-      if (BatchShare::current().split()) normalize = py::cpp_function(normalize_whole_batch);
       const std::vector<std::string>& wanted = call.ports.output_names();
       const py::list results = bridge_.attr("call")(call.method, inputs, wanted, call.training,
-                                                    seed_for(call), normalize);
+                                                    seed_for(call), synchronized_norm(call.share));
       for (std::size_t i = 0; i < wanted.size(); ++i)
         call.ports.out(wanted[i], like_an_input(from_python(results[i]), call.ports.inputs()));
     });

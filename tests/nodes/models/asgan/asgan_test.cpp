@@ -5,7 +5,7 @@
 #include "core/read/toml.h"
 #include "nodes/loss/losses.h"
 #include "nodes/models/asgan/common.h"
-#include "nodes/models/asgan/generator_spec.h"
+#include "nodes/models/asgan/spec.h"
 #include "tests/support/direct_calls.h"
 #include "tests/support/vectors.h"
 

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "core/spec.h"
+
+namespace flowrun {
+
+ModelSpec ms_stft_discriminator_spec();
+
+}  // namespace flowrun

@@ -1,0 +1,156 @@
+#include "runtime/layer.h"
+#include <fmt/format.h>
+#include <ATen/ATen.h>
+#include <algorithm>
+#include "core/diagnostic.h"
+#include "runtime/errors.h"
+
+namespace flowrun {
+namespace {
+
+using SignalFunction = std::function<Tensor(const Tensor&)>;
+
+LayerCall on_whole_signal(LayerCall call) {
+  call.stream = nullptr;
+  return call;
+}
+
+Tensor& stream_state(Stream& stream, const void* owner, std::string_view name) {
+  return stream.memory[fmt::format("{} {}", owner, name)];
+}
+
+/// Gives the outputs that this piece completes. Here a period is `timing.stride` input frames.
+Tensor run_in_windows(const SignalFunction& run, const Timing& timing, const Tensor& piece,
+                      Stream& stream, const void* owner) {
+  Tensor& kept = stream_state(stream, owner, "input");
+  Tensor& kept_lead = stream_state(stream, owner, "lead");
+  const Tensor input = appended(kept, piece);
+  if (!input.defined()) return {};
+  // The periods at the input's start that are only context: their outputs have been given.
+  const std::int64_t lead = kept_lead.defined() ? kept_lead.item<std::int64_t>() : 0;
+  if (stream.ends) return run(input).slice(-1, lead * timing.upsampling);
+
+  const auto periods_in = [&](double frames) {
+    return 1 + static_cast<std::int64_t>(std::max(frames, 0.0)) / timing.stride;
+  };
+  const std::int64_t lookahead = periods_in(timing.future);
+  // All of the receptive field, since padding at either end may mirror what lies beside it.
+  const std::int64_t context = periods_in(timing.past) + lookahead;
+  const std::int64_t complete = (input.size(-1) / timing.stride) - lookahead;
+  if (complete <= std::max(lead, context)) {
+    kept = input.clone();
+    return {};
+  }
+  kept = input.slice(-1, (complete - context) * timing.stride).clone();
+  kept_lead = at::scalar_tensor(context, at::kLong);
+  return run(input.slice(-1, 0, (complete + lookahead) * timing.stride))
+      .narrow(-1, lead * timing.upsampling, (complete - lead) * timing.upsampling);
+}
+
+Timing timing_of(Sequential::Layers layers) {
+  Timing timing;
+  for (const auto& layer : layers) timing = timing.then(layer->timing());
+  return timing;
+}
+
+}  // namespace
+
+Tensor appended(const Tensor& signal, const Tensor& more) {
+  if (!signal.defined() || !more.defined()) return signal.defined() ? signal : more;
+  // Channels stay last in memory, where the convolutions want them.
+  return at::cat({signal.transpose(-1, -2), more.transpose(-1, -2)}, -2).transpose(-1, -2);
+}
+
+Value Layer::apply(const Value& input, const LayerCall& call) const {
+  if (call.stream == nullptr) return forward(input, call);
+  const Tensor output = forward_piece(input.absent() ? Tensor() : input.tensor(), call);
+  return output.defined() ? Value(output) : Value();
+}
+
+Tensor Layer::operator()(const Tensor& input, const LayerCall& call) const {
+  return call.stream == nullptr ? forward(input, call).tensor() : forward_piece(input, call);
+}
+
+void Layer::declare(const Scope& scope, const std::string& description, const Timing& timing) {
+  timing_ = timing;
+  label_ = fmt::format("{} ({})", scope.name(), description.substr(0, description.find(' ')));
+  scope.describe({description, timing});
+}
+
+Tensor Layer::forward_piece(const Tensor& piece, const LayerCall& call) const {
+  constexpr std::int64_t most_frames = std::int64_t{1} << 24;
+  const auto run = [&](const Tensor& signal) {
+    return forward(signal, on_whole_signal(call)).tensor();
+  };
+  if (timing_.bounded()) return run_in_windows(run, timing_, piece, *call.stream, this);
+
+  Tensor& whole = state(call, "whole");
+  whole = appended(whole, piece);
+  if (!whole.defined()) return {};
+  if (std::max(whole.size(-1), whole.size(-1) / timing_.stride * timing_.upsampling) > most_frames) {
+    throw InputError(fmt::format(
+        "the model looks at all of a file at once, so it holds the whole file in memory, and this "
+        "one is longer than {} samples; split it, or ask for pieces that are longer than the file",
+        most_frames));
+  }
+  return call.stream->ends ? run(std::exchange(whole, {})) : Tensor();
+}
+
+Tensor& Layer::state(const LayerCall& call, std::string_view name) const {
+  return stream_state(*call.stream, this, name);
+}
+
+Sequential::Sequential(const Scope& scope, std::string description)
+    : scope_(scope), description_(std::move(description)) {
+  declare(scope, description_, Timing());
+}
+
+void Sequential::add(std::shared_ptr<const Layer> layer) {
+  layers_.push_back(std::move(layer));
+  declare(timing_of(layers_));
+  if (scope_) declare(*scope_, description_, timing());
+}
+
+Value Sequential::run(Layers layers, Value signal, const LayerCall& call) {
+  for (const auto& layer : layers) {
+    const auto explained = [&](const std::exception& error) {
+      if (layer->label().empty()) return plain_message(error);
+      return fmt::format("layer {} failed on {}: {}", layer->label(), signal.describe(),
+                         plain_message(error));
+    };
+    try {
+      signal = layer->apply(signal, call);
+    } catch (const InputError& error) {
+      throw InputError(explained(error));
+    } catch (const c10::Error& error) {
+      throw std::runtime_error(explained(error));
+    }
+    if (signal.padded()) signal = signal.with(signal.lengths().filled(signal.tensor()));
+  }
+  return signal;
+}
+
+Value Sequential::forward(const Value& input, const LayerCall& call) const {
+  return run(layers_, input, call);
+}
+
+Tensor Sequential::forward_piece(const Tensor& piece, const LayerCall& call) const {
+  if (!std::isfinite(timing().future)) return Layer::forward_piece(piece, call);
+  Tensor signal = piece;
+  for (Layers rest = layers_; !rest.empty();) {
+    // Neighbours share their windows, which keeps the work of each in one call.
+    const auto unbounded =
+        std::ranges::find_if(rest, [](const auto& layer) { return !layer->timing().bounded(); });
+    const Layers part = rest.first(std::max<std::ptrdiff_t>(1, unbounded - rest.begin()));
+    const auto run_part = [&](const Tensor& window) {
+      return run(part, window, on_whole_signal(call)).tensor();
+    };
+    signal = unbounded == rest.begin()
+                 ? (*part.front())(signal, call)
+                 : run_in_windows(run_part, timing_of(part), signal, *call.stream, part.data());
+    rest = rest.subspan(part.size());
+  }
+  return signal;
+}
+
+}  // namespace flowrun
