@@ -1,5 +1,5 @@
 # A thin front for CMake. Each target first installs what it needs; see docs/building.md.
-.PHONY: all test demo install package reference lint bench clean
+.PHONY: all test demo install package reference lint sanitize bench clean
 .NOTPARALLEL:
 
 all:
@@ -25,8 +25,11 @@ reference: all
 lint:
 	@tools/lint
 
+sanitize:
+	@tools/sanitize
+
 bench: all
 	@tools/bench/run $(ARGS)
 
 clean:
-	rm -rf build build-lint
+	rm -rf build build-lint build-address build-thread

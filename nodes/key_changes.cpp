@@ -18,6 +18,14 @@ std::vector<KeyChange> released_key_changes() {
       {kept, "files", "segments", "false"},
       {kept, "audio_chunks", "segments", "false"},
       {added, "files", "item_seconds", "0"},
+      {retired, "adam", "lr.cosine_from", R"("warmup")"},
+      {retired, "adamw", "lr.cosine_from", R"("warmup")"},
+      {retired, "histogram_kl", "per_bin", "false"},
+      {retired, "nearest_frames", "count", R"("exact")"},
+      {retired, "resample", "engine", R"("auto")"},
+      {retired, "load_audio", "engine", R"("auto")"},
+      {retired, "audio_pieces", "engine", R"("auto")"},
+      {renamed, "deep_privacy2_generator", "legacy", "activated_skips"},
   };
 }
 

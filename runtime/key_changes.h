@@ -10,7 +10,9 @@ namespace flowrun {
 /// How one key of stored runs reads in this release. nodes/key_changes.cpp has the table.
 struct KeyChange {
   enum class Kind {
-    retired,  ///< It is gone.
+    /// It is gone, or no longer takes the value `other`, in TOML. That value is now the default or
+    /// the only behaviour, and any other is refused. Without `other`, the key is simply dropped.
+    retired,
     renamed,  ///< It is now `other`.
     derived,  ///< A run that lacks it has its value under the whole key `other`.
     /// New runs get another value, and a run that has `other`, in TOML, keeps that. A run of format
@@ -31,7 +33,8 @@ struct KeyChange {
 /// This release's, in the order in which they apply.
 std::vector<KeyChange>& key_changes();
 
-/// One of these at namespace scope adds to them.
+/// One of these at namespace scope adds to them. Graph files may then still have the options that
+/// are retired or renamed.
 struct RegisterKeyChanges {
   explicit RegisterKeyChanges(std::vector<KeyChange> (*list)()) noexcept;
 };

@@ -29,6 +29,7 @@ flowrun_precompile_torch(engine_tests <gmock/gmock.h> <nlohmann/json.hpp>)
 add_custom_target(tests DEPENDS core_tests engine_tests flowrun graphdot)
 
 add_test(NAME setup_tests COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/tools/setup_test.py)
+add_test(NAME structure_tests COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/tools/structure_test.py)
 
 flowrun_cache_folder(cache)
 set(FLOWRUN_TEST_PYTHON "" CACHE FILEPATH

@@ -20,13 +20,11 @@ std::string schedule_formula(const Options& fields) {
   const std::string ramp = fields.text("ramp") == "linear" ? "lerp(ramp_from, 1, of / warmup)"
                                                            : "ramp_from ** (1 - of / warmup)";
   const std::string progress = fmt::format("min((of - warmup) / {}, 1)", decay_length);
-  const std::string angle =
-      fields.text("cosine_from") == "start" ? fmt::format("of / {}", decay_length) : progress;
   const std::map<std::string, std::string> decays = {
       {"constant", "1"},
       {"linear", fmt::format("lerp(1, floor, {})", progress)},
       {"exponential", "floor ** " + progress},
-      {"warmup_cosine", fmt::format("floor + (1 - floor) / 2 * (1 + cos(pi * ({})))", angle)}};
+      {"warmup_cosine", fmt::format("floor + (1 - floor) / 2 * (1 + cos(pi * ({})))", progress)}};
   return fmt::format("peak * where(warmup > 0 and of < warmup, {}, {})", ramp,
                      decays.at(fields.text("schedule")));
 }
@@ -63,8 +61,7 @@ std::vector<OptionSpec> schedule_fields(const Literal& table, const OptionSpec& 
            quantity,
            "The first value, as a share of the peak.",
            exponential ? 1e-4 : 0.0,
-           {0, 1, exponential}},
-          {"cosine_from", OptionKind::text, "", "warmup", {}, {"warmup", "start"}}};
+           {0, 1, exponential}}};
 }
 
 bool read_schedule_field(const Literal& table, const OptionSpec& field, const Place& place,

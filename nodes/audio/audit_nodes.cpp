@@ -49,15 +49,18 @@ class MeasureAudioNode : public Node {
 class AuditNode : public Node {
  public:
   static NodeSpec spec() {
-    return {.type = "audit",
-            .help = "Sums up batches of what `measure_audio` tells, and prints that at the end.",
-            .inputs = audio_fact_ports(),
-            .outputs = replicated({{.name = "files", .help = "The number of usable items"},
-                        {.name = "hours", .help = "Their total length"},
-                        {.name = "clipped", .help = "How many are clipped"},
-                        {.name = "silent", .help = "How many are silent"},
-                        {.name = "skipped", .help = "The number of unusable files"}}),
-            .placement = Placement::step, .role = Role::reduce, .effects = {Effect::writes, Effect::observes}};
+    return {
+        .type = "audit",
+        .help = "Sums up batches of what `measure_audio` tells, and prints that at the end.",
+        .inputs = audio_fact_ports(),
+        .outputs = replicated({{.name = "files", .help = "The number of usable items"},
+                               {.name = "hours", .help = "The total length of the usable items"},
+                               {.name = "clipped", .help = "How many are clipped"},
+                               {.name = "silent", .help = "How many are silent"},
+                               {.name = "skipped", .help = "The number of unusable files"}}),
+        .placement = Placement::step,
+        .role = Role::reduce,
+        .effects = {Effect::writes, Effect::observes}};
   }
 
   explicit AuditNode(const NodeSetup& setup) : reporter_(&setup.reporter) {}

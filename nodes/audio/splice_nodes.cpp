@@ -35,30 +35,33 @@ Tensor in_other_format(const Tensor& samples, std::int64_t from_rate, std::int64
 class CutSpanNode : public Node {
  public:
   static NodeSpec spec() {
-    return {.type = "cut_span",
-            .help = "Takes a span out of a recording, or adds one at its end, for a model to fill.",
-            .inputs = {audio_port({.name = "audio", .help = "A batch of one", .gradient = Gradient::stops}),
-                       {.name = "start",
-                        .help = "In seconds; without it, the span follows the recording",
-                        .optional = true,
-                        .gradient = Gradient::stops},
-                       {.name = "end", .help = "In seconds", .gradient = Gradient::stops}},
-            .outputs = per_item({audio_port({"audio", "For the model; the span holds mirror images of its neighbours"}),
-                        {"start", "Of the span, in samples of that audio"},
-                        {"length", "Likewise"},
-                        {"kept", "The same audio in the recording's own rate and channels"},
-                        {"span", "The start and end in its samples"}}),
-            .options = {{"rate",
-                         OptionKind::integer,
-                         "The model's sample rate",
-                         {},
-                         between(min_sample_rate, max_sample_rate)},
-                        {"channels",
-                         OptionKind::integer,
-                         "The model's channels",
-                         {},
-                         between(1, max_audio_channels)}},
-            .placement = Placement::step};
+    return {
+        .type = "cut_span",
+        .help = "Takes a span out of a recording, or adds one at its end, for a model to fill.",
+        .inputs = {audio_port(
+                       {.name = "audio", .help = "A batch of one", .gradient = Gradient::stops}),
+                   {.name = "start",
+                    .help = "In seconds; without it, the span follows the recording",
+                    .optional = true,
+                    .gradient = Gradient::stops},
+                   {.name = "end", .help = "In seconds", .gradient = Gradient::stops}},
+        .outputs = per_item(
+            {audio_port({"audio", "For the model; the span holds mirror images of its neighbours"}),
+             {"start", "The span starts at this sample of that audio"},
+             {"length", "The span has this many samples of that audio"},
+             {"kept", "This is that audio in the recording's own rate and channels"},
+             {"span", "The start and end in its samples"}}),
+        .options = {{"rate",
+                     OptionKind::integer,
+                     "The model's sample rate",
+                     {},
+                     between(min_sample_rate, max_sample_rate)},
+                    {"channels",
+                     OptionKind::integer,
+                     "The model's channels",
+                     {},
+                     between(1, max_audio_channels)}},
+        .placement = Placement::step};
   }
 
   explicit CutSpanNode(const NodeSetup& setup)
@@ -116,7 +119,9 @@ class PasteSpanNode : public Node {
                     .help = "What a model made of the `audio` of `cut_span`",
                     .gradient = Gradient::stops},
                    {.name = "kept", .help = "As `cut_span` yields it", .gradient = Gradient::stops},
-                   {.name = "span", .help = "Likewise", .gradient = Gradient::stops}},
+                   {.name = "span",
+                    .help = "What `cut_span` yields as `span`",
+                    .gradient = Gradient::stops}},
         .outputs = per_item({audio_port({"audio", "In the recording's rate and channels"})}),
         .placement = Placement::step};
   }

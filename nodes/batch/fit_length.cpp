@@ -22,23 +22,22 @@ class FitLengthNode : public Node {
                    hint("lengths", "Each item's length before its padding, in place of its own"),
                    hint("start", "Where to crop, in place of `crop`")},
         .outputs = per_item({{"value", "With `length` along `axis`"},
-                    {"start", "Where each crop began; 0 for an item that was filled"}}),
-        .options = {{"length", OptionKind::integer, "The new length", {}, between(1, 1 << 29)},
-                    {"axis", OptionKind::integer, "Counted from the end, which is -1", -1,
-                     between(-8, -1)},
-                    {.name = "crop",
-                     .kind = OptionKind::text,
-                     .help =
-                         "Where a longer item is cropped; not_last is random, but never the end",
-                     .default_value = "random",
-                     .choices = {"random", "not_last", "start", "center"}},
-                    {.name = "short",
-                     .kind = OptionKind::text,
-                     .help = "A shorter item is filled at its end, or at both; wrap follows it by "
-                             "its own start instead if it has more than half the length",
-                     .default_value = "fill",
-                     .choices = {"fill", "center", "wrap"}},
-                    {"fill", OptionKind::number, "The value that fills", 0.0}}};
+                             {"start", "Where each crop began; 0 for an item that was filled"}}),
+        .options = {
+            {"length", OptionKind::integer, "The new length", {}, between(1, 1 << 29)},
+            {"axis", OptionKind::integer, "Counted from the end, which is -1", -1, between(-8, -1)},
+            {.name = "crop",
+             .kind = OptionKind::text,
+             .help = "Where a longer item is cropped",
+             .default_value = "random",
+             .choices = {"random", "start", "center"}},
+            {.name = "short",
+             .kind = OptionKind::text,
+             .help = "A shorter item is filled at its end, or at both; wrap follows it by "
+                     "its own start instead if it has more than half the length",
+             .default_value = "fill",
+             .choices = {"fill", "center", "wrap"}},
+            {"fill", OptionKind::number, "The value that fills", 0.0}}};
   }
 
   explicit FitLengthNode(const NodeSetup& setup)
@@ -102,8 +101,7 @@ class FitLengthNode : public Node {
   [[nodiscard]] std::int64_t crop_start(std::int64_t spare, double draw) const {
     if (spare <= 0 || crop_ == "start") return 0;
     if (crop_ == "center") return spare / 2;
-    const std::int64_t last = crop_ == "random" ? spare : spare - 1;
-    return std::min(last, static_cast<std::int64_t>(draw * static_cast<double>(last + 1)));
+    return std::min(spare, static_cast<std::int64_t>(draw * static_cast<double>(spare + 1)));
   }
 
   [[nodiscard]] Tensor filled(const Tensor& item) const {

@@ -15,8 +15,9 @@ class AgreementNode : public Node {
                 "How far the predictions for copies of the same items differ, and how unsure their "
                 "mean is.",
             .inputs = {{"logits", "A list of [batch, classes], one for each copy"}},
-            .outputs = batch_means({{"divergence", "The mean KL divergence from their mean prediction to each"},
-                        {"entropy", "Of their mean prediction"}}),
+            .outputs = batch_means(
+                {{"divergence", "The mean KL divergence from their mean prediction to each"},
+                 {"entropy", "The entropy of the mean prediction"}}),
             .placement = Placement::step};
   }
 

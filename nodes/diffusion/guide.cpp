@@ -15,9 +15,10 @@ class GuideNode : public Node {
             "condition.",
         .inputs = {{"conditional", "[batch, channels, ...]"},
                    {.name = "unconditional",
-                    .help = "The same without the condition; not needed at a scale of 1",
+                    .help = "The prediction without the condition; a scale of 1 does not need it",
                     .optional = true}},
-        .outputs = per_item({{"value", "unconditional + scale * (conditional - unconditional), rescaled"}}),
+        .outputs = per_item(
+            {{"value", "unconditional + scale * (conditional - unconditional), rescaled"}}),
         .options =
             {{"scale", OptionKind::number, "1 gives the conditional prediction", 1,
               between(-1e3, 1e3)},

@@ -15,21 +15,23 @@ class NoiseGridNode : public Node {
       return PortSpec{
           .name = name, .help = help, .optional = optional, .gradient = Gradient::stops};
     };
-    return {.type = "noise_grid",
-            .help = "One of a falling row of noise deviations, spaced as by Karras et al.",
-            .inputs = {number("levels", "How many there are; at least 2", false),
-                       number("index", "Which one, from 0 for the highest", true),
-                       number("nearest", "In place of `index`: the one nearest to this", true)},
-            .outputs = replicated({{"deviation", "A number"}, {"index", "Its place"}}),
-            .options = {{"highest", OptionKind::number, "The first", 80, above(0)},
-                        {"lowest", OptionKind::number, "The last", 0.002, above(0)},
-                        {"power", OptionKind::number,
-                         "Their roots of this degree are evenly spaced", 7, above(0)}},
-            .check = [](const Options& /*options*/, const auto& wires, const ReportError& report_error) {
-              if (wires.size() != 2)
-                report_error("", "it takes `levels`, and either `index` or `nearest`",
+    return {
+        .type = "noise_grid",
+        .help = "One of a falling row of noise deviations, spaced as by Karras et al.",
+        .inputs = {number("levels", "How many there are; at least 2", false),
+                   number("index", "Which one, from 0 for the highest", true),
+                   number("nearest", "In place of `index`: the one nearest to this", true)},
+        .outputs = replicated({{"deviation", "A number"}, {"index", "The place of that level"}}),
+        .options = {{"highest", OptionKind::number, "The first", 80, above(0)},
+                    {"lowest", OptionKind::number, "The last", 0.002, above(0)},
+                    {"power", OptionKind::number,
+                     "The levels' roots of this degree are evenly spaced", 7, above(0)}},
+        .check = [](const Options& /*options*/, const auto& wires,
+                    const ReportError& report_error) {
+          if (wires.size() != 2)
+            report_error("", "it takes `levels`, and either `index` or `nearest`",
                          "wire exactly one of those two");
-            }};
+        }};
   }
 
   explicit NoiseGridNode(const NodeSetup& setup)

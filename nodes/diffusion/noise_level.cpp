@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "runtime/registry.h"
 #include "runtime/node.h"
+#include "runtime/registry.h"
 
 namespace flowrun {
 namespace {
@@ -36,20 +36,22 @@ class NoiseLevelNode : public Node {
                     .optional = true,
                     .gradient = Gradient::stops}},
         .outputs = per_item({{"signal", "The factor of the clean value"},
-                    {"noise", "The factor of the noise; the two squares add up to 1"},
-                    {"beta", "The variance that this step adds; not if continuous"}}),
+                             {"noise", "The factor of the noise; the two squares add up to 1"},
+                             {"beta", "The variance that this step adds; not if continuous"}}),
         .options = {{.name = "schedule",
                      .kind = OptionKind::text,
                      .help = "How the noise grows",
                      .default_value = "linear",
                      .choices = {"linear", "cosine", "continuous"}},
-                    {"timesteps", OptionKind::integer, "Of a schedule that is not continuous", 1000,
+                    {"timesteps", OptionKind::integer,
+                     "A schedule that is not continuous has this many steps", 1000,
                      between(1, 1e6)}},
         .placement = Placement::step,
-        .check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
+        .check = [](const Options& options, const auto& /*wires*/,
+                    const ReportError& report_error) {
           if (options.text("schedule") != "linear" || options.integer("timesteps") > 20) return;
           report_error("timesteps", "a linear schedule needs more than 20 timesteps",
-                   "raise them, or take the cosine schedule");
+                       "raise them, or take the cosine schedule");
         }};
   }
 

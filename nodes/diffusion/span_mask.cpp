@@ -20,7 +20,7 @@ class SpanMaskNode : public Node {
         .inputs =
             {{.name = "like", .help = "[batch, channels, frames]", .gradient = Gradient::stops},
              place("start", "Where the span starts, instead of a draw"),
-             place("length", "Its length, instead of a draw"),
+             place("length", "Gives the span's length, instead of a draw"),
              place("total",
                    "The whole length, if those count something else than frames, such as samples")},
         .outputs = per_item({{"known", "[batch, 1, frames]: 0 in the span and 1 elsewhere"}}),
@@ -33,7 +33,8 @@ class SpanMaskNode : public Node {
                      "The least and the most of the frames that a drawn span hides",
                      Literal::List{0.2, 0.8}, between(0, 1)}},
         .placement = Placement::step,
-        .check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
+        .check = [](const Options& options, const auto& /*wires*/,
+                    const ReportError& report_error) {
           check_span(options, "share", SpanEnds::may_be_equal, report_error);
         }};
   }

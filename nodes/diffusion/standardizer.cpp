@@ -12,13 +12,15 @@ class Standardizer : public Model {
  public:
   static ModelSpec spec() {
     const std::vector<PortSpec> in = {{"x", "[batch, channels, frames]"}};
-    const std::vector<PortSpec> out = {{"y", "Shaped like x"}};
+    const std::vector<PortSpec> out = per_item({{"y", "Shaped like x"}});
     return {
         .type = "standardizer",
         .help = "Brings each channel to mean 0 and variance 1, by the first batches of a training.",
-        .options = {shape_option("channels", OptionKind::integer, "Of its input", {}),
+        .options = {shape_option("channels", OptionKind::integer,
+                                 "The number of channels in its input", {}),
                     {"batches", OptionKind::integer,
-                     "That it learns from, before it stays as it is", 100, at_least(1)}},
+                     "It learns from this many batches, and then stays as it is", 100,
+                     at_least(1)}},
         .methods = {{"forward", "Standardizes", in, out}, {"restore", "Undoes that", in, out}},
         .collective = true};
   }

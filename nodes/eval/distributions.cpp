@@ -64,7 +64,9 @@ class FrechetNode : public Node {
         {.type = "frechet",
          .help =
              "The Fréchet distance between normal distributions fitted to real and fake frames.",
-         .outputs = replicated({{"distance", "Lower is better; absent with fewer than two frames"}}), .role = Role::reduce});
+         .outputs =
+             replicated({{"distance", "Lower is better; absent with fewer than two frames"}}),
+         .role = Role::reduce});
   }
 
   explicit FrechetNode(const NodeSetup& setup) { refuse_in_training(setup); }
@@ -103,21 +105,22 @@ class HistogramKlNode : public Node {
         {.type = "histogram_kl",
          .help = "The KL divergence of all fake numbers' histogram from that of the real ones.",
          .outputs = replicated({{"divergence", "In nats; no bin counts as rarer than 1e-7"},
-                     {"real_counts", "[bins]"},
-                     {"fake_counts", "[bins]"}}),
+                                {"real_counts", "[bins]"},
+                                {"fake_counts", "[bins]"}}),
          .options = {{"range", OptionKind::numbers,
                       "Where the first and the last bin start; numbers outside count there"},
-                     {"bins", OptionKind::integer, "Of the histograms", 200, between(2, 65536)},
-                     {"per_bin", OptionKind::flag, "Divides the result by the bins", false}}, .role = Role::reduce,
-         .check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
+                     {"bins", OptionKind::integer, "The histograms have this many bins", 200,
+                      between(2, 65536)}},
+         .role = Role::reduce,
+         .check = [](const Options& options, const auto& /*wires*/,
+                     const ReportError& report_error) {
            check_span(options, "range", SpanEnds::differ, report_error);
          }});
   }
 
   explicit HistogramKlNode(const NodeSetup& setup)
       : edges_(at::linspace(setup.options.numbers("range")[0], setup.options.numbers("range")[1],
-                            setup.options.integer("bins"))),
-        per_bin_(setup.options.flag("per_bin")) {
+                            setup.options.integer("bins"))) {
     refuse_in_training(setup);
   }
 
@@ -135,7 +138,7 @@ class HistogramKlNode : public Node {
       return (counts.to(at::kDouble) / counts.sum()).clamp_min(1e-7);
     };
     const Tensor terms = shares(fake_) * (shares(fake_) / shares(real_)).log();
-    call.out("divergence", (per_bin_ ? terms.mean() : terms.sum()).item<double>());
+    call.out("divergence", terms.sum().item<double>());
     call.out("real_counts", real_);
     call.out("fake_counts", fake_);
   }
@@ -147,7 +150,6 @@ class HistogramKlNode : public Node {
   }
 
   Tensor edges_;
-  bool per_bin_;
   Tensor real_;
   Tensor fake_;
 };

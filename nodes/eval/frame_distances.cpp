@@ -56,30 +56,25 @@ class NearestFramesNode : public Node {
     return comparing_frames(
         {.type = "nearest_frames",
          .help = "Tells how close real and fake frames lie, by 1 - their cosine similarity.",
-         .outputs = replicated({{"from_fake", "The distance from each fake frame to the nearest real one"},
-                     {"from_real", "The distance from each real frame to the nearest fake one"},
-                     {"fake_share", "Of fakes among real frames' neighbours; 0.5 is ideal"},
-                     {"real_share", "Of real frames among fakes' neighbours"}}),
-         .options = {{"frames", OptionKind::integer, "Of each kind, for the distances", 1000,
-                      count},
-                     {"share_frames", OptionKind::integer, "Of each kind, for the shares", 500,
-                      count},
-                     {"neighbours", OptionKind::integer, "Of each frame", 100, count},
-                     {.name = "count",
-                      .kind = OptionKind::text,
-                      .help = "With one_short, a frame is its own neighbour, and one of the other "
-                              "kind is not counted",
-                      .default_value = "exact",
-                      .choices = {"exact", "one_short"}},
-                     FramePicker::option()}});
+         .outputs = replicated(
+             {{"from_fake", "The distance from each fake frame to the nearest real one"},
+              {"from_real", "The distance from each real frame to the nearest fake one"},
+              {"fake_share", "The share of fakes among real frames' neighbours; 0.5 is ideal"},
+              {"real_share", "The share of real frames among fakes' neighbours"}}),
+         .options = {
+             {"frames", OptionKind::integer, "The distances use this many frames of each kind",
+              1000, count},
+             {"share_frames", OptionKind::integer, "The shares use this many frames of each kind",
+              500, count},
+             {"neighbours", OptionKind::integer, "Each frame has this many neighbours", 100, count},
+             FramePicker::option()}});
   }
 
   explicit NearestFramesNode(const NodeSetup& setup)
       : picker_(setup.options),
         frames_(setup.options.integer("frames")),
         share_frames_(setup.options.integer("share_frames")),
-        neighbours_(setup.options.integer("neighbours")),
-        exact_(setup.options.text("count") == "exact") {}
+        neighbours_(setup.options.integer("neighbours")) {}
 
   void run(Call& call) override {
     const FramePair all = frames_of(call);
@@ -97,18 +92,16 @@ class NearestFramesNode : public Node {
   [[nodiscard]] Tensor share_of_others(const Tensor& own, const Tensor& others) const {
     const std::int64_t count = own.size(0);
     const Tensor distances = cosine_distances(own, at::cat({own, others}));
-    if (exact_) distances.diagonal().fill_(std::numeric_limits<float>::infinity());
+    distances.diagonal().fill_(std::numeric_limits<float>::infinity());
     const std::int64_t neighbours = std::min(neighbours_, count);
     const Tensor nearest = std::get<1>(distances.topk(neighbours, 1, /*largest=*/false));
-    const Tensor found = (nearest >= count).sum(1) - (exact_ ? 0 : 1);
-    return found.clamp_min(0).mean(at::kFloat) / neighbours;
+    return (nearest >= count).sum(1).mean(at::kFloat) / neighbours;
   }
 
   FramePicker picker_;
   std::int64_t frames_;
   std::int64_t share_frames_;
   std::int64_t neighbours_;
-  bool exact_;
 };
 
 class FrameDriftNode : public Node {
@@ -117,13 +110,14 @@ class FrameDriftNode : public Node {
     return comparing_frames(
         {.type = "frame_drift",
          .help = "Quick signs of a generator that drifts from its data; all are 0 at best.",
-         .outputs = replicated({{"means", "The mean squared difference of the features' means"},
-                     {"deviations", "The same for their standard deviations"},
-                     {"distances",
-                      "(FF - RR)^2 + (RF - RR)^2, of the mean cosine distances within and between "
-                      "fake and real frames"}}),
-         .options = {{"frames", OptionKind::integer, "Of each kind, for `distances`", 75,
-                      between(1, 16'384)},
+         .outputs = replicated(
+             {{"means", "The mean squared difference of the features' means"},
+              {"deviations", "The mean squared difference of the features' standard deviations"},
+              {"distances",
+               "(FF - RR)^2 + (RF - RR)^2, of the mean cosine distances within and between "
+               "fake and real frames"}}),
+         .options = {{"frames", OptionKind::integer,
+                      "`distances` uses this many frames of each kind", 75, between(1, 16'384)},
                      FramePicker::option()}});
   }
 

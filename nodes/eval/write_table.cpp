@@ -5,8 +5,8 @@
 #include "core/read/table.h"
 #include "core/report.h"
 #include "core/text.h"
-#include "nodes/io/names.h"
 #include "nodes/eval/score_table.h"
+#include "nodes/io/names.h"
 #include "runtime/node.h"
 #include "runtime/registry.h"
 
@@ -35,18 +35,21 @@ class WriteTableNode : public Node {
                      .help = "A folder for scores.csv and summary.csv, or a .csv file; without "
                              "it, the flow's own folder",
                      .optional = true},
-                    {"digits", OptionKind::integer, "Of the numbers in the rows; 17 loses none", 6,
+                    {"digits", OptionKind::integer,
+                     "The numbers in the rows have this many digits; 17 loses none", 6,
                      between(1, 17)},
                     {.name = "by",
                      .kind = OptionKind::text,
                      .help = "The means are taken apart for each value of this column",
                      .optional = true}},
-        .placement = Placement::step, .effects = {Effect::writes, Effect::observes},
+        .placement = Placement::step,
+        .effects = {Effect::writes, Effect::observes},
         .check = check};
   }
 
   explicit WriteTableNode(const NodeSetup& setup)
-      : files_(&setup.files), reporter_(&setup.reporter),
+      : files_(&setup.files),
+        reporter_(&setup.reporter),
         path_(setup.options.has("path") ? setup.options.text("path") : ""),
         by_(setup.options.has("by") ? setup.options.text("by") : ""),
         digits_(static_cast<int>(setup.options.integer("digits"))) {
@@ -93,7 +96,7 @@ class WriteTableNode : public Node {
       report_error("", "the table has no column", R"(add in.<name> = "...")");
     if (options.has("by") && !holds(wires, options.text("by"))) {
       report_error("by", "there is no column " + in_quotes(options.text("by")),
-               suggestion(options.text("by"), wires));
+                   suggestion(options.text("by"), wires));
     }
   }
 

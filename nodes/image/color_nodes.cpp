@@ -28,7 +28,7 @@ class ImageAugmentation : public Node {
     return with_image_checks({.type = std::move(type),
                               .help = std::move(help),
                               .inputs = {{"image", "Bytes [channels, height, width]"}},
-                              .outputs = per_item({{"image", "The same shape"}}),
+                              .outputs = per_item({{"image", "The result has the input's shape"}}),
                               .options = std::move(options),
                               .placement = Placement::data},
                              std::move(spans));
@@ -101,9 +101,12 @@ class GaussianBlurNode : public ImageAugmentation {
   using ImageAugmentation::ImageAugmentation;
 
   static NodeSpec spec() {
-    return spec_with("gaussian_blur", "Blurs an image as Pillow does.",
-                     {span_option("deviation", "Its range, in pixels", {0.1, 2}, between(0, 100))},
-                     {"deviation"});
+    return spec_with(
+        "gaussian_blur", "Blurs an image as Pillow does.",
+        {span_option("deviation",
+                     "The blur's standard deviation is drawn from this range, in pixels", {0.1, 2},
+                     between(0, 100))},
+        {"deviation"});
   }
 
  private:
@@ -131,16 +134,17 @@ class SolarizeNode : public ImageAugmentation {
 class NormalizeImageNode : public Node {
  public:
   static NodeSpec spec() {
-    return {
-        .type = "normalize_image",
-        .help =
-            "Gives (value / 255 - mean) / deviation. Below `batch`, only bytes travel to the "
-            "device.",
-        .inputs = {{"image", "[channels, height, width] or a batch, from 0 to 255"}},
-        .outputs = per_item({{"image", "float32; from -1 to 1 with the defaults"}}),
-        .options = {{"mean", OptionKind::numbers, "One for all channels, or one for each",
-                     Literal::List{0.5}},
-                    {"deviation", OptionKind::numbers, "Likewise", Literal::List{0.5}, above(0)}}};
+    return {.type = "normalize_image",
+            .help =
+                "Gives (value / 255 - mean) / deviation. Below `batch`, only bytes travel to the "
+                "device.",
+            .inputs = {{"image", "[channels, height, width] or a batch, from 0 to 255"}},
+            .outputs = per_item({{"image", "float32; from -1 to 1 with the defaults"}}),
+            .options = {{"mean", OptionKind::numbers, "One for all channels, or one for each",
+                         Literal::List{0.5}},
+                        {"deviation", OptionKind::numbers,
+                         "Values are then divided by this: one number, or one for each channel",
+                         Literal::List{0.5}, above(0)}}};
   }
 
   explicit NormalizeImageNode(const NodeSetup& setup)

@@ -13,8 +13,9 @@ class CropImageNode : public Node {
         {.type = "crop_image",
          .help = "Takes the middle of an image, or a random part, at a fixed size.",
          .inputs = {{"image", "Bytes [channels, height, width]"}},
-         .outputs = per_item({{"image", "Bytes of that size"}, {"box", "Of a random part: x0, y0, x1, y1"}}),
-         .options = {size_option("Of the result"),
+         .outputs = per_item(
+             {{"image", "Bytes of that size"}, {"box", "A random part lay at x0, y0, x1, y1"}}),
+         .options = {size_option("The result has this size"),
                      {.name = "crop",
                       .kind = OptionKind::text,
                       .help = "The largest middle part, resized bicubically, or a random one, "
@@ -56,8 +57,8 @@ class ResizeImageNode : public Node {
         {.type = "resize_image",
          .help = "Stretches an image, or a batch of them, to a size.",
          .inputs = {{"image", "[channels, height, width] or a batch, of bytes or other numbers"}},
-         .outputs = per_item({{"image", "Of the same type"}}),
-         .options = {size_option("Of the result"),
+         .outputs = per_item({{"image", "The result has the input's type"}}),
+         .options = {size_option("The result has this size"),
                      {.name = "filter",
                       .kind = OptionKind::text,
                       .help = "The first two are antialiased; nearest suits masks",

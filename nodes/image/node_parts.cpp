@@ -36,7 +36,8 @@ OptionSpec RandomBox::area_option(std::string help, const Span& default_value) {
 }
 
 OptionSpec RandomBox::aspect_option() {
-  return span_option("aspect", "Its width over its height", {0.75, 4.0 / 3}, between(0.01, 100));
+  return span_option("aspect", "The part's width over its height is drawn from this range",
+                     {0.75, 4.0 / 3}, between(0.01, 100));
 }
 
 OptionSpec probability_option(double default_value) {
@@ -57,7 +58,7 @@ NodeSpec with_image_checks(NodeSpec spec, std::vector<std::string> spans) {
     };
     if (!sides.empty() && sides.size() <= 2 && std::ranges::all_of(sides, is_side)) return;
     report_error("size", "size cannot be " + options.literal("size").brief(),
-             fmt::format("give [height, width] or one number, each from 1 to {}", longest));
+                 fmt::format("give [height, width] or one number, each from 1 to {}", longest));
   };
   return spec;
 }

@@ -64,12 +64,12 @@ class HoleWindowNode : public Node {
                      .help =
                          "Only the holes within x0, y0, x1, y1 count; the others are only hidden",
                      .optional = true}},
-         .outputs = per_item({{"image", "The window, from 0 to 255, and 0 in all holes"},
-                     {"mask",
-                      "0 wherever any hole has touched the window's pixel, and 1 elsewhere"},
-                     {"window", "Where it lies: x0, y0, x1, y1"},
-                     {"holes", "[1, 1, height, width]: true in the holes that count"}}),
-         .options = {size_option("Of the window"),
+         .outputs = per_item(
+             {{"image", "The window, from 0 to 255, and 0 in all holes"},
+              {"mask", "0 wherever any hole has touched the window's pixel, and 1 elsewhere"},
+              {"window", "Where it lies: x0, y0, x1, y1"},
+              {"holes", "[1, 1, height, width]: true in the holes that count"}}),
+         .options = {size_option("The model works on a window of this size"),
                      {"context", OptionKind::number,
                       "The window's side over the hole's, where the image allows", 2,
                       between(1, 100)},
@@ -138,8 +138,9 @@ class PasteWindowNode : public Node {
         .inputs = {{"image", "As `hole_window` took it"},
                    {"filled", "The window, from 0 to 255"},
                    {"window", "As `hole_window` yields it"},
-                   {"holes", "Likewise"}},
-        .outputs = per_item({{"image", "Of the same kind, and opaque in the holes"}}),
+                   {"holes", "What `hole_window` yields as `holes`"}},
+        .outputs = per_item(
+            {{"image", "The result is an image of the input's kind, and opaque in the holes"}}),
         .placement = Placement::step};
   }
 

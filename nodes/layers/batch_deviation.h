@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "runtime/value.h"
 #include "runtime/batch_share.h"
+#include "runtime/value.h"
 
 namespace flowrun {
 
@@ -11,6 +11,7 @@ namespace flowrun {
 /// which lets a discriminator see that a generator repeats itself. Of n groups, group i has the
 /// items i, i + n and so on of all ranks' batch. Throws InputError if the groups do not come out
 /// even.
-Tensor with_batch_deviation(const Tensor& input, std::int64_t group_size, const BatchShare& share);
+Tensor with_batch_deviation(const Tensor& input, std::int64_t group_size,
+                            const BatchShare& share = BatchShare::whole());
 
 }  // namespace flowrun

@@ -8,8 +8,8 @@
 #include "core/text.h"
 #include "nodes/loss/balancer.h"
 #include "nodes/train/inner_scale.h"
-#include "runtime/registry.h"
 #include "runtime/node.h"
+#include "runtime/registry.h"
 
 namespace flowrun {
 namespace {
@@ -29,18 +29,18 @@ void check_balancer(const Options& options, const std::vector<std::string>& wire
   for (const Balancer::Weight& weight : weights) {
     if (std::ranges::find(wires, prefix + weight.name) != wires.end()) continue;
     report_error("weights", fmt::format("the weight '{}' has no term", printable(weight.name)),
-             fmt::format("wire in.terms.{}, or remove the weight", printable(weight.name)));
+                 fmt::format("wire in.terms.{}, or remove the weight", printable(weight.name)));
   }
   for (const std::string& wire : wires) {
     if (!wire.starts_with(prefix)) continue;
     const std::string term = wire.substr(prefix.size());
     if (options.literal("weights").find(term) != nullptr) continue;
     report_error("weights", fmt::format("the term '{}' has no weight", printable(term)),
-             fmt::format("add {} = 1 to 'weights'", printable(term)));
+                 fmt::format("add {} = 1 to 'weights'", printable(term)));
   }
   if (std::ranges::none_of(weights, [](const auto& weight) { return weight.value > 0; })) {
     report_error("weights", "no weight is above 0, so nothing would be learned",
-             "give at least one term a positive weight");
+                 "give at least one term a positive weight");
   }
 }
 
@@ -52,7 +52,8 @@ std::int64_t steps_in_an_update(const NodeSetup& setup) {
   const std::int64_t steps =
       setup.models.optimizer(optimizer).declared().options.integer("accumulate");
   for (const GraphNode& node : setup.flow.nodes) {
-    if (node.pruned || node.spec->role != Role::update || node.optimizer != optimizer || !node.every)
+    if (node.pruned || node.spec->role != Role::update || node.optimizer != optimizer ||
+        !node.every)
       continue;
     const Expr& interval = node.every->interval;
     if (node.every->optimizer >= 0 || interval.kind != Expr::Kind::constant) continue;
@@ -75,15 +76,18 @@ class BalancerNode : public Node {
                         .optional = true,
                         .group = true,
                         .gradient = Gradient::root}},
-            .outputs = replicated({{"loss", "The weighted sum, whose gradient at `at` is the balanced one"},
-                        {"norms", "Each term's average gradient norm, in the order of `weights`"}}),
+            .outputs = replicated(
+                {{"loss", "The weighted sum, whose gradient at `at` is the balanced one"},
+                 {"norms", "Each term's average gradient norm, in the order of `weights`"}}),
             .options = {{.name = "weights",
                          .kind = OptionKind::number_table,
                          .help = "Each term's share of the gradient, relative to the others",
                          .range = at_least(0)},
-                        {"decay", OptionKind::number, "Of the moving average of the norms", 0.999,
-                         between(0, 1)}},
-            .placement = Placement::step, .role = Role::balancer, .effects = {Effect::keeps_state},
+                        {"decay", OptionKind::number,
+                         "The moving average of the norms has this decay", 0.999, between(0, 1)}},
+            .placement = Placement::step,
+            .role = Role::balancer,
+            .effects = {Effect::keeps_state},
             .check = check_balancer};
   }
 
@@ -101,7 +105,8 @@ class BalancerNode : public Node {
     if (target.requires_grad()) {
       for (const auto& [name, tensor] : balancer_.state()) call.will_change(tensor);
     }
-    call.out("loss", balancer_.balance(target, call.group("terms"), retains_tape_, scale_(), call.share()));
+    call.out("loss",
+             balancer_.balance(target, call.group("terms"), retains_tape_, scale_(), call.share()));
     call.out("norms", balancer_.norms());
   }
 

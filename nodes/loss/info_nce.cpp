@@ -17,13 +17,14 @@ class InfoNceNode : public Node {
                 "other items, on all ranks.",
             .inputs = {{"query", "[batch, features]"},
                        {.name = "key",
-                        .help = "The same shape; it gets no gradient",
+                        .help = "It has the shape of `query`, and gets no gradient",
                         .gradient = Gradient::stops},
                        {.name = "temperature",
                         .help = "Divides the cosines",
                         .gradient = Gradient::stops}},
             .outputs = per_item({{"loss", "[batch]"}}),
-            .placement = Placement::step, .effects = {Effect::couples_items}};
+            .placement = Placement::step,
+            .effects = {Effect::couples_items}};
   }
 
   void run(Call& call) override {

@@ -26,16 +26,17 @@ OptionSpec reduce_option(std::string help) {
 class WaveformLossNode : public Node {
  public:
   static NodeSpec spec() {
-    return {.type = "waveform_loss",
-            .help = "The mean difference between two signals, sample by sample",
-            .inputs = {audio_port({"real", "The target"}), audio_port({"fake", "The reconstruction"})},
-            .outputs = batch_means({{"loss", "One number"}}),
-            .options = {{.name = "kind",
-                         .kind = OptionKind::text,
-                         .help = "Absolute or squared differences",
-                         .default_value = "l1",
-                         .choices = {"l1", "l2"}}},
-            .placement = Placement::step};
+    return {
+        .type = "waveform_loss",
+        .help = "The mean difference between two signals, sample by sample",
+        .inputs = {audio_port({"real", "The target"}), audio_port({"fake", "The reconstruction"})},
+        .outputs = batch_means({{"loss", "One number"}}),
+        .options = {{.name = "kind",
+                     .kind = OptionKind::text,
+                     .help = "Absolute or squared differences",
+                     .default_value = "l1",
+                     .choices = {"l1", "l2"}}},
+        .placement = Placement::step};
   }
 
   explicit WaveformLossNode(const NodeSetup& setup)
@@ -57,7 +58,8 @@ class MelLossNode : public Node {
   static NodeSpec spec() {
     return {.type = "mel_loss",
             .help = "The absolute plus the squared difference in log-mel power, summed over scales",
-            .inputs = {audio_port({"real", "The target audio"}), audio_port({"fake", "The reconstruction"})},
+            .inputs = {audio_port({"real", "The target audio"}),
+                       audio_port({"fake", "The reconstruction"})},
             .outputs = batch_means({{"loss", "One number"}}),
             .options = mel_scale_options({32, 64, 128, 256, 512, 1024, 2048}),
             .placement = Placement::step,
@@ -84,7 +86,8 @@ class AdversarialLossNode : public Node {
         .help = "How far a discriminator's logits are from a verdict",
         .inputs = {{.name = "as_real", .help = "Logits that should say real", .optional = true},
                    {.name = "as_fake", .help = "Logits that should say fake", .optional = true}},
-        .outputs = batch_means({{"loss", "The sum over the wired inputs; nothing if one has no value"}}),
+        .outputs =
+            batch_means({{"loss", "The sum over the wired inputs; nothing if one has no value"}}),
         .options = {{.name = "kind",
                      .kind = OptionKind::text,
                      .help = "The penalty on a logit x that should say real: max(0, 1 - x), "
@@ -92,13 +95,13 @@ class AdversarialLossNode : public Node {
                      .default_value = "hinge",
                      .choices = {"hinge", "least_squares", "logistic", "linear"}},
                     {"scale", OptionKind::number, "Multiplies the loss", 1.0, above(0)},
-                    reduce_option("Over the networks")},
+                    reduce_option("Takes the mean or the sum over the networks")},
         .placement = Placement::step,
         .check = [](const Options&, const std::vector<std::string>& wires,
                     const ReportError& report_error) {
           if (!wires.empty()) return;
           report_error("", "an adversarial_loss has no logits to judge",
-                   "wire in.as_real for a generator, and in.as_fake too for a discriminator");
+                       "wire in.as_real for a generator, and in.as_fake too for a discriminator");
         }};
   }
 
@@ -146,7 +149,7 @@ class FeatureLossNode : public Node {
         .outputs = batch_means({{"loss", "One number"}}),
         .options = {{"relative", OptionKind::flag,
                      "Divides each difference by the mean magnitude of the real feature", true},
-                    reduce_option("Over the features")},
+                    reduce_option("Takes the mean or the sum over the features")},
         .placement = Placement::step};
   }
 

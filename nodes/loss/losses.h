@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "nodes/spectral/mel.h"
-#include "runtime/value.h"
 #include "runtime/batch_share.h"
+#include "runtime/value.h"
 
 // Each loss is a float32 tensor without dimensions. Padding does not count, and items count alike.
 namespace flowrun {
@@ -28,6 +28,7 @@ Tensor adversarial_loss(const Value::List& logits, AdversarialKind kind, Verdict
 
 /// The mean over the layers of the mean absolute difference, each divided by the mean magnitude of
 /// `real` on all ranks if `relative`. No gradient reaches `real`.
-Tensor feature_loss(const Value::List& real, const Value::List& fake, bool relative, const BatchShare& share);
+Tensor feature_loss(const Value::List& real, const Value::List& fake, bool relative,
+                    const BatchShare& share = BatchShare::whole());
 
 }  // namespace flowrun

@@ -31,7 +31,7 @@ Tensor audio_input(const Value& value, std::int64_t channels, std::optional<std:
 OptionSpec model_rate_option(std::int64_t default_value) {
   return {.name = "sample_rate",
           .kind = OptionKind::integer,
-          .help = "Of the audio, in Hz",
+          .help = "The audio has this sample rate, in Hz",
           .default_value = default_value,
           .range = between(1, 768000),
           .sets = AudioFact::rate};
@@ -40,7 +40,7 @@ OptionSpec model_rate_option(std::int64_t default_value) {
 OptionSpec model_channels_option() {
   return {.name = "channels",
           .kind = OptionKind::integer,
-          .help = "Of the audio",
+          .help = "The audio has this many channels",
           .default_value = 1,
           .range = between(1, 64),
           .sets = AudioFact::channels};

@@ -6,9 +6,9 @@
 #include "core/read/table.h"
 #include "core/report.h"
 #include "core/text.h"
-#include "nodes/sources/files.h"
 #include "nodes/io/names.h"
 #include "nodes/io/segment.h"
+#include "nodes/sources/files.h"
 #include "runtime/node.h"
 
 namespace flowrun {
@@ -24,7 +24,7 @@ std::vector<OptionSpec> OutputTarget::options(const std::vector<std::string>& fo
   return {{"path", OptionKind::path, "A folder or, for a single input, a file"},
           {.name = "format",
            .kind = OptionKind::text,
-           .help = "Of the files in a folder; a single file goes by its extension",
+           .help = "The files in a folder get this format; a single file goes by its extension",
            .default_value = formats.front(),
            .choices = formats}};
 }

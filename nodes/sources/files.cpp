@@ -73,29 +73,32 @@ void check_name_pattern(const std::string& text, const ReportError& report_error
     const NamePattern pattern(text);
     for (const std::string& field : pattern.fields()) {
       if (!is_own_output(field)) continue;
-      report_error("pattern", fmt::format("the field '{}' clashes with the output of that name", field),
-               "rename the field");
+      report_error("pattern",
+                   fmt::format("the field '{}' clashes with the output of that name", field),
+                   "rename the field");
     }
   } catch (const InputError& error) {
-    report_error("pattern", error.what(), R"(write it as in "{digit}_{speaker}_*.wav" or "{label}/*")");
+    report_error("pattern", error.what(),
+                 R"(write it as in "{digit}_{speaker}_*.wav" or "{label}/*")");
   }
 }
 
-void check_field_rules(const std::string& option, const Literal& rules, const ReportError& report_error) {
+void check_field_rules(const std::string& option, const Literal& rules,
+                       const ReportError& report_error) {
   const std::string fix =
       fmt::format(R"(write it as in {} = {{ speaker = ["ann", "bo"] }})", option);
   if (!rules.is<Literal::Table>()) {
     report_error(option, fmt::format("{} must be a table of fields, not {}", option, rules.brief()),
-             fix);
+                 fix);
   }
   for (const Literal::Entry& rule : entries_of(&rules)) {
     if (is_own_output(rule.key)) {
       report_error(option + "." + rule.key, fmt::format("'{}' is no field", rule.key),
-               "take fields from the name with `pattern`, or give a glob as the path");
+                   "take fields from the name with `pattern`, or give a glob as the path");
     } else if (field_texts(rule.value).empty()) {
-      report_error(option + "." + rule.key,
-               fmt::format("{} gives no values for {}", rule.value.brief(), in_quotes(rule.key)),
-               fix);
+      report_error(
+          option + "." + rule.key,
+          fmt::format("{} gives no values for {}", rule.value.brief(), in_quotes(rule.key)), fix);
     }
   }
 }
@@ -108,7 +111,7 @@ void check_field_sources(const Options& options, const ReportError& report_error
          std::ranges::all_of(entries_of(table), is_sound, &Literal::Entry::value)))
       return;
     report_error(option, fmt::format("{} cannot be {}", option, table->brief()),
-             fmt::format("write it as in {} = {}", option, example));
+                 fmt::format("write it as in {} = {}", option, example));
   };
   check("aliases", R"({ prompt = ["caption", "text"] })", [](const Literal& names) {
     return field_texts(names).size() == one_or_many(names).size();
@@ -126,18 +129,19 @@ void check_files_options(const Options& options, const std::vector<std::string>&
   for (const CollectionRequest::Part& part : parts) {
     if (part.encoding.empty() || is_known_encoding(part.encoding)) continue;
     report_error(options.has("encoding") ? "encoding" : "path",
-             "there is no encoding " + in_quotes(part.encoding),
-             "give a name that `iconv -l` lists, such as latin1, cp1251, cp932 or utf-16le");
+                 "there is no encoding " + in_quotes(part.encoding),
+                 "give a name that `iconv -l` lists, such as latin1, cp1251, cp932 or utf-16le");
   }
   if (parts.empty()) {
-    report_error("path", fmt::format("{} does not name data", options.literal("path").str()),
-             R"(give a path, or a list such as ["speech", { path = "music", weight = 2 }] with )"
-             "weights above 0");
+    report_error(
+        "path", fmt::format("{} does not name data", options.literal("path").str()),
+        R"(give a path, or a list such as ["speech", { path = "music", weight = 2 }] with )"
+        "weights above 0");
   }
   if (!read_extensions(options.literal("extensions"))) {
     report_error("extensions",
-             fmt::format("{} is no set of extensions", options.literal("extensions").str()),
-             R"(give "audio", "images", "all", or a list such as ["wav", "flac"])");
+                 fmt::format("{} is no set of extensions", options.literal("extensions").str()),
+                 R"(give "audio", "images", "all", or a list such as ["wav", "flac"])");
   }
   if (options.has("pattern")) check_name_pattern(options.text("pattern"), report_error);
   check_field_sources(options, report_error);
@@ -156,7 +160,7 @@ NodeSpec files_spec() {
           "any field of `pattern`, column of the manifest or key of the file's JSON sidecar that "
           "the flow reads.",
       .outputs = per_item({{.name = "path", .help = "The file"},
-                  {.name = "name", .help = "Its path within the collection"}}),
+                           {.name = "name", .help = "The file's path within the collection"}}),
       .outputs_from = Outputs::on_demand,
       .options =
           {{.name = "path",
@@ -166,7 +170,8 @@ NodeSpec files_spec() {
             .harmless = true},
            {.name = "encoding",
             .kind = OptionKind::text,
-            .help = "Of manifests and sidecars that have no byte-order mark; without it, UTF-8",
+            .help = "Manifests and sidecars without a byte-order mark are read in this encoding, "
+                    "or else in UTF-8",
             .optional = true,
             .harmless = true},
            {.name = "root",

@@ -15,7 +15,8 @@ NodeSpec PieceSource::spec_with(std::string type, std::string help, std::vector<
   spec.help = std::move(help);
   spec.outputs = per_item(std::move(own));
   spec.outputs.push_back(spread_as(Spread::items, {"path", "The file"}));
-  spec.outputs.push_back(spread_as(Spread::items, {"name", "Its path within the collection, made unique"}));
+  spec.outputs.push_back(
+      spread_as(Spread::items, {"name", "The file's path within the collection, made unique"}));
   spec.options.push_back(
       {"seconds", OptionKind::integer, "The length of a piece", 10, between(1, 86'400)});
   return spec;

@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "core/text.h"
-#include "nodes/sources/files.h"
 #include "nodes/io/read_array.h"
+#include "nodes/sources/files.h"
 #include "runtime/node.h"
 #include "runtime/registry.h"
 
@@ -104,7 +104,8 @@ class LookUpNode : public Node {
         .help =
             "Replaces each whole number by that row of a .npy table. One outside it is a bad file.",
         .inputs = {{"indices", "Any shape"}},
-        .outputs = per_item({{"value", "The same shape; rows of several numbers add a first axis"}}),
+        .outputs = per_item(
+            {{"value", "It has the shape of `indices`; rows of several numbers add a first axis"}}),
         .options = {table_option("[rows] or [rows, channels]")},
         .placement = Placement::data};
   }

@@ -43,16 +43,17 @@ void check_spectrogram(const Options& options, const std::vector<std::string>& /
   const std::int64_t n_fft = options.integer("n_fft");
   for (const char* name : {"hop", "window"}) {
     if (options.has(name) && options.integer(name) > n_fft) {
-      report_error(name,
-               fmt::format("{} = {} is longer than n_fft = {}", name, options.integer(name), n_fft),
-               fmt::format("shorten '{}', or raise 'n_fft'", name));
+      report_error(
+          name,
+          fmt::format("{} = {} is longer than n_fft = {}", name, options.integer(name), n_fft),
+          fmt::format("shorten '{}', or raise 'n_fft'", name));
     }
   }
   if (options.has("max_hz") && options.number("max_hz") <= options.number("min_hz")) {
     report_error("max_hz",
-             fmt::format("max_hz = {} is not above min_hz = {}", options.number("max_hz"),
-                         options.number("min_hz")),
-             "raise 'max_hz', or leave it out");
+                 fmt::format("max_hz = {} is not above min_hz = {}", options.number("max_hz"),
+                             options.number("min_hz")),
+                 "raise 'max_hz', or leave it out");
   }
 }
 
@@ -175,7 +176,7 @@ class GriffinLimNode : public Node {
     spec.options.insert(spec.options.end(),
                         {{.name = "rate",
                           .kind = OptionKind::integer,
-                          .help = "Of the audio, in Hz",
+                          .help = "The audio has this sample rate, in Hz",
                           .range = between(min_sample_rate, max_sample_rate),
                           .sets = AudioFact::rate},
                          {"iterations", OptionKind::integer, "Rounds of improving the phases", 60,

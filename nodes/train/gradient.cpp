@@ -11,11 +11,13 @@ namespace {
 class Watch : public Node {
  public:
   static NodeSpec spec() {
-    return {.type = "watch",
-            .help = "Makes a tensor a fresh start of the tape, so that `gradient` can reach it.",
-            .inputs = {{.name = "value", .help = "A tensor.", .gradient = Gradient::stops}},
-            .outputs = all_spread_as(Spread::inherited, {{"value", "The same numbers."}}),
-            .placement = Placement::step, .role = Role::watch};
+    return {
+        .type = "watch",
+        .help = "Makes a tensor a fresh start of the tape, so that `gradient` can reach it.",
+        .inputs = {{.name = "value", .help = "A tensor.", .gradient = Gradient::stops}},
+        .outputs = all_spread_as(Spread::inherited, {{"value", "It holds the input's numbers."}}),
+        .placement = Placement::step,
+        .role = Role::watch};
   }
 
   void run(Call& call) override {

@@ -28,19 +28,20 @@ Blend blend_of(const Tensor& real, const Tensor& fake, const Tensor& draws) {
 class SegmentMixNode : public Node {
  public:
   static NodeSpec spec() {
-    return {.type = "segment_mix",
-            .help =
-                "Replaces a stretch of each real item, and then one of each fake item, by a blend "
-                "of both. No gradient passes through those stretches.",
-            .inputs = {{"real", "[batch, frames, features]"},
-                       {"fake", "Of the same shape"},
-                       {.name = "draws",
-                        .help = "[batch, 2, 4], from 0 up to 1: each stretch's length (up to half "
-                                "the frames), place, place in `fake` and share of `fake`",
-                        .optional = true,
-                        .gradient = Gradient::stops}},
-            .outputs = per_item({{"real", "The mixed real items"}, {"fake", "The mixed fake items"}}),
-            .placement = Placement::step};
+    return {
+        .type = "segment_mix",
+        .help =
+            "Replaces a stretch of each real item, and then one of each fake item, by a blend "
+            "of both. No gradient passes through those stretches.",
+        .inputs = {{"real", "[batch, frames, features]"},
+                   {"fake", "It has the shape of `real`"},
+                   {.name = "draws",
+                    .help = "[batch, 2, 4], from 0 up to 1: each stretch's length (up to half "
+                            "the frames), place, place in `fake` and share of `fake`",
+                    .optional = true,
+                    .gradient = Gradient::stops}},
+        .outputs = per_item({{"real", "The mixed real items"}, {"fake", "The mixed fake items"}}),
+        .placement = Placement::step};
   }
 
   void run(Call& call) override {

@@ -5,6 +5,7 @@
 #include "core/expr/host.h"
 #include "core/read/table.h"
 #include "core/read/words.h"
+#include "runtime/registry.h"
 #include "runtime/store/settings.h"
 
 namespace flowrun {
@@ -35,7 +36,9 @@ void apply_key_change(const KeyChange& change, const Setting& owner, int format,
   const auto is_meant = [&](const Setting& one) { return is_or_lies_below(one.key, key); };
   const bool has_key = std::ranges::any_of(stored, is_meant);
   if (change.kind == retired) {
-    std::erase_if(stored, is_meant);
+    std::erase_if(stored, [&](const Setting& one) {
+      return is_meant(one) && (change.other.empty() || one.value == change.other);
+    });
   } else if (change.kind == renamed) {
     for (Setting& setting : stored) {
       if (is_meant(setting)) setting.key.replace(0, key.size(), owner.key + change.other);
@@ -51,8 +54,8 @@ void apply_key_change(const KeyChange& change, const Setting& owner, int format,
 void keep_option(GraphNode& node, const OptionSpec& option, const Setting& stored,
                  bool overrules_graph, Graph& graph) {
   const Literal* now = node.options.values.find(option.name);
-  if (now != nullptr &&
-      (on_command_line(now->where) || (!overrules_graph && !host::equal(*now, option.default_value))))
+  if (now != nullptr && (on_command_line(now->where) ||
+                         (!overrules_graph && !host::equal(*now, option.default_value))))
     return;
   slot(node.options.values, option.name) = value_of(stored);
   for (std::vector<Setting>* settings : {&graph.settings, &graph.settings_at_stored_length}) {
@@ -73,7 +76,14 @@ std::vector<KeyChange>& key_changes() {
 }
 
 RegisterKeyChanges::RegisterKeyChanges(std::vector<KeyChange> (*list)()) noexcept {
-  for (KeyChange& change : list()) key_changes().push_back(std::move(change));
+  std::vector<FormerOption>& former = Registry::instance().catalog.former_options;
+  for (const KeyChange& change : list()) {
+    const auto& [kind, type, key, other] = key_changes().emplace_back(change);
+    if (kind == KeyChange::Kind::retired)
+      former.push_back({.type = type, .key = key, .only_value = other});
+    if (kind == KeyChange::Kind::renamed)
+      former.push_back({.type = type, .key = key, .new_key = other});
+  }
 }
 
 void upgrade_settings(std::vector<Setting>& stored, int format,

@@ -47,10 +47,7 @@ fs::path hub_home() {
   return folder_setting("HF_HOME", folder_setting("XDG_CACHE_HOME", "~/.cache") / "huggingface");
 }
 
-fs::path hub_cache() {
-  return folder_setting("HF_HUB_CACHE",
-                        folder_setting("HUGGINGFACE_HUB_CACHE", hub_home() / "hub"));
-}
+fs::path hub_cache() { return folder_setting("HF_HUB_CACHE", hub_home() / "hub"); }
 
 /// Safe as a part of a path or an address.
 bool is_hub_word(std::string_view word) {

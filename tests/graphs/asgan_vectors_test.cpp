@@ -126,6 +126,7 @@ TEST_F(AsganTrajectory, WithTheRecipesSwitchesIsMatchedByTheShippedGraph) {
                                           {"fake_closest_to_real_perc", "fake_share"},
                                           {"real_closest_to_fake_perc", "real_share"}})
     ours[theirs] = at::scalar_tensor(scores->at("valid/" + name).get<double>());
+  ours["approx_kl_div"] /= 200;  // Upstream divides by the bins.
   EXPECT_MATCHES(ours, vectors.under("log.validation/"), tolerance);
 }
 

@@ -5,8 +5,8 @@
 #include <sndfile.hh>
 
 #include "runtime/exec/frame.h"
-#include "runtime/safetensors.h"
 #include "runtime/exec/session.h"
+#include "runtime/safetensors.h"
 #include "tests/support/run_graph.h"
 #include "tests/support/small_graph.h"
 #include "tests/support/vectors.h"
@@ -80,7 +80,8 @@ TEST(EncodecTrajectory, IsMatchedByTheShippedGraphOnTheRealExecutor) {
 TEST(EncodecSchedule, IsMatchedAtEveryStep) {
   for (const auto& [name, expected] : Vectors("encodec/lr_schedule").under("lr.N")) {
     const std::string schedule = fmt::format(
-        R"({{ schedule = "warmup_cosine", peak = 3e-4, warmup = {}, ramp = "exponential", floor = 0.1, cosine_from = "start" }})",
+        "3e-4 * where(step < {0}, 1e-4 ** (1 - step / max({0}, 1)), "
+        "0.1 + 0.45 * (1 + cos(pi * step / (steps - {0}))))",
         name.substr(name.find('W') + 1));
     TempFolder folder;
     const Outcome outcome = run_graph_text(

@@ -1,6 +1,7 @@
 """An installation and a package work from another folder, and plugins build against them."""
 
 import json
+import re
 import subprocess
 import tarfile
 
@@ -104,3 +105,10 @@ def test_a_wrong_plugin_is_refused(project, flowrun, tmp_path, change, reason):
     refused = flowrun(tmp_path / "g.toml", cwd=tmp_path, status=2)
     assert "g.toml:3:12" in refused.stderr
     assert reason in refused.stderr
+
+
+def test_a_plugins_layer_is_checked_and_described(project, flowrun):
+    describe = ["snake.toml", "--describe", "codec", "--load-plugins"]
+    assert re.search(r"1 +snake +8\n", flowrun(*describe, cwd=project).stdout)
+    wrong = 'model.codec.layers=[{ type = "snake", in = 0 }]'
+    assert "in must be at least 1" in flowrun(*describe, wrong, cwd=project, status=2).stderr

@@ -74,3 +74,12 @@ def test_a_sequentials_state_dict_gives_its_output(flowrun, tmp_path):
     numpys_own = io.BytesIO()
     np.save(numpys_own, audio)
     assert audio_file.read_bytes().startswith(numpys_own.getvalue())
+
+
+def test_describe_prints_a_models_tree(flowrun):
+    tree = flowrun("encodec", "--describe", "codec", "model.codec.normalize=false").stdout
+    rows = [line.split() for line in tree.splitlines()]
+    assert rows[1] == ["codec", "encodec", "14851810"]
+    assert ["13.lstm", "lstm", "512,", "layers", "2", "4202496"] in rows
+    assert "encode: 320 frames in give 1 out" in tree
+    assert "did you mean 'codec'" in flowrun("encodec", "--describe", "codek", status=2).stderr

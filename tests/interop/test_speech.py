@@ -60,7 +60,7 @@ def assert_features_agree(flowrun, model, weights, layer, clips, extractor=None,
     output = clips.with_name(f"features-{layer}")
     flowrun(
         *("asgan", "--flow", "features", f"input={clips}", f"output={output}"),
-        *(f"hubert={weights}", f"hubert_layer={layer}", "upstream=true"),
+        *(f"hubert={weights}", f"hubert_layer={layer}"),
         cwd=clips.parent,
         env=env,
     )
@@ -68,7 +68,7 @@ def assert_features_agree(flowrun, model, weights, layer, clips, extractor=None,
         audio = soundfile.read(clip, dtype="float32")[0]
         if extractor:
             audio = extractor(audio, sampling_rate=16_000).input_values[0]
-        audio = functional.pad(torch.tensor(audio), (0, 319))
+        audio = functional.pad(torch.tensor(audio), (0, max(0, (len(audio) - 1) // 320 * 320 + 400 - len(audio))))
         with torch.no_grad():
             expected = model(audio[None], output_hidden_states=True).hidden_states[layer][0].numpy()
         ours = np.load(output / f"{clip.stem}.npy")

@@ -54,3 +54,8 @@ def test_a_stored_run_grows_longer_and_knows_its_features(flowrun, tmp_path):
     voice = ["hifigan", "--flow", "reconstruct", f"init={STORED / 'hifigan'}", "input=builtin:speech"]
     refused = flowrun(*voice, "output=a", "floor=0.1", cwd=tmp_path, status=2)
     assert "floor = 1e-05, not 0.1" in refused.stderr
+
+
+@pytest.mark.parametrize("recipe", RUNS)
+def test_the_graph_of_a_stored_run_still_loads(flowrun, recipe):
+    assert "error" not in flowrun(STORED / recipe / "graph.toml", "--check").stderr

@@ -18,7 +18,10 @@ install(TARGETS ${installed} RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 install(FILES ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/flowrun_bridge.py ${tbb_link}
               ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/parquet_to_tar.py
         DESTINATION lib OPTIONAL)
-install(DIRECTORY core runtime nodes DESTINATION include/flowrun FILES_MATCHING PATTERN *.h)
+foreach(header IN LISTS public_headers)
+  cmake_path(GET header PARENT_PATH folder)
+  install(FILES ${header} DESTINATION include/flowrun/${folder})
+endforeach()
 install(DIRECTORY graphs DESTINATION share/flowrun)
 install(FILES tools/convert_encodec_pytorch.py tools/convert_tables.py tools/flowrun.sbatch
         DESTINATION share/flowrun)

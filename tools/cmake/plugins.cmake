@@ -16,7 +16,8 @@ foreach(script find_torch import_torch)
   configure_file(${CMAKE_CURRENT_LIST_DIR}/${script}.cmake ${package_folder} COPYONLY)
 endforeach()
 
-file(GLOB_RECURSE public_headers CONFIGURE_DEPENDS core/*.h runtime/*.h nodes/*.h)
+include(${CMAKE_CURRENT_LIST_DIR}/public_headers.cmake)
+flowrun_public_headers(public_headers ${PROJECT_SOURCE_DIR})
 add_custom_command(OUTPUT ${package_folder}/stamp.cpp
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DVERSION=${PROJECT_VERSION}
           -DOUTPUT=${package_folder}/stamp.cpp -P ${CMAKE_CURRENT_LIST_DIR}/stamp.cmake

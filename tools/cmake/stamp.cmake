@@ -1,8 +1,9 @@
 # A script. Writes OUTPUT, the source of a stamp that tells whether a plugin fits this flowrun: the
-# VERSION, a checksum of every header below ROOT, and the LibTorch that the file is compiled with.
-file(GLOB_RECURSE headers ${ROOT}/core/*.h ${ROOT}/runtime/*.h ${ROOT}/nodes/*.h)
+# VERSION, a checksum of the public headers, and the LibTorch that the file is compiled with.
+include(${CMAKE_CURRENT_LIST_DIR}/public_headers.cmake)
+flowrun_public_headers(headers ${ROOT})
 foreach(header IN LISTS headers)
-  file(SHA256 ${header} checksum)
+  file(SHA256 ${ROOT}/${header} checksum)
   string(SHA256 interface "${interface}${checksum}")
 endforeach()
 string(SUBSTRING ${interface} 0 12 interface)

@@ -13,7 +13,8 @@ namespace {
 
 /// One number for each item, shaped to broadcast over `samples`.
 template <class Number>
-Tensor per_item(const std::vector<Number>& numbers, const Tensor& samples, at::ScalarType type) {
+Tensor as_item_factors(const std::vector<Number>& numbers, const Tensor& samples,
+                       at::ScalarType type) {
   const Tensor column = to_device(at::tensor(at::ArrayRef(numbers)).to(type), samples.device());
   return samples.dim() == 3 ? column.view({-1, 1, 1}) : column.view({1, 1});
 }
@@ -22,16 +23,17 @@ Tensor per_item(const std::vector<Number>& numbers, const Tensor& samples, at::S
 
 Value scale_items(const Value& audio, const std::vector<double>& factors) {
   const Tensor samples = audio.tensor();
-  return audio.with(samples * per_item(factors, samples, samples.scalar_type()));
+  return audio.with(samples * as_item_factors(factors, samples, samples.scalar_type()));
 }
 
 Value add_noise(const Value& audio, const std::vector<double>& snr_db, Random& random) {
   const Tensor samples = audio.tensor();
-  const Tensor lengths = per_item(valid_lengths(audio), samples, at::kLong);
+  const Tensor lengths = as_item_factors(valid_lengths(audio), samples, at::kLong);
   const Tensor valid = at::arange(samples.size(-1), lengths.options()) < lengths;
   const Tensor energy = (samples.detach().to(at::kFloat) * valid).square().sum({-2, -1}, true);
   const Tensor level = (energy / (lengths.clamp_min(1) * samples.size(-2))).sqrt();
-  const Tensor noise_level = level * at::pow(10, per_item(snr_db, samples, at::kFloat) / -20);
+  const Tensor noise_level =
+      level * at::pow(10, as_item_factors(snr_db, samples, at::kFloat) / -20);
   const Tensor noise =
       to_device(random.normal(samples.sizes()), samples.device()) * noise_level * valid;
   return audio.with(samples + noise.to(samples.scalar_type()));

@@ -74,9 +74,9 @@ Tensor run_libsamplerate(const Tensor& input, double ratio, std::int64_t length,
 OptionSpec Resampler::engine_option() {
   return {.name = "engine",
           .kind = OptionKind::text,
-          .help = "The resampling library; auto takes libsoxr, which is faster at a fixed ratio",
-          .default_value = "auto",
-          .choices = {"auto", "soxr", "libsamplerate"}};
+          .help = "The resampling library; libsoxr is faster at a fixed ratio",
+          .default_value = "soxr",
+          .choices = {"soxr", "libsamplerate"}};
 }
 
 OptionSpec Resampler::quality_option() {

@@ -23,20 +23,21 @@ void check_lengths(const Options& options, const std::vector<LayerShape>& layers
     return next.frames != one.frames && next.frames != 2 * one.frames;
   });
   if (jump != layers.end()) {
-    report_error("layers",
-             fmt::format("a layer of {} frames follows one of {}", jump[1].frames, jump->frames),
-             fmt::format("a layer keeps the length or doubles it: give it {} or {} frames",
-                         jump->frames, 2 * jump->frames));
+    report_error(
+        "layers",
+        fmt::format("a layer of {} frames follows one of {}", jump[1].frames, jump->frames),
+        fmt::format("a layer keeps the length or doubles it: give it {} or {} frames", jump->frames,
+                    2 * jump->frames));
   } else if (layers.back().frames != options.integer("frames")) {
     report_error("frames",
-             fmt::format("frames = {}, but the last layer has {}", options.integer("frames"),
-                         layers.back().frames),
-             fmt::format("use frames = {}, or `layers` whose lengths double up to {}",
-                         layers.back().frames, options.integer("frames")));
+                 fmt::format("frames = {}, but the last layer has {}", options.integer("frames"),
+                             layers.back().frames),
+                 fmt::format("use frames = {}, or `layers` whose lengths double up to {}",
+                             layers.back().frames, options.integer("frames")));
   }
   if (options.text("fourier") == "sg3" && layers.front().frames == 8) {
     report_error("layers", "sg3 features divide by zero when the first layer has 8 frames",
-             R"(start at another length, such as 4 or 16, or use fourier = "plain")");
+                 R"(start at another length, such as 4 or 16, or use fourier = "plain")");
   }
 }
 
@@ -44,19 +45,21 @@ void check_generator(const Options& options, const std::vector<std::string>& /*w
                      const ReportError& report_error) {
   const std::vector<LayerShape> layers = read_layer_shapes(options);
   if (layers.empty()) {
-    report_error("layers", fmt::format("{} is no list of layers", options.literal("layers").brief()),
-             fmt::format("give [channels, kernel, frames] for each, with a count after them to "
-                         "repeat it: up to {} layers, {} channels, an odd kernel below 64, and 2 "
-                         "to {} frames",
-                         most_layers, most_channels, most_frames));
+    report_error(
+        "layers", fmt::format("{} is no list of layers", options.literal("layers").brief()),
+        fmt::format("give [channels, kernel, frames] for each, with a count after them to "
+                    "repeat it: up to {} layers, {} channels, an odd kernel below 64, and 2 "
+                    "to {} frames",
+                    most_layers, most_channels, most_frames));
     return;
   }
   check_lengths(options, layers, report_error);
   if (options.integer("critical_layers") >= std::ssize(layers)) {
-    report_error("critical_layers",
-             fmt::format("critical_layers = {} leaves none of the {} layers to raise the cutoff",
-                         options.integer("critical_layers"), layers.size()),
-             fmt::format("use at most {}, or add layers", layers.size() - 1));
+    report_error(
+        "critical_layers",
+        fmt::format("critical_layers = {} leaves none of the {} layers to raise the cutoff",
+                    options.integer("critical_layers"), layers.size()),
+        fmt::format("use at most {}, or add layers", layers.size() - 1));
   }
 }
 
@@ -64,14 +67,14 @@ void check_discriminator(const Options& options, const std::vector<std::string>&
                          const ReportError& report_error) {
   if (options.integer("kernel") % 2 == 0) {
     report_error("kernel", fmt::format("kernel = {} is even", options.integer("kernel")),
-             fmt::format("use {}", options.integer("kernel") + 1));
+                 fmt::format("use {}", options.integer("kernel") + 1));
   }
   const std::vector<std::int64_t> stages = options.integers("stages");
   if (stages.empty() || stages.size() > 10 || stages == std::vector<std::int64_t>{1}) {
     report_error("stages",
-             fmt::format("stages = {} must give at least one block, in up to 10 stages",
-                         options.literal("stages").brief()),
-             "write, for example, stages = [3, 3, 3, 3]");
+                 fmt::format("stages = {} must give at least one block, in up to 10 stages",
+                             options.literal("stages").brief()),
+                 "write, for example, stages = [3, 3, 3, 3]");
   }
 }
 
@@ -107,8 +110,10 @@ ModelSpec generator_spec() {
             published_layers()},
            {"magnitude_rate", number, "How fast the running size of each layer's input follows it",
             0.001, between(0, 1)},
-           {"first_cutoff", number, "Of the first layer's low-pass filter", 0.125, cutoff},
-           {"last_cutoff", number, "Of the last layers' filters", 0.45, cutoff},
+           {"first_cutoff", number,
+            "The first layer's low-pass filter cuts off at this share of the Nyquist frequency",
+            0.125, cutoff},
+           {"last_cutoff", number, "The last layers' filters cut off at this share", 0.45, cutoff},
            {"critical_layers", integer, "How many layers have the last cutoff", 2, at_least(0)}}),
       .methods = {{"forward", "Noise to features", {z}, per_item({features, w, hidden})},
                   {"map", "Noise to a style", {z}, per_item({w})},
@@ -155,24 +160,25 @@ std::vector<double> layer_cutoffs(const Options& options) {
 }
 
 ModelSpec discriminator_spec() {
-    using enum OptionKind;
-    return {.type = "asgan_discriminator",
-            .help = "ASGAN's discriminator, a residual network over frames of features",
-            .options = options_with(
-                {{"width", integer, "Of the hidden layers", 512, between(1, most_channels)},
-                 {"kernel", integer, "Of the convolutions", 5, between(1, 63)},
-                 {"stages", integers,
-                  "How many signals have each length, the input included; each stage halves it",
-                  Literal::List{3, 3, 3, 3}, between(1, 16)},
-                 {"group", integer, "Items whose spread it sees; a larger batch must be a multiple",
-                  4, at_least(1)}}),
-            .methods = {{"forward",
-                         "Judges a batch",
-                         {{"features", "[batch, frames, feature_size]"}},
-                         per_item({{"logits", "[batch, 1]"},
-                          {"hidden", "A list of each block's result, then the head's input"}})}},
-            .check = check_discriminator,
-            .collective = true};
+  using enum OptionKind;
+  return {
+      .type = "asgan_discriminator",
+      .help = "ASGAN's discriminator, a residual network over frames of features",
+      .options = options_with(
+          {{"width", integer, "The hidden layers are this wide", 512, between(1, most_channels)},
+           {"kernel", integer, "The convolutions have this kernel size", 5, between(1, 63)},
+           {"stages", integers,
+            "How many signals have each length, the input included; each stage halves it",
+            Literal::List{3, 3, 3, 3}, between(1, 16)},
+           {"group", integer, "Items whose spread it sees; a larger batch must be a multiple", 4,
+            at_least(1)}}),
+      .methods = {{"forward",
+                   "Judges a batch",
+                   {{"features", "[batch, frames, feature_size]"}},
+                   per_item({{"logits", "[batch, 1]"},
+                             {"hidden", "A list of each block's result, then the head's input"}})}},
+      .check = check_discriminator,
+      .collective = true};
 }
 
 }  // namespace flowrun::asgan

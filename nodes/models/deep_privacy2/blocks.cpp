@@ -64,10 +64,14 @@ Tensor pasted(const Tensor& condition, const Tensor& mask, const Tensor& filling
 
 Conv::Conv(const Scope& scope, std::int64_t in, std::int64_t out, const ConvSettings& settings)
     : settings_(settings),
-      weights_(scope, {out, in, settings.kernel, settings.kernel}, out, {.bias = settings.bias, .equalized = true}) {
+      weights_(scope, {out, in, settings.kernel, settings.kernel}, out,
+               {.bias = settings.bias, .equalized = true}) {
   scope.describe({fmt::format("conv2d {0} -> {1}, kernel {2}x{2}", in, out, settings.kernel)});
   if (settings.style_width == 0) return;
-  style_ = Style{{scope / "affine", settings.style_width, in, {.equalized = true, .initial_bias = at::ones({in})}},
+  style_ = Style{{scope / "affine",
+                  settings.style_width,
+                  in,
+                  {.equalized = true, .initial_bias = at::ones({in})}},
                  {scope / "affine_beta", settings.style_width, in, {.equalized = true}}};
 }
 
@@ -121,12 +125,13 @@ std::vector<OptionSpec> Pyramid::options_with(std::int64_t base_width, std::int6
   using enum OptionKind;
   own.insert(
       own.begin(),
-      {shape_option("size", integers, "Of the images: [height, width]", Literal::List{256, 256},
-                    between(1, 8192)),
-       shape_option("extra_channels", integer, "Of the input `extra`", 0, between(0, 4096)),
+      {shape_option("size", integers, "The images have this [height, width]",
+                    Literal::List{256, 256}, between(1, 8192)),
+       shape_option("extra_channels", integer, "The input `extra` has this many channels", 0,
+                    between(0, 4096)),
        shape_option("width", integer, "Channels at the full size", base_width, between(1, 4096)),
-       shape_option("max_multiplier", integer, "They double at each level, up to this factor", 8,
-                    between(1, 64)),
+       shape_option("max_multiplier", integer,
+                    "The channels double at each level, up to this factor", 8, between(1, 64)),
        shape_option("min_side", integer, "No level's longer side is below this", smallest),
        shape_option("clamp", number, "Limits the activations", 256, above(0))});
   return own;
@@ -140,7 +145,7 @@ bool Pyramid::check(const Options& options, const ReportError& report_error) {
   const Pyramid pyramid(options);
   if (std::min(pyramid.height, pyramid.width) >> (pyramid.levels - 1) > 0) return true;
   report_error("size", fmt::format("the shorter side vanishes within {} levels", pyramid.levels),
-           "raise min_side");
+               "raise min_side");
   return false;
 }
 

@@ -46,11 +46,12 @@ std::vector<OptionSpec> encodec_shape_options() {
        Literal::List{8, 5, 4, 2}, between(1, 64)},
       {"residual_layers", integer, "Residual units for each ratio", 1, between(0, 8)},
       {"lstm_layers", integer, "LSTM layers on each side of the latent", 2, between(0, 8)},
-      {"kernel_size", integer, "Of the first convolution of encoder and decoder", 7,
-       between(1, 255)},
-      {"last_kernel_size", integer, "Of their last convolution", 7, between(1, 255)},
-      {"residual_kernel_size", integer, "Of a residual unit's first convolution", 3,
-       between(1, 255)},
+      {"kernel_size", integer, "The first convolution of encoder and decoder has this kernel size",
+       7, between(1, 255)},
+      {"last_kernel_size", integer,
+       "The last convolution of encoder and decoder has this kernel size", 7, between(1, 255)},
+      {"residual_kernel_size", integer, "A residual unit's first convolution has this kernel size",
+       3, between(1, 255)},
       {"dilation_growth", integer, "Multiplies the dilation from one residual unit to the next", 2,
        between(1, 4)},
       {"compress", integer, "Divides the width inside a residual unit", 2, between(1, 64)},
@@ -71,7 +72,7 @@ std::vector<OptionSpec> encodec_shape_options() {
        Literal::List{1.5, 3.0, 6.0, 12.0, 24.0}, above(0)},
       {.name = "codebooks",
        .kind = integer,
-       .help = "Their number, where it is not what the last bandwidth gives",
+       .help = "Sets the number of codebooks, where it is not what the last bandwidth gives",
        .range = between(1, max_codebooks),
        .optional = true}};
 }
@@ -83,7 +84,7 @@ std::vector<OptionSpec> encodec_training_options() {
                      "PyTorch's starting weights, or zero biases and gains that keep the level",
                      {"default", "unit_gain"}),
       {"codebooks_learn", flag, "False keeps the codebooks as they are, also in training", true},
-      {"codebook_decay", number, "Of the moving averages that the codebooks learn by", 0.99,
+      {"codebook_decay", number, "The codebooks learn by moving averages with this decay", 0.99,
        between(0, 1)},
       {"kmeans_iterations", integer, "The most rounds of the k-means that starts a codebook", 50,
        between(1, 1000)},
@@ -134,11 +135,16 @@ std::vector<MethodSpec> encodec_methods() {
       {.name = "forward",
        .help = "Encodes and decodes; in training the codebooks learn",
        .inputs = {audio, bandwidth},
-       .outputs = per_item({audio_port({"audio", "The reconstruction"}),
-   spread_as(Spread::mean, {"commitment", "The loss that draws the latent towards its codes"}),
-   codes,
-   spread_as(Spread::mean, {"usage", "The share of the codebooks' entries that this batch picked"}),
-   spread_as(Spread::mean, {"perplexity", "The perplexity of this batch's codes, averaged over the codebooks"})})},
+       .outputs = per_item(
+           {audio_port({"audio", "The reconstruction"}),
+            spread_as(Spread::mean,
+                      {"commitment", "The loss that draws the latent towards its codes"}),
+            codes,
+            spread_as(Spread::mean,
+                      {"usage", "The share of the codebooks' entries that this batch picked"}),
+            spread_as(Spread::mean,
+                      {"perplexity",
+                       "The perplexity of this batch's codes, averaged over the codebooks"})})},
       {.name = "encode",
        .help = "Audio to codes; the codebooks never learn",
        .inputs = {audio,
@@ -148,12 +154,12 @@ std::vector<MethodSpec> encodec_methods() {
                        "The whole file's RMS, which `normalize` needs to code it piece by piece",
                    .optional = true,
                    .gradient = Gradient::stops}},
-       .outputs = per_item({codes,
-                   scale,
-                   length,
-                   latent,
-                   {"embedding",
-                    "The sum of the code vectors, with all segments' frames in a row"}}),
+       .outputs = per_item(
+           {codes,
+            scale,
+            length,
+            latent,
+            {"embedding", "The sum of the code vectors, with all segments' frames in a row"}}),
        .streams = true},
       {.name = "decode",
        .help = "Codes, or else a latent or an embedding as `latent`, to audio",
@@ -168,7 +174,7 @@ bool check_seanet_size(const Options& options, const ReportError& report_error) 
   const std::size_t ratios = options.integers("ratios").size();
   if (ratios == 0 || ratios > max_ratios) {
     report_error("ratios", fmt::format("'ratios' has {} entries", ratios),
-             fmt::format("list 1 to {} strides, such as [8, 5, 4, 2]", max_ratios));
+                 fmt::format("list 1 to {} strides, such as [8, 5, 4, 2]", max_ratios));
     return false;
   }
   const double width = options.number("filters") * std::exp2(ratios);
@@ -180,9 +186,9 @@ bool check_seanet_size(const Options& options, const ReportError& report_error) 
   }
   if (options.integer("compress") > options.integer("filters")) {
     report_error("filters",
-             fmt::format("filters = {} leaves no channel after compress = {}",
-                         options.integer("filters"), options.integer("compress")),
-             "raise 'filters', or lower 'compress'");
+                 fmt::format("filters = {} leaves no channel after compress = {}",
+                             options.integer("filters"), options.integer("compress")),
+                 "raise 'filters', or lower 'compress'");
   }
   return true;
 }
@@ -191,19 +197,20 @@ void check_bandwidths(const Options& options, const EncodecSettings& settings,
                       const ReportError& report_error) {
   const std::vector<double> kbps = options.numbers("bandwidths");
   if (kbps.empty() || !std::ranges::is_sorted(kbps)) {
-    report_error("bandwidths",
-             fmt::format("bandwidths = {} is no rising list", options.literal("bandwidths").str()),
-             "list them from the lowest to the highest, such as [1.5, 3, 6]");
+    report_error(
+        "bandwidths",
+        fmt::format("bandwidths = {} is no rising list", options.literal("bandwidths").str()),
+        "list them from the lowest to the highest, such as [1.5, 3, 6]");
   } else if (settings.codebooks_within(kbps.front()) == 0 && !options.has("codebooks")) {
     report_error("bandwidths",
-             fmt::format("{:g} kbps is less than the {:g} kbps that one codebook takes",
-                         kbps.front(), settings.kbps_per_codebook()),
-             "raise the bandwidth or the ratios, or lower 'codebook_size'");
+                 fmt::format("{:g} kbps is less than the {:g} kbps that one codebook takes",
+                             kbps.front(), settings.kbps_per_codebook()),
+                 "raise the bandwidth or the ratios, or lower 'codebook_size'");
   } else if (settings.quantizer.codebooks > max_codebooks) {
     report_error("bandwidths",
-             fmt::format("{:g} kbps takes {} codebooks; the limit is {}", kbps.back(),
-                         settings.quantizer.codebooks, max_codebooks),
-             "give bandwidths in kbps, such as 6 for 6000 bits a second");
+                 fmt::format("{:g} kbps takes {} codebooks; the limit is {}", kbps.back(),
+                             settings.quantizer.codebooks, max_codebooks),
+                 "give bandwidths in kbps, such as 6 for 6000 bits a second");
   }
 }
 
@@ -213,9 +220,9 @@ void check_encodec(const Options& options, const std::vector<std::string>& /*wir
   const EncodecSettings settings(options);
   if (settings.segments && settings.segments->length < settings.hop()) {
     report_error("segment",
-             fmt::format("segment = {:g} is shorter than one frame of {} samples",
-                         options.number("segment"), settings.hop()),
-             "give the segment in seconds, such as 1.0");
+                 fmt::format("segment = {:g} is shorter than one frame of {} samples",
+                             options.number("segment"), settings.hop()),
+                 "give the segment in seconds, such as 1.0");
   }
   if (options.flag("quantize")) check_bandwidths(options, settings, report_error);
 }

@@ -1,6 +1,9 @@
 #include "nodes/models/hifigan/spec.h"
+
 #include <fmt/format.h>
+
 #include <algorithm>
+
 #include "nodes/models/audio_input.h"
 
 namespace flowrun::hifigan {
@@ -13,20 +16,20 @@ void check_vocoder(const Options& options, const std::vector<std::string>& /*wir
     report_error("ratios", "there are more than 8 ratios", "use fewer and larger ones");
   } else if (options.integer("width") >> ratios.size() == 0) {
     report_error("width",
-             fmt::format("width = {} cannot be halved {} times", options.integer("width"),
-                         ratios.size()),
-             fmt::format("use {} or more", 1 << ratios.size()));
+                 fmt::format("width = {} cannot be halved {} times", options.integer("width"),
+                             ratios.size()),
+                 fmt::format("use {} or more", 1 << ratios.size()));
   }
   if (!std::ranges::equal(upsampling_kernels(options), ratios, std::greater_equal())) {
     report_error("kernels",
-             fmt::format("kernels = {} does not fit ratios = {}", options.literal("kernels").str(),
-                         options.literal("ratios").str()),
-             "give one for each ratio and no smaller than it, or leave 'kernels' out");
+                 fmt::format("kernels = {} does not fit ratios = {}",
+                             options.literal("kernels").str(), options.literal("ratios").str()),
+                 "give one for each ratio and no smaller than it, or leave 'kernels' out");
   }
   const std::vector<std::int64_t> kernels = options.integers("block_kernels");
   if (kernels.empty() || std::ranges::any_of(kernels, [](auto size) { return size % 2 == 0; })) {
     report_error("block_kernels", "block_kernels must be one or more odd numbers",
-             "write, for example, block_kernels = [3, 7, 11]");
+                 "write, for example, block_kernels = [3, 7, 11]");
   }
 }
 
@@ -34,11 +37,12 @@ void check_vocoder(const Options& options, const std::vector<std::string>& /*wir
 ModelSpec judge_spec(ModelSpec spec) {
   spec.options.insert(spec.options.begin(), model_channels_option());
   for (OptionSpec& option : spec.options) option.of_weights = true;
-  spec.methods = {{"forward",
-                   "Judges a batch",
-                   {audio_port({"audio", "[batch, channels, samples]"})},
-                   per_item({{"logits", "A list with one map for each network"},
-                    {"features", "A list of all networks' layers' outputs, the logits included"}})}};
+  spec.methods = {
+      {"forward",
+       "Judges a batch",
+       {audio_port({"audio", "[batch, channels, samples]"})},
+       per_item({{"logits", "A list with one map for each network"},
+                 {"features", "A list of all networks' layers' outputs, the logits included"}})}};
   spec.audio_needs = [](const Options& options) {
     return AudioNeeds{.channels = options.integer("channels")};
   };
@@ -56,32 +60,34 @@ void check_layer_count(const Options& options, std::size_t count, const ReportEr
 }  // namespace
 
 ModelSpec vocoder_spec() {
-    using enum OptionKind;
-    ModelSpec spec = {
-        .type = "hifigan",
-        .help = "The HiFi-GAN vocoder, which turns frames of features into mono audio",
-        .options = {model_rate_option(16'000),
-                    {"feature_size", integer, "The numbers in a frame", 128, between(1, 8192)},
-                    {"width", integer, "Of the first layer; each ratio halves it", 512,
-                     between(1, 8192)},
-                    {"ratios", integers, "The strides; their product is the samples in a frame",
-                     Literal::List{10, 4, 2, 2}, between(1, 64)},
-                    {.name = "kernels",
-                     .kind = integers,
-                     .help = "The kernel for each ratio; twice the ratio when left out",
-                     .range = between(1, 256),
-                     .optional = true},
-                    {"block_kernels", integers, "One residual block for each, after each ratio",
-                     Literal::List{3, 7, 11}, between(1, 63)},
-                    {"dilations", integers, "Of the units in a residual block",
-                     Literal::List{1, 3, 5}, between(1, 64)}},
-        .methods = {{"forward",
-                     "Makes audio",
-                     {{"features", "[batch, feature_size, frames]"}},
-                     per_item({audio_port({"audio", "[batch, 1, samples]"})}), /*streams=*/true}},
-        .check = check_vocoder};
-    for (OptionSpec& option : spec.options) option.of_weights = true;
-    return spec;
+  using enum OptionKind;
+  ModelSpec spec = {
+      .type = "hifigan",
+      .help = "The HiFi-GAN vocoder, which turns frames of features into mono audio",
+      .options = {model_rate_option(16'000),
+                  {"feature_size", integer, "The numbers in a frame", 128, between(1, 8192)},
+                  {"width", integer,
+                   "The first layer is this wide, and each ratio halves the width", 512,
+                   between(1, 8192)},
+                  {"ratios", integers, "The strides; their product is the samples in a frame",
+                   Literal::List{10, 4, 2, 2}, between(1, 64)},
+                  {.name = "kernels",
+                   .kind = integers,
+                   .help = "The kernel for each ratio; twice the ratio when left out",
+                   .range = between(1, 256),
+                   .optional = true},
+                  {"block_kernels", integers, "One residual block for each, after each ratio",
+                   Literal::List{3, 7, 11}, between(1, 63)},
+                  {"dilations", integers, "The units in a residual block have these dilations",
+                   Literal::List{1, 3, 5}, between(1, 64)}},
+      .methods = {{"forward",
+                   "Makes audio",
+                   {{"features", "[batch, feature_size, frames]"}},
+                   per_item({audio_port({"audio", "[batch, 1, samples]"})}),
+                   /*streams=*/true}},
+      .check = check_vocoder};
+  for (OptionSpec& option : spec.options) option.of_weights = true;
+  return spec;
 }
 
 std::vector<std::int64_t> upsampling_kernels(const Options& options) {
@@ -92,32 +98,32 @@ std::vector<std::int64_t> upsampling_kernels(const Options& options) {
 }
 
 ModelSpec multi_period_spec() {
-    return judge_spec(
-        {.type = "multi_period_discriminator",
-         .help = "Judges audio with one network for each period, which sees every n-th sample",
-         .options = {{"periods", OptionKind::integers, "In samples", Literal::List{2, 3, 5, 7, 11},
-                      between(1, 1024)},
-                     {"widths", OptionKind::integers, "Of the five hidden layers",
-                      Literal::List{32, 128, 512, 1024, 1024}, between(1, 8192)}},
-         .check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
-           check_layer_count(options, period_layers, report_error);
-           if (options.integers("periods").empty())
-             report_error("periods", "'periods' is empty", "list at least one, such as [2]");
-         }});
+  return judge_spec(
+      {.type = "multi_period_discriminator",
+       .help = "Judges audio with one network for each period, which sees every n-th sample",
+       .options = {{"periods", OptionKind::integers, "In samples", Literal::List{2, 3, 5, 7, 11},
+                    between(1, 1024)},
+                   {"widths", OptionKind::integers, "The five hidden layers have these widths",
+                    Literal::List{32, 128, 512, 1024, 1024}, between(1, 8192)}},
+       .check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
+         check_layer_count(options, period_layers, report_error);
+         if (options.integers("periods").empty())
+           report_error("periods", "'periods' is empty", "list at least one, such as [2]");
+       }});
 }
 
 ModelSpec multi_scale_spec() {
-    return judge_spec(
-        {.type = "multi_scale_discriminator",
-         .help = "Judges audio with one network for each scale, which halves the rate",
-         .options = {{"scales", OptionKind::integer,
-                      "Networks; the first has spectral norm, the others weight norm", 3,
-                      between(1, 8)},
-                     {"widths", OptionKind::integers, "Of the seven hidden layers",
-                      Literal::List{128, 128, 256, 512, 1024, 1024, 1024}, between(1, 8192)}},
-         .check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
-           check_layer_count(options, scale_layers, report_error);
-         }});
+  return judge_spec(
+      {.type = "multi_scale_discriminator",
+       .help = "Judges audio with one network for each scale, which halves the rate",
+       .options = {{"scales", OptionKind::integer,
+                    "Networks; the first has spectral norm, the others weight norm", 3,
+                    between(1, 8)},
+                   {"widths", OptionKind::integers, "The seven hidden layers have these widths",
+                    Literal::List{128, 128, 256, 512, 1024, 1024, 1024}, between(1, 8192)}},
+       .check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
+         check_layer_count(options, scale_layers, report_error);
+       }});
 }
 
 }  // namespace flowrun::hifigan

@@ -11,28 +11,30 @@ namespace flowrun::jen1 {
 namespace {
 
 OptionSpec token_width_option() {
-  return shape_option("width", OptionKind::integer, "Of the tokens", 1024);
+  return shape_option("width", OptionKind::integer, "The tokens are this wide", 1024);
 }
 
 std::vector<PortSpec> token_outputs() {
-  return per_item({{"tokens", "[batch, tokens, width]"}, {"mask", "[batch, tokens]: 0 for padding"}});
+  return per_item(
+      {{"tokens", "[batch, tokens, width]"}, {"mask", "[batch, tokens]: 0 for padding"}});
 }
 
 ModelSpec one_token_spec(std::string type, std::string help, OptionKind kind) {
   const Range range = between(-1e6, 1e6);
-  return {.type = std::move(type),
-          .help = std::move(help),
-          .options = {token_width_option(),
-                      shape_option("min", kind, "Lower values count as this", 0, range),
-                      shape_option("max", kind, "Higher values count as this", 512, range)},
-          .methods = {{"forward",
-                       "One token for each item",
-                       {plain_input("value", "[batch], or one number for a batch of one")},
-                       token_outputs()}},
-          .check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
-            if (options.number("max") <= options.number("min"))
-              report_error("max", "max must be above min", "raise it");
-          }};
+  return {
+      .type = std::move(type),
+      .help = std::move(help),
+      .options = {token_width_option(),
+                  shape_option("min", kind, "Lower values count as this", 0, range),
+                  shape_option("max", kind, "Higher values count as this", 512, range)},
+      .methods = {{"forward",
+                   "One token for each item",
+                   {plain_input("value", "[batch], or one number for a batch of one")},
+                   token_outputs()}},
+      .check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
+        if (options.number("max") <= options.number("min"))
+          report_error("max", "max must be above min", "raise it");
+      }};
 }
 
 /// [batch], from 0 to max - min.
@@ -53,7 +55,8 @@ class TextConditioner : public Model {
   static ModelSpec spec() {
     return {.type = "text_conditioner",
             .help = "Projects a text encoder's states to tokens, and zeroes the padding.",
-            .options = {shape_option("input_width", OptionKind::integer, "Of the states", 1024),
+            .options = {shape_option("input_width", OptionKind::integer, "The states are this wide",
+                                     1024),
                         token_width_option()},
             .methods = {{"forward",
                          "States to tokens",
@@ -87,12 +90,12 @@ class IntConditioner : public Model {
 
   IntConditioner(const Options& options, const Random& random)
       : options_(options),
-        embedding_(Scope(*this, random) / "int_embedder", options.integer("max") - options.integer("min") + 1, options.integer("width")) {}
+        embedding_(Scope(*this, random) / "int_embedder",
+                   options.integer("max") - options.integer("min") + 1, options.integer("width")) {}
 
   void call(MethodCall& call) override {
-    yield_one_token(
-        call.ports,
-        embedding_(clamped_offset(call.ports, options_, *this).to(at::kLong)));
+    yield_one_token(call.ports,
+                    embedding_(clamped_offset(call.ports, options_, *this).to(at::kLong)));
   }
 
  private:

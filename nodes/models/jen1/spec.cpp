@@ -28,7 +28,7 @@ void check_unet(const Options& options, const std::vector<std::string>& /*wires*
     if (!even || width % of == 0) return;
     even = false;
     report_error("width", fmt::format("a width of {} does not divide into {} {}", width, of, why),
-             "change width or multipliers");
+                 "change width or multipliers");
   };
   expect_multiple(options.integer("width"), 2, "halves");
   for (std::int64_t level = 0; even && level < levels; ++level) {
@@ -52,7 +52,8 @@ ModelSpec unet_spec() {
                   shape_option("context", integer, "Channels of the context", 129,
                                between(0, 1 << 20)),
                   shape_option("width", integer, "The base width", 128, between(2, 1 << 14)),
-                  shape_option("multipliers", integers, "Of the width: at the top, then by level",
+                  shape_option("multipliers", integers,
+                               "These multiply the width: at the top, and then in each level",
                                List{1, 1, 1, 2, 2, 4, 4, 4, 8, 8}, between(1, 256)),
                   shape_option("factors", integers, "By which each level shortens the signal",
                                List{1, 4, 4, 4, 2, 2, 2, 2, 2}, between(1, 64)),
@@ -60,7 +61,8 @@ ModelSpec unet_spec() {
                                List{1, 3, 3, 3, 3, 3, 3, 3, 1}, between(1, 64)),
                   shape_option("attentions", integers, "Transformer layers in each level",
                                List{0, 0, 0, 1, 1, 1, 1, 1, 1}, between(0, 64)),
-                  shape_option("groups", integer, "Of the residual blocks' norms", 8),
+                  shape_option("groups", integer,
+                               "The residual blocks' norms have this many groups", 8),
                   shape_option("heads", integer, "Attention heads", 8),
                   shape_option("feed_forward", integer, "By which a transformer's MLP widens", 1,
                                between(1, 64)),
@@ -79,7 +81,7 @@ ModelSpec unet_spec() {
                        plain_input("drop", "Items that get the null tokens instead", true),
                        plain_input("with_null", "When true, it also yields `null`", true)},
             .outputs = per_item({{"y", "Shaped like x"},
-                        {"null", "The same with the null tokens, for guidance"}})}},
+                                 {"null", "The prediction with the null tokens, for guidance"}})}},
       .check = check_unet};
 }
 

@@ -11,20 +11,24 @@ namespace {
 class LinearHead : public Model {
  public:
   static ModelSpec spec() {
-    return {.type = "linear_head",
-            .help = "A linear classifier that starts near zero, to put on an encoder's features.",
-            .options = {shape_option("width", OptionKind::integer, "Of the features", {}),
-                        shape_option("classes", OptionKind::integer, "Its outputs", {})},
-            .methods = {{"forward",
-                         "Features to logits",
-                         {{"x", "[batch, width]"}},
-                         per_item({{"logits", "[batch, classes]"}})}}};
+    return {
+        .type = "linear_head",
+        .help = "A linear classifier that starts near zero, to put on an encoder's features.",
+        .options = {shape_option("width", OptionKind::integer, "The features are this wide", {}),
+                    shape_option("classes", OptionKind::integer, "It tells this many classes apart",
+                                 {})},
+        .methods = {{"forward",
+                     "Features to logits",
+                     {{"x", "[batch, width]"}},
+                     per_item({{"logits", "[batch, classes]"}})}}};
   }
 
   LinearHead(const Options& options, const Random& random)
       : width_(options.integer("width")),
         linear_(Scope(*this, random), width_, options.integer("classes"),
-                {.zero_bias = true, .initial_weight = random.at("weight").normal({options.integer("classes"), width_}) * 2e-5}) {}
+                {.zero_bias = true,
+                 .initial_weight =
+                     random.at("weight").normal({options.integer("classes"), width_}) * 2e-5}) {}
 
   void call(MethodCall& call) override {
     call.ports.out("logits", linear_(shaped_input(call.ports, "x", {-1, width_})));

@@ -36,13 +36,12 @@ TEST_F(LoweredSchedule, WarmsUpDecaysAndHolds) {
   EXPECT_DOUBLE_EQ(rate("1 / (1 + step)", 3), 0.25);
 }
 
-TEST_F(LoweredSchedule, CanRampExponentiallyAndCountFromTheStart) {
+TEST_F(LoweredSchedule, CanRampExponentially) {
   const std::string schedule =
-      "{schedule='warmup_cosine', peak=1, warmup=20, floor=0.1, ramp='exponential', "
-      "cosine_from='start'}";
+      "{schedule='warmup_cosine', peak=1, warmup=20, floor=0.1, ramp='exponential'}";
   for (int t = 0; t < 100; t += 5) {
     const double expected = t < 20 ? std::pow(1e-4, 1 - t / 20.0)
-                                   : 0.1 + 0.45 * (1 + std::cos(std::numbers::pi * t / 80));
+                                   : 0.1 + 0.45 * (1 + std::cos(std::numbers::pi * (t - 20) / 80));
     EXPECT_NEAR(rate(schedule, t), expected, 1e-12 * expected) << t;
   }
 }

@@ -41,7 +41,6 @@ TEST(FitLength, CropsAnywhereAndCentresWithTheOddPlaceOnTheRight) {
     return std::set(first, first + 200);
   };
   EXPECT_THAT(starts("random"), testing::ElementsAre(0, 1, 2));
-  EXPECT_THAT(starts("not_last"), testing::ElementsAre(0, 1));
   EXPECT_THAT(starts("center"), testing::ElementsAre(1));
   DirectNode centre("fit_length", {{"length", 5}, {"short", "center"}});
   EXPECT_MATCHES(centre.run({{"value", at::ones({1, 2})}})["value"].tensor()[0],

@@ -24,20 +24,24 @@ TEST(FrameMetrics, MatchTheReference) {
   const Tensor real = vectors["in.real"];
   const Tensor fake = vectors["in.fake"];
   const std::vector<NamedValue> both = {{"real", real}, {"fake", fake}};
-  PortValues kl =
-      reduced("histogram_kl", {{"range", Literal::List{-1.2, 1.2}}, {"per_bin", true}}, real, fake);
+  PortValues kl = reduced("histogram_kl", {{"range", Literal::List{-1.2, 1.2}}}, real, fake);
   PortValues nearest =
-      DirectNode("nearest_frames", {{"pick", "first"}, {"count", "one_short"}}).run(both);
+      DirectNode("nearest_frames", {{"pick", "first"}, {"neighbours", 99}}).run(both);
   PortValues drift = DirectNode("frame_drift", {{"pick", "first"}}).run(both);
-  const TensorMap results = {{"fad", reduced("frechet", {}, real, fake)["distance"].tensor()},
-                             {"approx_kl", kl["divergence"].tensor()},
-                             {"fake_nearest", nearest["from_fake"].tensor()},
-                             {"real_nearest", nearest["from_real"].tensor()},
-                             {"fake_closest_to_real_perc", nearest["fake_share"].tensor()},
-                             {"real_closest_to_fake_perc", nearest["real_share"].tensor()},
-                             {"dist_loss", drift["distances"].tensor()},
-                             {"mean_drift", drift["means"].tensor()},
-                             {"var_drift", drift["deviations"].tensor()}};
+  // Upstream takes a frame for one of its own 100 neighbours, and counts one of the others too few.
+  const auto as_upstream_counts = [](const Value& share) {
+    return (share.tensor() * 99 - 1) / 100;
+  };
+  const TensorMap results = {
+      {"fad", reduced("frechet", {}, real, fake)["distance"].tensor()},
+      {"approx_kl", kl["divergence"].tensor() / 200},
+      {"fake_nearest", nearest["from_fake"].tensor()},
+      {"real_nearest", nearest["from_real"].tensor()},
+      {"fake_closest_to_real_perc", as_upstream_counts(nearest["fake_share"])},
+      {"real_closest_to_fake_perc", as_upstream_counts(nearest["real_share"])},
+      {"dist_loss", drift["distances"].tensor()},
+      {"mean_drift", drift["means"].tensor()},
+      {"var_drift", drift["deviations"].tensor()}};
   EXPECT_MATCHES(results, vectors.under("out."), metrics_tolerance);
   EXPECT_MATCHES(kl["real_counts"].tensor(), vectors["mid.real_counts"], 0);
   EXPECT_MATCHES(kl["fake_counts"].tensor(), vectors["mid.fake_counts"], 0);

@@ -1,8 +1,8 @@
 #include <ATen/ATen.h>
 #include <gmock/gmock.h>
 
-#include "core/read/toml.h"
 #include "core/check/layers.h"
+#include "core/read/toml.h"
 #include "tests/support/direct_calls.h"
 #include "tests/support/run_graph.h"
 #include "tests/support/vectors.h"
@@ -43,9 +43,10 @@ Tensor noise(at::IntArrayRef shape) { return Random(2).normal(shape); }
 /// Each as "option: message; fix".
 std::vector<std::string> layer_mistakes(const std::string& tables) {
   std::vector<std::string> said;
-  read_layers(layer_list(tables), [&](const auto& option, const auto& message, const auto& fix) {
-    said.push_back(option + ": " + message + "; " + fix);
-  });
+  read_layers(layer_list(tables), Registry::instance().catalog,
+              [&](const auto& option, const auto& message, const auto& fix) {
+                said.push_back("layers." + option + ": " + message + "; " + fix);
+              });
   return said;
 }
 

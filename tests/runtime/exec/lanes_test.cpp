@@ -147,6 +147,27 @@ when = "step == 5"
   EXPECT_FALSE(std::filesystem::exists(folder / "run/checkpoints"));
 }
 
+TEST(Rehearsal, ForcesSchedulesAndHonoursGuards) {
+  const auto status_when = [](const std::string& condition) {
+    TempFolder folder;
+    return run_graph_text(folder, small_graph + fmt::format(R"toml(
+[train.late]
+type = "expr"
+in   = "step > 100"
+[train.broken]
+type = "hook"
+in   = "data.x + zeros([3, 1])"
+when = "{}"
+)toml",
+                                                            condition))
+        .status;
+  };
+  EXPECT_EQ(status_when("late"), 2);
+  EXPECT_EQ(status_when("late and data.size == 2"), 2);
+  EXPECT_EQ(status_when("late and data.size == 3"), 0);
+  EXPECT_EQ(status_when("loss < 0"), 0);
+}
+
 TEST(Rehearsal, LeavesNoTraceInWeightsBuffersOrOptimizers) {
   TempFolder folder;
   const Outcome outcome =

@@ -2,10 +2,11 @@
 
 #include <chrono>
 
-#include "runtime/files.h"
+#include "runtime/exec/epochs.h"
 #include "runtime/exec/frame.h"
-#include "runtime/safetensors.h"
 #include "runtime/exec/session.h"
+#include "runtime/files.h"
+#include "runtime/safetensors.h"
 #include "runtime/store/checkpoint_folder.h"
 #include "tests/support/audio_files.h"
 #include "tests/support/audio_run.h"

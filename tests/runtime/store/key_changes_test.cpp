@@ -32,6 +32,15 @@ TEST(KeyChanges, RetireAndRenameOnlyTheKeysOfTheirType) {
                           R"(train.both/c.type="mix")", "train.both/c.db=4"));
 }
 
+TEST(KeyChanges, RetireOnlyTheValueThatIsNowTheRule) {
+  const std::vector<Setting> stored = {{"t.a.type", R"("kl")"},
+                                       {"t.a.per_bin", "false"},
+                                       {"t.b.type", R"("kl")"},
+                                       {"t.b.per_bin", "true"}};
+  EXPECT_THAT(upgraded_lines(stored, 2, {{KeyChange::Kind::retired, "kl", "per_bin", "false"}}),
+              ElementsAre(R"(t.a.type="kl")", R"(t.b.type="kl")", "t.b.per_bin=true"));
+}
+
 TEST(KeyChanges, FillInWhatTheFirstFormatLacks) {
   using enum KeyChange::Kind;
   const std::vector<Setting> stored = {{"model.m.type", R"("net")"}, {"train.mel.floor", "0.5"}};
@@ -52,7 +61,7 @@ TEST(KeyChanges, OfThisReleaseFitItsTypes) {
     ASSERT_TRUE(is_node || catalog.models.contains(change.type) ||
                 catalog.optimizers.contains(change.type))
         << change.type;
-    if (!is_node) continue;
+    if (!is_node || change.key == "engine") continue;  // It has only lost one of its values.
     EXPECT_EQ(index_of(catalog.nodes.at(change.type).options, change.key) >= 0,
               change.kind != KeyChange::Kind::retired && change.kind != KeyChange::Kind::renamed)
         << change.type << "." << change.key;

@@ -20,12 +20,14 @@ class CodeStatsNode : public Node {
         .type = "code_stats",
         .help = "Tells the real bit rate of whole recordings' codes, and how widely they spread.",
         .inputs = {input("codes", "From the model's `encode`"), input("length", "From there too")},
-        .outputs = batch_means({{"kbps", "The size of an .ecdc file, header included, over its duration"},
-                    {"usage",
-                     "The share of a codebook's entries that occur, averaged over the codebooks"},
-                    {"perplexity", "e to the entropy of a codebook's codes, averaged likewise"},
-                    {"total_usage", "Of all this flow's codes so far that have as many codebooks"},
-                    {"total_perplexity", "Of those too"}}),
+        .outputs = batch_means(
+            {{"kbps", "The size of an .ecdc file, header included, over its duration"},
+             {"usage", "The share of a codebook's entries that occur, averaged over the codebooks"},
+             {"perplexity", "e to the entropy of a codebook's codes, averaged likewise"},
+             {"total_usage",
+              "The usage over all this flow's codes so far that have as many codebooks"},
+             {"total_perplexity",
+              "The perplexity over all this flow's codes so far that have as many codebooks"}}),
         .options = {codec_option()},
         .placement = Placement::step};
   }

@@ -128,8 +128,8 @@ TEST_F(DeepPrivacy2Models, TheBodyNetworksMatchInAllVariants) {
                        .tensor());
   }
   EXPECT_MATCHES(output(body, "G.", g, {cse}), body["out.img"], 2e-5);
-  EXPECT_MATCHES(output(body, "G.", with(g, {{"legacy", true}}), {cse}), body["out.img_legacy"],
-                 2e-5);
+  EXPECT_MATCHES(output(body, "G.", with(g, {{"activated_skips", true}}), {cse}),
+                 body["out.img_legacy"], 2e-5);
   EXPECT_MATCHES(
       output(body, "G.", g, {{"extra", at::stack(maps).to(test_device())}}, "G_keypoints."),
       body["out.img_keypoints"], 2e-5);
