@@ -1,7 +1,10 @@
 #include "runtime/models/model_tree.h"
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+
 #include <algorithm>
+
 #include "core/diagnostic.h"
 #include "core/text.h"
 #include "runtime/errors.h"
@@ -21,9 +24,11 @@ struct Branch {
   Branch& reach(const std::string& path, std::int64_t count) {
     Branch* branch = this;
     parameters += count;
-    for (const std::string& part : path.empty() ? std::vector<std::string>() : split_at(path, ".")) {
+    for (const std::string& part :
+         path.empty() ? std::vector<std::string>() : split_at(path, ".")) {
       const auto found = std::ranges::find(branch->children, part, &Branch::name);
-      branch = found != branch->children.end() ? &*found : &branch->children.emplace_back(Branch{part});
+      branch =
+          found != branch->children.end() ? &*found : &branch->children.emplace_back(Branch{part});
       branch->parameters += count;
     }
     return *branch;
@@ -49,21 +54,24 @@ void add_rows(Branch branch, std::size_t depth, std::vector<TreeRow>& rows) {
     add_rows(std::move(branch.children.front()), depth, rows);
     return;
   }
-  rows.push_back({std::string(2 * depth, ' ') + printable(branch.name), branch.description, branch.parameters});
+  rows.push_back({std::string(2 * depth, ' ') + printable(branch.name), branch.description,
+                  branch.parameters});
   if (std::ranges::all_of(branch.children, is_numbered)) {
-    std::ranges::sort(branch.children, {}, [](const Branch& child) { return std::pair(child.name.size(), child.name); });
+    std::ranges::sort(branch.children, {},
+                      [](const Branch& child) { return std::pair(child.name.size(), child.name); });
   }
   for (Branch& child : branch.children) add_rows(std::move(child), depth + 1, rows);
 }
 
 std::string timing_line(const std::string& method, const Timing& timing) {
-  const auto frames = [](double count) {
-    return std::isfinite(count) ? fmt::format("{}", std::floor(std::max(count, 0.0) + 1e-9)) : "all";
+  const auto count = [](double frames) {
+    return std::isfinite(frames) ? fmt::format("{}", std::floor(std::max(frames, 0.0) + 1e-9))
+                                 : "unbounded";
   };
-  return fmt::format("{}: {} frames in give {} out. It reads {} frames before them and {} after, {}.\n", method,
-                     timing.stride, timing.upsampling, frames(timing.past), frames(timing.future),
-                     std::isfinite(timing.future) ? fmt::format("so its latency is {} frames", timing.latency())
-                                                  : "so it needs the whole signal");
+  return fmt::format(
+      "{}: stride {}, upsampling {}. In input frames: past {}, lookahead {}, latency {}.\n", method,
+      timing.stride, timing.upsampling, count(timing.past), count(timing.future),
+      count(timing.latency()));
 }
 
 }  // namespace
@@ -73,10 +81,12 @@ std::string model_tree(const Model& model, const GraphModel& declared) {
   for (const ModelTensor& entry : model.tensors()) {
     const bool is_parameter = entry.role == ModelTensor::Role::parameter;
     Branch& leaf = root.reach(entry.name, is_parameter ? entry.tensor.numel() : 0);
-    leaf.description = fmt::format("{}[{}]", is_parameter ? "" : "buffer ", fmt::join(entry.tensor.sizes(), ", "));
+    leaf.description =
+        fmt::format("{}[{}]", is_parameter ? "" : "buffer ", fmt::join(entry.tensor.sizes(), ", "));
     leaf.is_tensor = true;
   }
-  for (const auto& [name, layer] : model.layers()) root.reach(name, 0).description = layer.description;
+  for (const auto& [name, layer] : model.layers())
+    root.reach(name, 0).description = layer.description;
   root.description = declared.spec->type;
 
   std::vector<TreeRow> rows;
@@ -94,17 +104,20 @@ std::string model_tree(const Model& model, const GraphModel& declared) {
 
   std::string timings;
   for (const MethodSpec& method : declared.spec->methods) {
-    if (const std::optional<Timing> timing = model.timing(method.name)) timings += timing_line(method.name, *timing);
+    if (const std::optional<Timing> timing = model.timing(method.name))
+      timings += timing_line(method.name, *timing);
   }
   return timings.empty() ? text : text + "\n" + timings;
 }
 
 std::unique_ptr<Model> build_model(const GraphModel& declared, std::uint64_t seed) {
-  const Random random = Random(seed).at("model").at(declared.copy_of.empty() ? declared.name : declared.copy_of);
+  const Random random =
+      Random(seed).at("model").at(declared.copy_of.empty() ? declared.name : declared.copy_of);
   try {
     return Registry::instance().models.at(declared.spec->type)(declared.options, random);
   } catch (const std::exception& error) {
-    throw InputError(fmt::format("{}: model '{}': {}", declared.where.str(), declared.name, plain_message(error)));
+    throw InputError(fmt::format("{}: model '{}': {}", declared.where.str(), declared.name,
+                                 plain_message(error)));
   }
 }
 

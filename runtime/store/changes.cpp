@@ -22,9 +22,18 @@ SettingsByKey by_key(const std::vector<Setting>& settings) {
   return map;
 }
 
+/// A switch that is on leaves `and true` behind in a condition, and that means nothing.
+std::string comparable(const Setting& setting) {
+  constexpr std::string_view no_term = " and true\"";
+  std::string value = printable(setting.value);
+  while (setting.key.ends_with(".when") && value.ends_with(no_term))
+    value.erase(value.size() - no_term.size(), no_term.size() - 1);
+  return value;
+}
+
 bool has_value(const Setting& stored, const Setting& live) {
-  const std::string was = printable(stored.value);
-  return was == printable(live.value) || was == printable(without_paths(live.value));
+  const std::string was = comparable(stored);
+  return was == comparable(live) || was == printable(without_paths(live.value));
 }
 
 /// The nearest node above that has a place in both orders. Other nodes may come and go.

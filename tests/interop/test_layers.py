@@ -77,9 +77,9 @@ def test_a_sequentials_state_dict_gives_its_output(flowrun, tmp_path):
 
 
 def test_describe_prints_a_models_tree(flowrun):
-    tree = flowrun("encodec", "--describe", "codec", "model.codec.normalize=false").stdout
+    tree = flowrun("encodec", "--describe", "codec", "data=.", "model.codec.normalize=false").stdout
     rows = [line.split() for line in tree.splitlines()]
     assert rows[1] == ["codec", "encodec", "14851810"]
     assert ["13.lstm", "lstm", "512,", "layers", "2", "4202496"] in rows
-    assert "encode: 320 frames in give 1 out" in tree
+    assert "encode: stride 320, upsampling 1. In input frames: past unbounded, lookahead 0" in tree
     assert "did you mean 'codec'" in flowrun("encodec", "--describe", "codek", status=2).stderr

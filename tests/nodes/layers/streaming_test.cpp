@@ -126,8 +126,7 @@ TEST(ModelTree, ListsLayersInOrderWithTheirParameters) {
             "  0  conv1d 2 -> 4, kernel 3, stride 2          28\n"
             "  1  relu                                        0\n"
             "  2  batch_norm 4                                8\n\n"
-            "forward: 2 frames in give 1 out. It reads 0 frames before them and 1 after, so its "
-            "latency is 3 frames.\n");
+            "forward: stride 2, upsampling 1. In input frames: past 0, lookahead 1, latency 3.\n");
 }
 
 }  // namespace

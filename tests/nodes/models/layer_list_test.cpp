@@ -185,7 +185,7 @@ TEST(Layers, EachMistakeIsReportedOnceWithItsPlaceAndAFix) {
           StartsWith("layers.7: layer 7: \"relu\" is no table with a type"),
           StartsWith("layers.9: layer 9 (linear): it needs the option 'in'"),
           StartsWith("layers.10.p: layer 10 (dropout): p = 1 drops everything")));
-  EXPECT_THAT(reported_errors("layers", {{"layers", layer_list("")}}), HasSubstr("list of tables"));
+  EXPECT_THAT(layer_mistakes(""), testing::ElementsAre(HasSubstr("list of tables")));
 }
 
 TEST(Layers, AnInputThatDoesNotFitNamesTheLayer) {

@@ -75,15 +75,16 @@ TensorMap numbered(const std::vector<Tensor>& tensors) {
 
 /// The output of each layer, under the name of its tensors.
 void trace_layers(const Sequential& network, const std::string& name, Tensor signal,
-                  const TensorMap& expected, TensorMap& trace) {
+                  const Model& host, TensorMap& trace) {
   int place = 0;
   const auto here = [&] { return fmt::format("{}.model.{}", name, place); };
   for (const auto& layer : network.layers()) {
     // An ELU has a place of its own, but the layer after it applies it.
-    const Tensor activated = at::elu(signal);
-    const Tensor there = expected.at(here());
-    if (there.sizes() == activated.sizes() && there.allclose(activated, 1e-3, 1e-4)) {
-      trace.emplace(here(), activated);
+    const auto lies_here = [&](const ModelTensor& entry) {
+      return entry.name.starts_with(here() + ".");
+    };
+    if (std::ranges::none_of(host.tensors(), lies_here)) {
+      trace.emplace(here(), at::elu(signal));
       ++place;
     }
     trace.emplace(here(), signal = (*layer)(signal));
@@ -102,10 +103,8 @@ TEST_P(EncodecReference, Layers) {
   const Tensor audio = vectors["in.x"];
   const Tensor first = settings.segments ? settings.segments->split(audio).front() : audio;
   TensorMap trace;
-  trace_layers(encoder, "encoder", first / vectors["eval.scale.0"].unsqueeze(-1),
-               vectors.under("mid."), trace);
-  trace_layers(decoder, "decoder", quantizer.decode(vectors["eval.codes.0"]), vectors.under("mid."),
-               trace);
+  trace_layers(encoder, "encoder", first / vectors["eval.scale.0"].unsqueeze(-1), host, trace);
+  trace_layers(decoder, "decoder", quantizer.decode(vectors["eval.codes.0"]), host, trace);
   EXPECT_MATCHES(trace, vectors.under("mid."), 1e-5);
 }
 
