@@ -22,7 +22,7 @@ void check_span(const Options& options, const std::string& name, SpanEnds ends,
   if (pair.size() == 2 && (ends == SpanEnds::differ ? pair[0] < pair[1] : pair[0] <= pair[1]))
     return;
   report_error(name, fmt::format("{} = {} is no rising pair", name, options.literal(name).brief()),
-           "give the lowest and the highest value, in that order");
+               "give the lowest and the highest value, in that order");
 }
 
 }  // namespace flowrun

@@ -4,12 +4,12 @@
 #include <limits>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "core/literal.h"
 #include "core/options.h"
-#include <set>
 
 // Declarations of node, model and optimizer types. One declaration feeds checking, help, the
 // reference page and the drawing.
@@ -56,7 +56,8 @@ struct OptionSpec {
   std::string name;
   OptionKind kind = OptionKind::any;
   std::string help;
-  Literal default_value = {};  ///< The default. Without one the option is required, unless `optional`.
+  Literal default_value =
+      {};  ///< The default. Without one the option is required, unless `optional`.
   Range range = {};
   std::vector<std::string> choices = {};
   bool optional = false;
@@ -68,10 +69,10 @@ struct OptionSpec {
 
 /// What becomes of gradients at an input.
 enum class Gradient {
-  passes,  ///< They flow from the node's outputs back into this input.
-  stops,   ///< The node takes the value only.
-  root,    ///< The node differentiates this input itself, and passes nothing on into it.
-  target,  ///< The roots are differentiated with respect to this input. Also passes.
+  passes,   ///< They flow from the node's outputs back into this input.
+  stops,    ///< The node takes the value only.
+  root,     ///< The node differentiates this input itself, and passes nothing on into it.
+  target,   ///< The roots are differentiated with respect to this input. Also passes.
   enables,  ///< While it is false, the node records no tape. The node itself does not see it.
 };
 
@@ -160,7 +161,7 @@ enum class Role {
 enum class Effect {
   keeps_state,  ///< It has state of its own in checkpoints.
   mutates,      ///< It changes weights, state or the run, and is never pruned.
-  writes,  ///< It writes files, in the background lane when below `batch`, and is never pruned.
+  writes,    ///< It writes files, in the background lane when below `batch`, and is never pruned.
   observes,  ///< It only observes the run, which resumes although it is added, removed or changed.
   /// An item's result depends on the other items, so several small batches do not add up to one.
   couples_items,
@@ -177,12 +178,13 @@ enum class Outputs {
 
 /// Reports a mistake in one option, or in the whole declaration when `option` is empty.
 using ReportError = std::function<void(const std::string& option, const std::string& message,
-                                    const std::string& fix)>;
+                                       const std::string& fix)>;
 
 /// Checks what ranges cannot, such as two options against each other. Runs only on options that
 /// are otherwise sound. `wires` holds the node's wire names; it is empty for models.
-using OptionCheck = std::function<void(
-    const Options& options, const std::vector<std::string>& wires, const ReportError& report_error)>;
+using OptionCheck =
+    std::function<void(const Options& options, const std::vector<std::string>& wires,
+                       const ReportError& report_error)>;
 
 struct NodeSpec {
   std::string type;

@@ -14,6 +14,7 @@ namespace {
 /// The length of the valid UTF-8 character that starts the text, or 0 if it is invalid, a control
 /// character, or one that reorders the text around it.
 std::size_t plain_character_length(std::string_view text) {
+  // NOLINTNEXTLINE(*stringview-data-usage): it is given the size.
   const gunichar code = g_utf8_get_char_validated(text.data(), std::ssize(text));
   const bool reorders = (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
   if (g_unichar_validate(code) == 0 || g_unichar_iscntrl(code) != 0 || reorders) return 0;

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "runtime/value.h"
 #include "core/spec.h"
+#include "runtime/value.h"
 
 namespace flowrun {
 
@@ -82,11 +82,10 @@ Value apply_spread(const Value& value, Spread spread, const BatchShare& share);
 /// Rank 0's number, so that no rounding can make ranks decide differently.
 double broadcast_number(double number, Ranks& ranks);
 
-
 /// Replaces the gradients and their loss by those of the whole batch, in one exchange for each
 /// type of parameter. All gradients are defined afterwards; the result has a number for each
 /// parameter, which is 0 if no rank had a gradient for it.
 Tensor all_reduce_gradients(std::vector<Tensor>& gradients, Tensor& loss,
-                         const std::vector<Tensor>& parameters, const BatchShare& share);
+                            const std::vector<Tensor>& parameters, const BatchShare& share);
 
 }  // namespace flowrun

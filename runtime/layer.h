@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <vector>
+
 #include "core/spec.h"
 #include "runtime/model.h"
 

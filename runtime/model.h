@@ -1,15 +1,15 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "runtime/batch_share.h"
 #include "runtime/ports.h"
 #include "runtime/random.h"
-#include "runtime/value.h"
-#include "runtime/batch_share.h"
 #include "runtime/timing.h"
-#include <optional>
+#include "runtime/value.h"
 
 namespace flowrun {
 
@@ -86,7 +86,9 @@ class Model {
   /// batch as a whole.
   [[nodiscard]] virtual PaddingUse padding_use(const MethodCall& call) const;
   /// That of the layers which a method runs, if it is one signal's way through them.
-  [[nodiscard]] virtual std::optional<Timing> timing(std::string_view /*method*/) const { return {}; }
+  [[nodiscard]] virtual std::optional<Timing> timing(std::string_view /*method*/) const {
+    return {};
+  }
 
   /// By their places, which are the starts of their tensors' names.
   [[nodiscard]] const std::map<std::string, LayerInfo>& layers() const { return layers_; }

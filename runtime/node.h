@@ -7,10 +7,10 @@
 #include <string_view>
 
 #include "core/graph.h"
-#include "runtime/ports.h"
-#include "runtime/random.h"
 #include "runtime/batch_share.h"
 #include "runtime/lineage.h"
+#include "runtime/ports.h"
+#include "runtime/random.h"
 #include "runtime/services.h"
 
 namespace flowrun {
@@ -71,7 +71,11 @@ struct NodeSetup {
 class Call : public Ports {
  public:
   Call(Ports ports, Frame& frame, const Random& random, bool due, BatchShare share = {})
-      : Ports(std::move(ports)), frame_(&frame), random_(random), due_(due), share_(std::move(share)) {}
+      : Ports(std::move(ports)),
+        frame_(&frame),
+        random_(random),
+        due_(due),
+        share_(std::move(share)) {}
 
   /// Keyed by seed, flow, node name and the step or item.
   [[nodiscard]] Random& random() { return random_; }
@@ -112,7 +116,7 @@ class Call : public Ports {
 
   /// Runs `write` in the background lane, or at once in the data lane. Below `batch`, it does so
   /// only if this call `writes`. It must own all that it uses. Returns a number to wait for.
-  std::int64_t write(std::function<void()> write) const;  // NOLINT(modernize-use-nodiscard)
+  std::int64_t write(std::function<void()> write) const;
   void wait_for_write(std::int64_t number) const;
   /// False where files would be thrown away, as on all ranks but the first.
   [[nodiscard]] bool writes() const;

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "core/graph.h"
+#include "runtime/batch_share.h"
 #include "runtime/model.h"
 #include "runtime/precision.h"
-#include "runtime/batch_share.h"
 
 namespace flowrun {
 
@@ -33,7 +33,9 @@ class Optimizer {
   [[nodiscard]] const std::vector<Tensor>& parameters() const { return parameters_; }
   [[nodiscard]] std::int64_t updates() const { return updates_.item<std::int64_t>(); }
   /// How often in a row `collect` has refused.
-  [[nodiscard]] std::int64_t consecutive_skips() const { return consecutive_skips_.item<std::int64_t>(); }
+  [[nodiscard]] std::int64_t consecutive_skips() const {
+    return consecutive_skips_.item<std::int64_t>();
+  }
   /// The loss that `collect` last saw; NaN before that.
   [[nodiscard]] double last_loss() const { return last_loss_; }
 

@@ -19,7 +19,7 @@ class Models;
 class Provenance {
  public:
   struct Settings {
-    std::set<std::string> frozen;  ///< The models that the run's flow does not change.
+    std::set<std::string> frozen;   ///< The models that the run's flow does not change.
     std::vector<GraphModel> spare;  ///< They have `weights`, and the flow has no use for them.
     bool accepts_changes = false;
   };

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <vector>
 
 #include "runtime/value.h"
-#include <memory>
 
 namespace flowrun {
 

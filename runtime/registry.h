@@ -6,14 +6,14 @@
 #include <string>
 
 #include "core/spec.h"
+#include "runtime/layer.h"
 #include "runtime/model.h"
 #include "runtime/node.h"
-#include "runtime/layer.h"
 
 namespace flowrun {
 
-
-/// Every node, model, optimizer and layer type of this process: its declaration, and how to build one.
+/// Every node, model, optimizer and layer type of this process: its declaration, and how to build
+/// one.
 struct Registry {
   template <class Factory>
   using ByType = std::map<std::string, std::function<Factory>, std::less<>>;
@@ -29,8 +29,8 @@ struct Registry {
   /// While a plugin loads: its types are named here, and replace those of the same name.
   std::vector<std::string>* plugin_types = nullptr;
 
-  /// Outside plugins, each throws std::logic_error if the type's name is taken, or if an output does
-  /// not declare its spread.
+  /// Outside plugins, each throws std::logic_error if the type's name is taken, or if an output
+  /// does not declare its spread.
   void add(NodeSpec spec, decltype(nodes)::mapped_type make);
   void add(ModelSpec spec, decltype(models)::mapped_type make);
   void add(OptimizerSpec spec, decltype(optimizers)::mapped_type make);
@@ -39,8 +39,8 @@ struct Registry {
 
 /// `const Register<Gain> gain_type;` at namespace scope adds a type. The class has a static
 /// `spec()`, and a constructor from `const NodeSetup&` (or none) for a node, from
-/// `(const Options&, const Random&)` for a model, from `const OptimizerSetup&` for an optimizer, and
-/// from `(const Options&, const Scope&)` for a layer.
+/// `(const Options&, const Random&)` for a model, from `const OptimizerSetup&` for an optimizer,
+/// and from `(const Options&, const Scope&)` for a layer.
 template <class Type>
 struct Register {
   Register() noexcept {

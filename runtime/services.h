@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 #include <vector>
+
 #include "runtime/model.h"
 #include "runtime/optimizer.h"
 #include "runtime/provenance.h"

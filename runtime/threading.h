@@ -1,6 +1,5 @@
 #pragma once
 
-
 namespace flowrun {
 
 /// While it lives, tensor operations on this thread use no other thread and record no tape. Sums

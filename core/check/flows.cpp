@@ -13,9 +13,9 @@
 #include "core/expr/fold.h"
 #include "core/limits.h"
 #include "core/plan/plan.h"
+#include "core/plan/rehearsal.h"
 #include "core/read/words.h"
 #include "core/text.h"
-#include "core/plan/rehearsal.h"
 
 namespace flowrun {
 namespace {
@@ -86,8 +86,9 @@ void check_patches(const FlowDraft& draft, const LoadContext& load) {
 bool never_ends(const GraphFlow& flow) {
   if (flow.steps || !flow.until) return false;
   if (const auto truth = constant_truth(*flow.until)) return !*truth;
-  const bool sets_state = std::ranges::any_of(
-      flow.nodes, [](const GraphNode& node) { return node.spec->role == Role::set && !node.pruned; });
+  const bool sets_state = std::ranges::any_of(flow.nodes, [](const GraphNode& node) {
+    return node.spec->role == Role::set && !node.pruned;
+  });
   bool moves = false;
   for_each_part(*flow.until, [&](const Expr& part) {
     const bool ticks =

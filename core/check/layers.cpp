@@ -4,10 +4,10 @@
 
 #include <optional>
 
+#include "core/check/options.h"
 #include "core/check/values.h"
 #include "core/read/table.h"
 #include "core/text.h"
-#include "core/check/options.h"
 
 namespace flowrun {
 namespace {
@@ -15,7 +15,8 @@ namespace {
 /// Reads layers in order, and follows the width that each hands to the next.
 class LayerReader {
  public:
-  LayerReader(const Catalog& catalog, const ReportError& report_error) : catalog_(&catalog), report_error_(&report_error) {}
+  LayerReader(const Catalog& catalog, const ReportError& report_error)
+      : catalog_(&catalog), report_error_(&report_error) {}
 
   std::optional<DeclaredLayer> read(const Literal& table, std::size_t index) {
     index_ = index;
@@ -33,7 +34,8 @@ class LayerReader {
       if (!value.is<Literal::None>()) slot(options.values, spec.name) = value;
     }
     pass_on_width(options);
-    if (sound_ && type_->check) type_->check(options, {}, std::bind_front(&LayerReader::refuse, this));
+    if (sound_ && type_->check)
+      type_->check(options, {}, std::bind_front(&LayerReader::refuse, this));
     if (!sound_) return std::nullopt;
     return DeclaredLayer{type_, std::move(options)};
   }
@@ -136,10 +138,11 @@ class LayerReader {
 
 }  // namespace
 
-std::vector<DeclaredLayer> read_layers(const Literal& list, const Catalog& catalog, const ReportError& report_error) {
+std::vector<DeclaredLayer> read_layers(const Literal& list, const Catalog& catalog,
+                                       const ReportError& report_error) {
   if (!list.is<Literal::List>() || list.as<Literal::List>().empty()) {
     report_error("", "layers must be a list of tables, not " + list.brief(),
-             R"(write, for example, layers = [{ type = "linear", in = 8, out = 2 }])");
+                 R"(write, for example, layers = [{ type = "linear", in = 8, out = 2 }])");
     return {};
   }
   std::vector<DeclaredLayer> layers;

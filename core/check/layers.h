@@ -1,6 +1,7 @@
 #pragma once
 
 #include <vector>
+
 #include "core/spec.h"
 
 namespace flowrun {

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
+#include "core/check/layers.h"
 #include "core/check/schedule.h"
 #include "core/check/values.h"
 #include "core/read/arguments.h"
 #include "core/read/lookup.h"
 #include "core/text.h"
-#include "core/check/layers.h"
 
 namespace flowrun {
 namespace {

@@ -89,7 +89,8 @@ std::vector<std::string> WeightFit::adopt_options(const Graph& declared) {
       if (!option.of_weights || (known == nullptr && !option.optional && !stored->is_complete()))
         continue;
       // Our own weights that do not know an option were made before it existed.
-      const Literal value = located(known != nullptr ? *known : option.default_value, stored->where);
+      const Literal value =
+          located(known != nullptr ? *known : option.default_value, stored->where);
       const Literal* ours = model.options.values.find(option.name);
       if (!host::equal(value, ours != nullptr ? *ours : Literal()) &&
           adopt_option(model.name, option.name, value, *document_) && !holds(changed, model.name))

@@ -31,7 +31,9 @@ const std::map<OptionKind, std::string> kind_words = {{OptionKind::flag, "flag"}
                                                       {OptionKind::model_map, "models by name"},
                                                       {OptionKind::optimizer, "optimizer"},
                                                       {OptionKind::flow, "flow"},
-                                                      {OptionKind::paths, "paths"}, {OptionKind::layers, "layers"}, {OptionKind::any, "any"}};
+                                                      {OptionKind::paths, "paths"},
+                                                      {OptionKind::layers, "layers"},
+                                                      {OptionKind::any, "any"}};
 
 std::string allowed_values(const OptionSpec& option) {
   if (!option.choices.empty()) return fmt::format("{}", fmt::join(option.choices, " / "));
@@ -49,7 +51,8 @@ DescribedTable option_table(const std::vector<OptionSpec>& options) {
   for (const OptionSpec& option : options) {
     std::string default_value = option.optional ? "none" : "required";
     if (!option.default_value.is<Literal::None>()) default_value = option.default_value.str();
-    table.rows.push_back({option.name, allowed_values(option), default_value, as_sentence(option.help)});
+    table.rows.push_back(
+        {option.name, allowed_values(option), default_value, as_sentence(option.help)});
   }
   return table;
 }

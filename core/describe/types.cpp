@@ -59,7 +59,8 @@ std::string list_types(const Catalog& catalog) {
   return text;
 }
 
-std::string describe_type(const Catalog& catalog, const std::string& name, std::vector<std::string> other_names) {
+std::string describe_type(const Catalog& catalog, const std::string& name,
+                          std::vector<std::string> other_names) {
   const std::vector<DescribedType> types = describe_types(catalog);
   std::string text;
   for (const DescribedType& type : types) {

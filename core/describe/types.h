@@ -11,7 +11,8 @@ std::string list_types(const Catalog& catalog);
 
 /// All that is declared about the types of that name. Throws InputError if there is none, and
 /// may then suggest one of the `other_names`.
-std::string describe_type(const Catalog& catalog, const std::string& name, std::vector<std::string> other_names = {});
+std::string describe_type(const Catalog& catalog, const std::string& name,
+                          std::vector<std::string> other_names = {});
 
 /// The manual's reference page, in Markdown.
 std::string reference_page(const Catalog& catalog);

@@ -64,6 +64,10 @@ class InfluenceTracer {
       }
     }
     found_.models.merge(models_named_by(node));
+    follow_evaluated(node, port);
+  }
+
+  void follow_evaluated(const GraphNode& node, int port) {
     for (const GraphFlow* other : flows_run_by(*graph_, node)) {
       for (int output = 0; output < std::ssize(other->outputs); ++output) {
         if (port == all_ports || port == output) follow(*other, other->outputs[output].expr);
@@ -83,8 +87,8 @@ bool start_at_side_effects(const Graph& graph, const GraphNode& evaluation,
   for (const GraphFlow* flow : flows_run_by(graph, evaluation)) {
     for (int index = 0; index < std::ssize(flow->nodes); ++index) {
       const GraphNode& node = flow->nodes[index];
-      if (node.pruned || !(start_at_side_effects(graph, node, tracer) || node.spec->role == Role::set ||
-                           !models_changed_by(node, graph).empty()))
+      if (node.pruned || !(start_at_side_effects(graph, node, tracer) ||
+                           node.spec->role == Role::set || !models_changed_by(node, graph).empty()))
         continue;
       tracer.start_at(*flow, index);
       any = true;
@@ -95,8 +99,8 @@ bool start_at_side_effects(const Graph& graph, const GraphNode& evaluation,
 
 bool changes_the_run(const NodeSpec& spec) {
   return !spec.has(Effect::observes) &&
-         (spec.has(Effect::mutates) || spec.has(Effect::keeps_state) || spec.role == Role::set || spec.role == Role::update ||
-          spec.role == Role::source || spec.role == Role::batch);
+         (spec.has(Effect::mutates) || spec.has(Effect::keeps_state) || spec.role == Role::set ||
+          spec.role == Role::update || spec.role == Role::source || spec.role == Role::batch);
 }
 
 }  // namespace
@@ -116,9 +120,10 @@ Influence what_steers(const Graph& graph, const GraphFlow& flow) {
   for (const GraphOptimizer& optimizer : with_only_needed(graph, flow).optimizers) {
     for (const std::string& model : models_of(optimizer)) found.models.insert(model);
   }
-  for (auto model = graph.models.rbegin(); model != graph.models.rend(); ++model) {
-    if (!model->copy_of.empty() && found.models.contains(model->name))
-      found.models.insert(model->copy_of);
+  for (std::size_t index = graph.models.size(); index-- > 0;) {
+    const GraphModel& model = graph.models[index];
+    if (!model.copy_of.empty() && found.models.contains(model.name))
+      found.models.insert(model.copy_of);
   }
   return found;
 }

@@ -10,7 +10,8 @@ namespace flowrun {
 namespace {
 
 int first_in_role(const GraphFlow& flow, Role role) {
-  const auto found = std::ranges::find(flow.nodes, role, [](const GraphNode& node) { return node.spec->role; });
+  const auto found =
+      std::ranges::find(flow.nodes, role, [](const GraphNode& node) { return node.spec->role; });
   return found == flow.nodes.end() ? -1 : static_cast<int>(found - flow.nodes.begin());
 }
 
@@ -58,7 +59,8 @@ bool check_placement(const GraphNode& node, const GraphFlow& flow, Report& repor
         flow.batch < 0 ? "add those to the flow" : "move it above " + batch);
     return false;
   }
-  if ((node.spec->placement == Placement::step || node.spec->role == Role::reduce) && node.lane == Lane::data) {
+  if ((node.spec->placement == Placement::step || node.spec->role == Role::reduce) &&
+      node.lane == Lane::data) {
     report.error(node.where,
                  node.spec->type + " works on a whole step, so it cannot stand above the batch",
                  "move it below " + batch);

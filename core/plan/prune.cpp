@@ -52,9 +52,9 @@ void prune_never_running(GraphFlow& flow) {
 
 bool has_effect(const GraphNode& node) {
   const NodeSpec& spec = *node.spec;
-  return spec.has(Effect::mutates) || spec.has(Effect::writes) || spec.has(Effect::observes) || spec.role == Role::update || spec.role == Role::set ||
-         spec.role == Role::source || spec.role == Role::batch ||
-         spec.outputs_from == Outputs::of_flow ||
+  return spec.has(Effect::mutates) || spec.has(Effect::writes) || spec.has(Effect::observes) ||
+         spec.role == Role::update || spec.role == Role::set || spec.role == Role::source ||
+         spec.role == Role::batch || spec.outputs_from == Outputs::of_flow ||
          !options_of_kind(node, OptionKind::optimizer).empty() ||
          !options_of_kind(node, OptionKind::written_model).empty();
 }

@@ -1,8 +1,10 @@
 #include "core/plan/rehearsal.h"
+
 #include <algorithm>
+#include <set>
+
 #include "core/expr/fold.h"
 #include "core/plan/reads.h"
-#include <set>
 
 namespace flowrun {
 namespace {
@@ -50,14 +52,15 @@ bool is_rehearsed_faithfully(const GraphFlow& flow, const GraphNode& asked, bool
     bool all = true;
     for_each_part(*expr, [&](const Expr& part) {
       if (part.kind == Expr::Kind::updates || part.kind == Expr::Kind::state) all = false;
-      if (part.kind == Expr::Kind::wire && part.index < std::ssize(faithful) && !faithful[part.index])
+      if (part.kind == Expr::Kind::wire && part.index < std::ssize(faithful) &&
+          !faithful[part.index])
         all = false;
     });
     return all;
   };
   for (const GraphNode& node : flow.nodes) {
-    const bool forced = (node.when && node.guards.size() < terms_of(*node.when).size()) || node.every ||
-                        node.spec->role == Role::update;
+    const bool forced = (node.when && node.guards.size() < terms_of(*node.when).size()) ||
+                        node.every || node.spec->role == Role::update;
     const bool applies_model = node.spec->outputs_from == Outputs::of_method;
     faithful.push_back(
         !forced && !(evaluation && applies_model) &&

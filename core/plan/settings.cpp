@@ -140,7 +140,8 @@ class SettingLister {
   void add_node(const GraphFlow& flow, const GraphNode& node, const std::string& name) {
     const NodeSpec& spec = *node.spec;
     // What the training's own nodes make of the weights is no change of the measure.
-    const bool scores = scoring_.nodes.contains(name) && (&flow != flow_ || spec.has(Effect::observes));
+    const bool scores =
+        scoring_.nodes.contains(name) && (&flow != flow_ || spec.has(Effect::observes));
     SettingWriter out{settings_, name + ".", steering_.nodes.contains(name), scores};
     // A pruned node keeps its `otherwise` only while a running node reads it.
     for (std::size_t i = 0; i < node.otherwise.size(); ++i) {

@@ -155,8 +155,8 @@ class TapePlanner {
     const auto wire = std::ranges::find(node.wires, Gradient::target, &Wire::gradient);
     if (wire == node.wires.end()) return {};
     const NodeSet targets = sources_at(node, Gradient::target);
-    const NodeMask origins =
-        mask_of([&](int i) { return !called_[i].empty() || flow_.nodes[i].spec->role == Role::watch; });
+    const NodeMask origins = mask_of(
+        [&](int i) { return !called_[i].empty() || flow_.nodes[i].spec->role == Role::watch; });
     const std::vector<int> before = leading_to(origins, reached(targets, origins));
     for (const int index : before) flow_.nodes[index].keeps_tape = true;
     const NodeMask ends = mask_of([&](int i) { return targets.contains(i); });

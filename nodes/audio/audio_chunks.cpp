@@ -9,14 +9,14 @@
 #include "nodes/audio/formats/decoder.h"
 #include "nodes/audio/formats/generated.h"
 #include "nodes/audio/signal/timeline.h"
-#include "nodes/sources/collection_source.h"
-#include "nodes/sources/files.h"
 #include "nodes/io/names.h"
 #include "nodes/io/recording.h"
 #include "nodes/io/segment.h"
 #include "nodes/io/shards.h"
-#include "runtime/registry.h"
+#include "nodes/sources/collection_source.h"
+#include "nodes/sources/files.h"
 #include "runtime/node.h"
+#include "runtime/registry.h"
 
 namespace flowrun {
 namespace {
@@ -77,8 +77,10 @@ class AudioChunksNode : public CollectionSource {
     spec.help =
         "Lays audio files end to end and yields one chunk for each item, for `load_audio` to read. "
         "Also yields `unique_name` and a file's fields, as `files` does.";
-    spec.outputs.push_back(spread_as(Spread::items, {"start", "In seconds, within the file"}));
-    spec.outputs.push_back(spread_as(Spread::items, {"duration", "The whole file's, in seconds"}));
+    spec.outputs.push_back(
+        spread_as(Spread::items, {"start", "The chunk starts this many seconds into the file"}));
+    spec.outputs.push_back(
+        spread_as(Spread::items, {"duration", "The whole file lasts this many seconds"}));
     std::erase_if(spec.options, [](const OptionSpec& option) {
       return option.name == "each" || option.name == "distinct" || option.name == "item_seconds";
     });

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <mutex>
 
-#include "nodes/audio/signal/limits.h"
 #include "nodes/audio/formats/load.h"
+#include "nodes/audio/signal/limits.h"
 #include "nodes/sources/piece_source.h"
 #include "runtime/registry.h"
 

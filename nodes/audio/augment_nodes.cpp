@@ -28,7 +28,8 @@ class AmountDraw {
       amount = call.random().uniform() < probability_ ? drawn : unchanged_;
     }
     std::vector<double> own;
-    for (std::int64_t item = 0; item < items; ++item) own.push_back(amounts[share.global_row(item)]);
+    for (std::int64_t item = 0; item < items; ++item)
+      own.push_back(amounts[share.global_row(item)]);
     return own;
   }
 
@@ -42,7 +43,8 @@ NodeSpec augmentation_spec(std::string type, std::string help) {
   return {.type = std::move(type),
           .help = std::move(help),
           .inputs = {audio_port({.name = "audio", .help = "The audio to change"})},
-          .outputs = per_item({audio_port({.name = "audio", .help = "The changed audio, of the same shape"})}),
+          .outputs = per_item(
+              {audio_port({.name = "audio", .help = "The changed audio, of the same shape"})}),
           .options = {{.name = "probability",
                        .kind = OptionKind::number,
                        .help = "The chance that an item is changed",
@@ -54,12 +56,13 @@ NodeSpec augmentation_spec(std::string type, std::string help) {
 NodeSpec augmentation_spec(std::string type, std::string help, const OptionSpec& range) {
   NodeSpec spec = augmentation_spec(std::move(type), std::move(help));
   spec.options.insert(spec.options.begin(), range);
-  spec.check = [range](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
+  spec.check = [range](const Options& options, const auto& /*wires*/,
+                       const ReportError& report_error) {
     const std::vector<double> ends = options.numbers(range.name);
     if (ends.empty() || ends.size() > 2 || ends.front() > ends.back()) {
       report_error(range.name, fmt::format("{} is no range", options.literal(range.name).str()),
-               fmt::format("give the lowest and the highest value, as in {} = {}", range.name,
-                           range.default_value.str()));
+                   fmt::format("give the lowest and the highest value, as in {} = {}", range.name,
+                               range.default_value.str()));
     }
   };
   return spec;

@@ -1,9 +1,9 @@
 #include <cmath>
 
-#include "nodes/audio/signal/channels.h"
 #include "nodes/audio/formats/decoded_cache.h"
-#include "nodes/audio/signal/limits.h"
 #include "nodes/audio/formats/load.h"
+#include "nodes/audio/signal/channels.h"
+#include "nodes/audio/signal/limits.h"
 #include "nodes/audio/signal/speakers.h"
 #include "nodes/io/item_file.h"
 #include "runtime/registry.h"
@@ -37,12 +37,12 @@ class LoadAudioNode : public Node {
         .help = "Decodes an audio file, or only a crop of it.",
         .inputs = {{.name = "path", .help = "The file"},
                    {.name = "start",
-                    .help = "In seconds: where the crop starts, in place of `crop`",
+                    .help = "The crop starts at this second, whatever `crop` says",
                     .optional = true}},
-        .outputs = per_item({audio_port({.name = "audio", .help = "[channels, samples]; full scale is 1"}),
-                    {.name = "bits",
-                     .help =
-                         "The file's depth: 16, 24, or 32 for floating point and lossy formats"}}),
+        .outputs = per_item(
+            {audio_port({.name = "audio", .help = "[channels, samples]; full scale is 1"}),
+             {.name = "bits",
+              .help = "The file's depth: 16, 24, or 32 for floating point and lossy formats"}}),
         .options = {{.name = "seconds",
                      .kind = OptionKind::number,
                      .help = "The length of the crop; without it, the whole file",
@@ -144,7 +144,8 @@ class MixChannelsNode : public Node {
         .help =
             "Folds down, averages or repeats an item's channels to give another number of them.",
         .inputs = {audio_port({.name = "audio", .help = "Audio with any number of channels"})},
-        .outputs = per_item({audio_port({.name = "audio", .help = "Audio with `channels` channels"})}),
+        .outputs =
+            per_item({audio_port({.name = "audio", .help = "Audio with `channels` channels"})}),
         .options = {channels_option("The new number of channels", false)},
         .placement = Placement::data};
   }

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <string>
 
-#include "runtime/value.h"
 #include "runtime/node.h"
+#include "runtime/value.h"
 
 namespace flowrun {
 

@@ -38,13 +38,13 @@ class CutSpanNode : public Node {
     return {
         .type = "cut_span",
         .help = "Takes a span out of a recording, or adds one at its end, for a model to fill.",
-        .inputs = {audio_port(
-                       {.name = "audio", .help = "A batch of one", .gradient = Gradient::stops}),
-                   {.name = "start",
-                    .help = "In seconds; without it, the span follows the recording",
-                    .optional = true,
-                    .gradient = Gradient::stops},
-                   {.name = "end", .help = "In seconds", .gradient = Gradient::stops}},
+        .inputs =
+            {audio_port({.name = "audio", .help = "A batch of one", .gradient = Gradient::stops}),
+             {.name = "start",
+              .help = "The span starts at this second; without it, the span follows the recording",
+              .optional = true,
+              .gradient = Gradient::stops},
+             {.name = "end", .help = "The span ends at this second", .gradient = Gradient::stops}},
         .outputs = per_item(
             {audio_port({"audio", "For the model; the span holds mirror images of its neighbours"}),
              {"start", "The span starts at this sample of that audio"},
@@ -110,20 +110,22 @@ class CutSpanNode : public Node {
 class PasteSpanNode : public Node {
  public:
   static NodeSpec spec() {
-    return {
-        .type = "paste_span",
-        .help =
-            "Puts a filled span into its recording, at the level of the audio around it, "
-            "and changes no other sample.",
-        .inputs = {{.name = "filled",
-                    .help = "What a model made of the `audio` of `cut_span`",
-                    .gradient = Gradient::stops},
-                   {.name = "kept", .help = "As `cut_span` yields it", .gradient = Gradient::stops},
-                   {.name = "span",
-                    .help = "What `cut_span` yields as `span`",
-                    .gradient = Gradient::stops}},
-        .outputs = per_item({audio_port({"audio", "In the recording's rate and channels"})}),
-        .placement = Placement::step};
+    return {.type = "paste_span",
+            .help =
+                "Puts a filled span into its recording, at the level of the audio around it, "
+                "and changes no other sample.",
+            .inputs = {{.name = "filled",
+                        .help = "What a model made of the `audio` of `cut_span`",
+                        .gradient = Gradient::stops},
+                       {.name = "kept",
+                        .help = "It is what `cut_span` yields under this name",
+                        .gradient = Gradient::stops},
+                       {.name = "span",
+                        .help = "It is what `cut_span` yields under this name",
+                        .gradient = Gradient::stops}},
+            .outputs = per_item(
+                {audio_port({"audio", "The result has the recording's rate and channels"})}),
+            .placement = Placement::step};
   }
 
   void run(Call& call) override {

@@ -7,9 +7,9 @@
 
 #include "core/text.h"
 #include "nodes/audio/formats/encode.h"
+#include "nodes/audio/show_audio.h"
 #include "nodes/audio/signal/items.h"
 #include "nodes/output/output_folder.h"
-#include "nodes/audio/show_audio.h"
 #include "runtime/files.h"
 #include "runtime/node.h"
 #include "runtime/registry.h"
@@ -155,12 +155,14 @@ class WriteAudioNode : public Node {
                      .help = "16 or 24, or 32 for floating-point WAV. With `folder`, an item that "
                              "would clip is turned down",
                      .default_value = 16,
-                     .range = between(16, 32)}}, .effects = {Effect::writes, Effect::observes},
+                     .range = between(16, 32)}},
+        .effects = {Effect::writes, Effect::observes},
         .check = check};
   }
 
   explicit WriteAudioNode(const NodeSetup& setup)
-      : files_(&setup.files), reporter_(&setup.reporter),
+      : files_(&setup.files),
+        reporter_(&setup.reporter),
         encoding_{setup.options.text("format"), setup.options.integer("bits")},
         samples_(std::make_shared<SampleWriter>(setup, encoding_)) {
     if (setup.options.has("folder")) {
@@ -193,10 +195,11 @@ class WriteAudioNode : public Node {
   static void check(const Options& options, const std::vector<std::string>& wires,
                     const ReportError& report_error) {
     const auto names = std::ranges::count(wires, "name") + std::ranges::count(wires, "depth");
-    if (names == std::ssize(wires)) report_error("", "it has no audio", R"(add in.audio = "<node>")");
+    if (names == std::ssize(wires))
+      report_error("", "it has no audio", R"(add in.audio = "<node>")");
     if (names > 0 && !options.has("folder")) {
       report_error("", "the input `name` or `depth` needs a folder to write into",
-               R"(add folder = "<path>")");
+                   R"(add folder = "<path>")");
     }
     if (options.has("folder") && options.text("folder").empty()) {
       report_error("folder", "the folder is empty text", "name a folder");
@@ -204,7 +207,7 @@ class WriteAudioNode : public Node {
     const std::int64_t bits = options.integer("bits");
     if (bits != 16 && bits != 24 && (bits != 32 || options.text("format") != "wav")) {
       report_error("bits", fmt::format("cannot write {} bits as {}", bits, options.text("format")),
-               "take 16 or 24, or 32 with wav");
+                   "take 16 or 24, or 32 with wav");
     }
   }
 

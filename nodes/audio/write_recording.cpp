@@ -19,10 +19,11 @@ class WriteRecordingNode : public PieceWriter {
          .help = "16 or 24, which clip at full scale, or 32 for floating-point WAV and 24-bit FLAC",
          .default_value = 32,
          .range = between(16, 32)});
-    spec.check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
+    spec.check = [](const Options& options, const auto& /*wires*/,
+                    const ReportError& report_error) {
       if (options.integer("bits") % 8 == 0) return;
       report_error("bits", fmt::format("cannot write {} bits", options.integer("bits")),
-               "take 16, 24 or 32");
+                   "take 16, 24 or 32");
     };
     return spec;
   }

@@ -23,21 +23,21 @@ class FitLengthNode : public Node {
                    hint("start", "Where to crop, in place of `crop`")},
         .outputs = per_item({{"value", "With `length` along `axis`"},
                              {"start", "Where each crop began; 0 for an item that was filled"}}),
-        .options = {
-            {"length", OptionKind::integer, "The new length", {}, between(1, 1 << 29)},
-            {"axis", OptionKind::integer, "Counted from the end, which is -1", -1, between(-8, -1)},
-            {.name = "crop",
-             .kind = OptionKind::text,
-             .help = "Where a longer item is cropped",
-             .default_value = "random",
-             .choices = {"random", "start", "center"}},
-            {.name = "short",
-             .kind = OptionKind::text,
-             .help = "A shorter item is filled at its end, or at both; wrap follows it by "
-                     "its own start instead if it has more than half the length",
-             .default_value = "fill",
-             .choices = {"fill", "center", "wrap"}},
-            {"fill", OptionKind::number, "The value that fills", 0.0}}};
+        .options = {{"length", OptionKind::integer, "The new length", {}, between(1, 1 << 29)},
+                    {"axis", OptionKind::integer, "The axis counts from the end, which is -1", -1,
+                     between(-8, -1)},
+                    {.name = "crop",
+                     .kind = OptionKind::text,
+                     .help = "Where a longer item is cropped",
+                     .default_value = "random",
+                     .choices = {"random", "start", "center"}},
+                    {.name = "short",
+                     .kind = OptionKind::text,
+                     .help = "A shorter item is filled at its end, or at both; wrap follows it by "
+                             "its own start instead if it has more than half the length",
+                     .default_value = "fill",
+                     .choices = {"fill", "center", "wrap"}},
+                    {"fill", OptionKind::number, "The value that fills", 0.0}}};
   }
 
   explicit FitLengthNode(const NodeSetup& setup)

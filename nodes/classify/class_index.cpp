@@ -9,8 +9,8 @@
 #include "core/text.h"
 #include "nodes/corpus/field_rules.h"
 #include "nodes/sources/files.h"
-#include "runtime/registry.h"
 #include "runtime/node.h"
+#include "runtime/registry.h"
 
 namespace flowrun {
 namespace {
@@ -19,20 +19,20 @@ void check_classes(const Options& options, const std::vector<std::string>& /*wir
                    const ReportError& report_error) {
   if (options.has("classes") == options.has("path")) {
     report_error("", "it needs either `classes` or `path`",
-             R"(list them, as in classes = ["music", "speech"])");
+                 R"(list them, as in classes = ["music", "speech"])");
     return;
   }
   if (options.has("path")) {
     if (read_data_parts(options.literal("path")).empty())
       report_error("path", options.literal("path").brief() + " does not name data",
-               "give a path, or a list");
+                   "give a path, or a list");
     return;
   }
   const Literal& classes = options.literal("classes");
   const std::vector<std::string> names = field_texts(classes);
   if (!classes.is<Literal::List>() || names.empty()) {
     report_error("classes", classes.brief() + " is no list of classes",
-             R"(list texts or numbers, as in ["music", "speech"])");
+                 R"(list texts or numbers, as in ["music", "speech"])");
   }
   std::set<std::string> seen;
   for (const std::string& name : names) {
@@ -99,7 +99,7 @@ class ClassIndexNode : public Node {
         .type = "class_index",
         .help = "Numbers an item's label by its place in a list. Any other label is a bad file.",
         .inputs = {{"label", "Text or a number, such as a field of `files`"}},
-        .outputs = per_item({{"index", "From 0"}}),
+        .outputs = per_item({{"index", "The label's place counts from 0"}}),
         .options = {{.name = "classes",
                      .help = "The labels, in the order of the logits",
                      .optional = true},

@@ -31,8 +31,9 @@ Lengths classified_lengths(const Value& logits, const Value& target) {
   return target.lengths().shared_with({own.ends().amax(1), own.axis() - 1});
 }
 
-/// The input `target` as integers that fit the logits. Throws InputError, except in training on a GPU
-/// once the node `has_run`: there a bad target makes its logits NaN, so that the update is skipped and named.
+/// The input `target` as integers that fit the logits. Throws InputError, except in training on a
+/// GPU once the node `has_run`: there a bad target makes its logits NaN, so that the update is
+/// skipped and named.
 Classified class_targets(const Call& call, bool has_run) {
   const Tensor logits = call.in("logits").tensor();
   const Value& wired = call.in("target");
@@ -47,8 +48,7 @@ Classified class_targets(const Call& call, bool has_run) {
   const Tensor classes = target.to(at::kLong);
   // Out of range, ATen would leave out -100 in silence, and abort on a GPU.
   const Tensor is_bad = (classes != target) | (classes < 0) | (classes >= logits.size(1));
-  const bool must_not_wait =
-      is_bad.is_cuda() && call.training() && has_run;
+  const bool must_not_wait = is_bad.is_cuda() && call.training() && has_run;
   if (must_not_wait) {
     return {classes.masked_fill(is_bad, 0), logits.masked_fill(is_bad.unsqueeze(1), NAN), lengths};
   }
@@ -92,14 +92,15 @@ class CrossEntropyNode : public Node {
 class AccuracyNode : public Node {
  public:
   static NodeSpec spec() {
-    return {.type = "accuracy",
-            .help = "Whether each item's true class has the highest logit; `mean` gives the share",
-            .inputs = class_score_inputs(Gradient::stops),
-            .outputs = per_item({{"value", "1 or 0 for each target; a tie or a NaN counts as wrong"},
-                        {"predicted", "The class with the highest logit"}}),
-            .options = {{"top", OptionKind::integer,
-                         "Counts as right a true class among this many highest", 1, at_least(1)}},
-            .placement = Placement::step};
+    return {
+        .type = "accuracy",
+        .help = "Whether each item's true class has the highest logit; `mean` gives the share",
+        .inputs = class_score_inputs(Gradient::stops),
+        .outputs = per_item({{"value", "1 or 0 for each target; a tie or a NaN counts as wrong"},
+                             {"predicted", "The class with the highest logit"}}),
+        .options = {{"top", OptionKind::integer,
+                     "Counts as right a true class among this many highest", 1, at_least(1)}},
+        .placement = Placement::step};
   }
 
   explicit AccuracyNode(const NodeSetup& setup) : top_(setup.options.integer("top")) {}

@@ -16,14 +16,14 @@
 #include <unordered_set>
 
 #include "core/text.h"
-#include "nodes/io/builtin.h"
 #include "nodes/corpus/recording_lengths.h"
+#include "nodes/corpus/sidecar.h"
+#include "nodes/io/builtin.h"
 #include "nodes/io/input_file.h"
 #include "nodes/io/names.h"
 #include "nodes/io/recording.h"
 #include "nodes/io/segment.h"
 #include "nodes/io/shards.h"
-#include "nodes/corpus/sidecar.h"
 #include "runtime/node.h"
 
 namespace flowrun {

@@ -8,8 +8,8 @@
 
 #include "core/encoding.h"
 #include "core/text.h"
-#include "nodes/io/names.h"
 #include "nodes/corpus/sidecar.h"
+#include "nodes/io/names.h"
 #include "runtime/node.h"
 
 namespace flowrun {

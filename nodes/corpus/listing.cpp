@@ -12,9 +12,9 @@
 
 #include "core/diagnostic.h"
 #include "core/text.h"
-#include "nodes/io/builtin.h"
-#include "nodes/io/braces.h"
 #include "nodes/corpus/manifest_file.h"
+#include "nodes/io/braces.h"
+#include "nodes/io/builtin.h"
 #include "nodes/io/names.h"
 #include "nodes/io/parquet.h"
 #include "nodes/io/shards.h"
@@ -29,7 +29,8 @@ Listing list_builtin(const std::string& path) {
   const auto set = builtin_sets().find(path.substr(builtin_prefix.size()));
   if (set == builtin_sets().end()) {
     std::vector<std::string> known;
-    for (const auto& entry : builtin_sets()) known.push_back(std::string(builtin_prefix) + entry.first);
+    for (const auto& entry : builtin_sets())
+      known.push_back(std::string(builtin_prefix) + entry.first);
     throw InputError(fmt::format("there is no built-in data {}; choose one of {}", in_quotes(path),
                                  fmt::join(known, ", ")));
   }
@@ -120,7 +121,7 @@ void add_shards_beside(Listing& loose, const std::vector<std::string>& shards,
     throw InputError(fmt::format(
         "'{0}' has loose files, such as {1}, and shards with others, such as {2}. Name one kind, "
         "as in '{3}**/*.tar' or '{3}**/*.{4}', or both in a list",
-        printable(request.path), in_quotes(file), in_quotes(shard + "/" + packed),
+        printable(request.path), in_quotes(file), in_quotes(fmt::format("{}/{}", shard, packed)),
         printable(loose.root), printable(extension_of(file))));
   }
 }

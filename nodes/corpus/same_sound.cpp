@@ -4,8 +4,8 @@
 
 #include "nodes/audio/formats/decoder.h"
 #include "nodes/audio/formats/load.h"
-#include "runtime/threading.h"
 #include "runtime/node.h"
+#include "runtime/threading.h"
 
 namespace flowrun {
 namespace {

@@ -20,7 +20,7 @@ class NoiseGridNode : public Node {
         .help = "One of a falling row of noise deviations, spaced as by Karras et al.",
         .inputs = {number("levels", "How many there are; at least 2", false),
                    number("index", "Which one, from 0 for the highest", true),
-                   number("nearest", "In place of `index`: the one nearest to this", true)},
+                   number("nearest", "Takes the level nearest to this, in place of `index`", true)},
         .outputs = replicated({{"deviation", "A number"}, {"index", "The place of that level"}}),
         .options = {{"highest", OptionKind::number, "The first", 80, above(0)},
                     {"lowest", OptionKind::number, "The last", 0.002, above(0)},

@@ -12,7 +12,7 @@ class Standardizer : public Model {
  public:
   static ModelSpec spec() {
     const std::vector<PortSpec> in = {{"x", "[batch, channels, frames]"}};
-    const std::vector<PortSpec> out = per_item({{"y", "Shaped like x"}});
+    const std::vector<PortSpec> out = per_item({{"y", "It has the shape of x"}});
     return {
         .type = "standardizer",
         .help = "Brings each channel to mean 0 and variance 1, by the first batches of a training.",
@@ -21,7 +21,8 @@ class Standardizer : public Model {
                     {"batches", OptionKind::integer,
                      "It learns from this many batches, and then stays as it is", 100,
                      at_least(1)}},
-        .methods = {{"forward", "Standardizes", in, out}, {"restore", "Undoes that", in, out}},
+        .methods = {{"forward", "Standardizes", in, out},
+                    {"restore", "Undoes the standardization", in, out}},
         .collective = true};
   }
 

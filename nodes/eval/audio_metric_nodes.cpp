@@ -40,7 +40,8 @@ class MelDistanceNode : public Node {
     return {.type = "mel_distance",
             .help = "The mean absolute difference in log10 mel power of each item; lower is better",
             .inputs = audio_metric_inputs(),
-            .outputs = per_item({{"value", "[batch], averaged over the scales; padding does not count"}}),
+            .outputs =
+                per_item({{"value", "[batch], averaged over the scales; padding does not count"}}),
             .options = mel_scale_options({256, 512, 1024, 2048}),
             .placement = Placement::step,
             .check = check_mel_scales};
@@ -64,7 +65,8 @@ class StftDistanceNode : public Node {
     return {.type = "stft_distance",
             .help = "Each item's spectral convergence plus log-magnitude distance; lower is better",
             .inputs = audio_metric_inputs(),
-            .outputs = per_item({{"value", "[batch], averaged over the scales; padding does not count"}}),
+            .outputs =
+                per_item({{"value", "[batch], averaged over the scales; padding does not count"}}),
             .options = {mel_scale_options({512, 1024, 2048}).front()},
             .placement = Placement::step,
             .check = check_mel_scales};
@@ -85,12 +87,12 @@ class StftDistanceNode : public Node {
 class StoiNode : public Node {
  public:
   static NodeSpec spec() {
-    return {
-        .type = "stoi",
-        .help = "The short-time objective intelligibility of speech, up to 1; higher is better",
-        .inputs = audio_metric_inputs(),
-        .outputs = replicated({{"value", "One for each item with 0.4 s of sound or more; absent if none has"}}),
-        .placement = Placement::step};
+    return {.type = "stoi",
+            .help = "The short-time objective intelligibility of speech, up to 1; higher is better",
+            .inputs = audio_metric_inputs(),
+            .outputs = replicated(
+                {{"value", "One for each item with 0.4 s of sound or more; absent if none has"}}),
+            .placement = Placement::step};
   }
 
   void run(Call& call) override {

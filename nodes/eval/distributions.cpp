@@ -104,9 +104,10 @@ class HistogramKlNode : public Node {
     return comparing_frames(
         {.type = "histogram_kl",
          .help = "The KL divergence of all fake numbers' histogram from that of the real ones.",
-         .outputs = replicated({{"divergence", "In nats; no bin counts as rarer than 1e-7"},
-                                {"real_counts", "[bins]"},
-                                {"fake_counts", "[bins]"}}),
+         .outputs = replicated(
+             {{"divergence", "The divergence is in nats, and no bin counts as rarer than 1e-7"},
+              {"real_counts", "[bins]"},
+              {"fake_counts", "[bins]"}}),
          .options = {{"range", OptionKind::numbers,
                       "Where the first and the last bin start; numbers outside count there"},
                      {"bins", OptionKind::integer, "The histograms have this many bins", 200,

@@ -22,11 +22,14 @@ class Eval : public Node {
                          .kind = OptionKind::text,
                          .help = "Logs under this name instead of the flow's.",
                          .optional = true}},
-            .placement = Placement::step, .role = Role::eval, .effects = {Effect::mutates, Effect::observes}};
+            .placement = Placement::step,
+            .role = Role::eval,
+            .effects = {Effect::mutates, Effect::observes}};
   }
 
   explicit Eval(const NodeSetup& setup)
-      : flows_(&setup.flows), reporter_(&setup.reporter),
+      : flows_(&setup.flows),
+        reporter_(&setup.reporter),
         flow_(setup.options.text("flow")),
         prefix_(setup.options.text(setup.options.has("prefix") ? "prefix" : "flow") + "/"),
         at_start_(setup.options.flag("at_start")) {

@@ -4,8 +4,8 @@
 #include <fmt/format.h>
 
 #include "core/diagnostic.h"
-#include "runtime/node.h"
 #include "runtime/batch_share.h"
+#include "runtime/node.h"
 #include "runtime/transfer.h"
 
 namespace flowrun {

@@ -1,8 +1,8 @@
 #include <cmath>
 
 #include "nodes/eval/running_means.h"
-#include "runtime/node.h"
 #include "runtime/batch_share.h"
+#include "runtime/node.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -18,12 +18,15 @@ class Mean : public Node {
                          .optional = true,
                          .gradient = Gradient::stops},
             .outputs_from = Outputs::of_inputs,
-            .placement = Placement::step, .role = Role::reduce, .effects = {Effect::keeps_state}};
+            .placement = Placement::step,
+            .role = Role::reduce,
+            .effects = {Effect::keeps_state}};
   }
 
   // Leaving out a non-finite value would make a broken model's score look good.
   explicit Mean(const NodeSetup& setup)
-      : flow_(setup.flow.name), means_(setup.node.wires, RunningMeans::NonFinite::spoils_the_mean) {}
+      : flow_(setup.flow.name),
+        means_(setup.node.wires, RunningMeans::NonFinite::spoils_the_mean) {}
 
   void start(Call& /*call*/) override { means_.clear(); }
 
@@ -37,8 +40,7 @@ class Mean : public Node {
       const std::optional<double> mean = means_.mean(name);
       if (!mean) continue;
       if (!std::isfinite(*mean)) {
-        call.warn("the mean of '" + name + "' in flow '" + flow_ +
-                  "' is not finite");
+        call.warn("the mean of '" + name + "' in flow '" + flow_ + "' is not finite");
       }
       call.out(name, broadcast_number(*mean, call.ranks()));
     }

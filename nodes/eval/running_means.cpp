@@ -13,7 +13,8 @@ RunningMeans::RunningMeans(const std::vector<Wire>& wires, NonFinite non_finite)
   for (const Wire& wire : wires) totals_[wire.port] = at::zeros({2}, at::kDouble);
 }
 
-void RunningMeans::add(const std::string& name, const Value& value, double weight, const BatchShare& share) {
+void RunningMeans::add(const std::string& name, const Value& value, double weight,
+                       const BatchShare& share) {
   constexpr std::size_t most_arrivals = 1000;
   if (value.absent()) return;
   Tensor number = value.padded() ? value.lengths().mean(value.tensor().detach().to(at::kDouble))

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "core/graph.h"
-#include "runtime/value.h"
 #include "runtime/batch_share.h"
+#include "runtime/value.h"
 
 namespace flowrun {
 

@@ -19,11 +19,12 @@ class RequireNode : public Node {
             .options = {{.name = "message",
                          .kind = OptionKind::text,
                          .help = "What is wrong, and how to mend it.",
-                         .harmless = true}}, .role = Role::require, .effects = {Effect::mutates}};
+                         .harmless = true}},
+            .role = Role::require,
+            .effects = {Effect::mutates}};
   }
 
-  explicit RequireNode(const NodeSetup& setup)
-      : message_(setup.options.text("message")) {}
+  explicit RequireNode(const NodeSetup& setup) : message_(setup.options.text("message")) {}
 
   void run(Call& call) override {
     if (call.in("condition").truth()) return;

@@ -1,5 +1,5 @@
-#include "runtime/node.h"
 #include "runtime/batch_share.h"
+#include "runtime/node.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -11,8 +11,11 @@ class SetNode : public Node {
     return {.type = "set",
             .help = "Writes [state] values, which nodes below and later steps read.",
             .any_inputs = PortSpec{.help = "The new value of the state of that name.",
-                                   .gradient = Gradient::stops, .spread = Spread::replicated},
-            .placement = Placement::step, .role = Role::set, .effects = {Effect::mutates}};
+                                   .gradient = Gradient::stops,
+                                   .spread = Spread::replicated},
+            .placement = Placement::step,
+            .role = Role::set,
+            .effects = {Effect::mutates}};
   }
 
   void run(Call& call) override {

@@ -18,8 +18,9 @@ class BoxMaskNode : public Node {
                     {.name = "boxes",
                      .help = "x0, y0, x1, y1 in pixels, for any number of boxes",
                      .optional = true}},
-         .outputs = per_item({{"mask", "Bytes [1, height, width]: 1 where the image is kept, 0 in a hole"},
-                     {"boxes", "[boxes, 4], cut to the image"}}),
+         .outputs =
+             per_item({{"mask", "Bytes [1, height, width]: 1 where the image is kept, 0 in a hole"},
+                       {"boxes", "[boxes, 4], cut to the image"}}),
          .options = {RandomBox::area_option("A random hole's share of the image", {0.08, 0.3}),
                      RandomBox::aspect_option()},
          .placement = Placement::data},
@@ -53,8 +54,8 @@ class KeypointMapsNode : public Node {
                    {.name = "flipped",
                     .help = "When true, the points are mirrored, and left and right swap",
                     .optional = true}},
-        .outputs = per_item({{"maps", "[points, height, width]"},
-                    {"keypoints", "[17, 3], with 1 or 0 for seen"}}),
+        .outputs = per_item(
+            {{"maps", "[points, height, width]"}, {"keypoints", "[17, 3], with 1 or 0 for seen"}}),
         .options = {{.name = "points",
                      .kind = OptionKind::integers,
                      .help = "Those that get a map; without it, all",

@@ -6,9 +6,9 @@
 
 #include <memory>
 
+#include "nodes/image/generated_images.h"
 #include "nodes/io/builtin.h"
 #include "nodes/io/input_file.h"
-#include "nodes/image/generated_images.h"
 #include "runtime/node.h"
 
 namespace flowrun {

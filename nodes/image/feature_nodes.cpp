@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "nodes/layers/full_precision.h"
-#include "runtime/registry.h"
 #include "runtime/node.h"
+#include "runtime/registry.h"
 
 namespace flowrun {
 namespace {
@@ -19,7 +19,7 @@ class RandomFeaturesNode : public Node {
                 "and no download.",
             .inputs = {{"image", "[batch, 3, height, width], from -1 to 1"}},
             .outputs = per_item({{"pooled", "[batch, 56]: each map's mean, for `frechet`"},
-                        {"maps", "A list of three, for `perceptual_distance`"}}),
+                                 {"maps", "A list of three, for `perceptual_distance`"}}),
             .placement = Placement::step};
   }
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "nodes/sources/files.h"
-#include "nodes/io/item_file.h"
-#include "nodes/io/names.h"
 #include "nodes/corpus/sidecar.h"
 #include "nodes/image/holes.h"
 #include "nodes/image/listed_boxes.h"
+#include "nodes/io/item_file.h"
+#include "nodes/io/names.h"
+#include "nodes/sources/files.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -43,8 +43,9 @@ class FindHolesNode : public Node {
                    {.name = "boxes",
                     .help = "x0, y0, x1, y1 in pixels, for any number of boxes",
                     .optional = true}},
-        .outputs = per_item({{"mask", "Bytes [1, height, width]: 1 where the image is kept, 0 in a hole"},
-                    {"boxes", "[boxes, 4], which cover all holes; the mask's have the first"}}),
+        .outputs =
+            per_item({{"mask", "Bytes [1, height, width]: 1 where the image is kept, 0 in a hole"},
+                      {"boxes", "[boxes, 4], which cover all holes; the mask's have the first"}}),
         .options = {std::move(folder),
                     {.name = "bbox",
                      .kind = OptionKind::text,

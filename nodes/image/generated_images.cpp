@@ -8,8 +8,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "runtime/node.h"
 #include "nodes/io/builtin.h"
+#include "runtime/node.h"
 
 namespace flowrun {
 namespace {
@@ -69,7 +69,9 @@ Tensor generated_image(const std::string& name) {
 
 namespace {
 
-const RegisterBuiltinSets registered_image_set([] { return BuiltinSets{{"images", {generated_image_names}}}; });
+const RegisterBuiltinSets registered_image_set([] {
+  return BuiltinSets{{"images", {generated_image_names}}};
+});
 
 }  // namespace
 

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <set>
 
-#include "nodes/io/names.h"
 #include "nodes/corpus/sidecar.h"
+#include "nodes/io/names.h"
 
 namespace flowrun {
 namespace {

@@ -1,7 +1,7 @@
-#include "nodes/io/item_file.h"
-#include "nodes/io/names.h"
 #include "nodes/image/color.h"
 #include "nodes/image/decode.h"
+#include "nodes/io/item_file.h"
+#include "nodes/io/names.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -46,7 +46,7 @@ class LoadPhotoNode : public Node {
                 "own channels, depth and colour space.",
             .inputs = {{"path", "The file"}},
             .outputs = per_item({{"image", "[1 to 4, height, width]: bytes, or int32 for 16 bits"},
-                        {"color_space", "For `write_image`"}}),
+                                 {"color_space", "It is meant for `write_image`"}}),
             .placement = Placement::data};
   }
 

@@ -1,13 +1,13 @@
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
-#include "nodes/output/output_target.h"
 #include "nodes/image/node_parts.h"
-#include "nodes/image/png_writer.h"
 #include "nodes/image/pictures.h"
+#include "nodes/image/png_writer.h"
+#include "nodes/output/output_target.h"
 #include "runtime/files.h"
-#include "runtime/registry.h"
 #include "runtime/node.h"
+#include "runtime/registry.h"
 
 namespace flowrun {
 namespace {
@@ -42,12 +42,14 @@ class ImageGridNode : public Node {
          .options = {{"items", OptionKind::integer, "How many items of the batch to show", 8,
                       between(1, 64)},
                      levels_option()},
-         .placement = Placement::step, .effects = {Effect::writes, Effect::observes}},
+         .placement = Placement::step,
+         .effects = {Effect::writes, Effect::observes}},
         {"range"});
   }
 
   explicit ImageGridNode(const NodeSetup& setup)
-      : files_(&setup.files), reporter_(&setup.reporter),
+      : files_(&setup.files),
+        reporter_(&setup.reporter),
         tag_(setup.flow.name + "/" + setup.node.name),
         items_(setup.options.integer("items")),
         range_(span_from(setup.options, "range")) {}
@@ -114,12 +116,13 @@ class WriteImageNode : public Node {
                      .optional = true,
                      .gradient = Gradient::stops}},
          .options = std::move(options),
-         .placement = Placement::step, .effects = {Effect::writes, Effect::observes}},
+         .placement = Placement::step,
+         .effects = {Effect::writes, Effect::observes}},
         {"range"});
   }
 
   explicit WriteImageNode(const NodeSetup& setup)
-      : files_(&setup.files), reporter_(&setup.reporter), target_(setup), range_(span_from(setup.options, "range")) {}
+      : files_(&setup.files), target_(setup), range_(span_from(setup.options, "range")) {}
 
   void run(Call& call) override {
     const Value& spaces = call.in("color_space");
@@ -150,7 +153,6 @@ class WriteImageNode : public Node {
   }
 
   RunFiles* files_;
-  Reporter* reporter_;
   OutputTarget target_;
   Span range_;
 };

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "runtime/value.h"
 #include "runtime/summary.h"
+#include "runtime/value.h"
 
 namespace flowrun {
 

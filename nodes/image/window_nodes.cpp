@@ -135,10 +135,10 @@ class PasteWindowNode : public Node {
         .type = "paste_window",
         .help =
             "Puts a filled window back into the holes of its image, and changes no other pixel.",
-        .inputs = {{"image", "As `hole_window` took it"},
+        .inputs = {{"image", "It is what `hole_window` took"},
                    {"filled", "The window, from 0 to 255"},
-                   {"window", "As `hole_window` yields it"},
-                   {"holes", "What `hole_window` yields as `holes`"}},
+                   {"window", "It is what `hole_window` yields under this name"},
+                   {"holes", "It is what `hole_window` yields under this name"}},
         .outputs = per_item(
             {{"image", "The result is an image of the input's kind, and opaque in the holes"}}),
         .placement = Placement::step};

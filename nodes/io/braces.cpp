@@ -52,8 +52,8 @@ std::vector<std::string> expand_braces(const std::string& pattern) {
         choices = brace_choices(text.substr(open + 1, close - open - 1), pattern);
     }
     if (choices.empty()) names.insert(text);
-    if (!choices.empty() && (made += std::ssize(choices) - 1) >= most_brace_names)
-      refuse_braces(pattern);
+    made += std::max<std::int64_t>(0, std::ssize(choices) - 1);
+    if (!choices.empty() && made >= most_brace_names) refuse_braces(pattern);
     for (const std::string& choice : choices)
       waiting.push_back(text.substr(0, open) + choice + text.substr(close + 1));
   }

@@ -23,7 +23,7 @@ class FileTable {
 
   FileTable() = default;
   FileTable(const FileTable&) = delete;
-  FileTable(FileTable&&) = default;
+  FileTable(FileTable&&) noexcept = default;
   FileTable& operator=(const FileTable&) = delete;
   FileTable& operator=(FileTable&&) = default;
   ~FileTable() = default;

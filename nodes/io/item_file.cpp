@@ -11,8 +11,8 @@
 #include "core/text.h"
 #include "nodes/io/names.h"
 #include "nodes/io/shards.h"
-#include "runtime/result_writer.h"
 #include "runtime/node.h"
+#include "runtime/result_writer.h"
 
 namespace flowrun {
 

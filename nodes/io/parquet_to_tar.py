@@ -15,7 +15,9 @@ try:
     import pyarrow
     import pyarrow.parquet
 except ImportError:
-    sys.exit("it lacks pyarrow; install that with pip, or set FLOWRUN_PYTHON to a Python that has it")
+    sys.exit(
+        "it lacks pyarrow; install that with pip, or set FLOWRUN_PYTHON to a Python that has it"
+    )
 
 
 def holds_files(field: pyarrow.Field) -> bool:

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "runtime/value.h"
 #include "nodes/layers/linear.h"
+#include "runtime/value.h"
 
 namespace flowrun {
 

@@ -1,16 +1,16 @@
 #include "nodes/layers/batch_norm.h"
 
 #include <ATen/ATen.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>
 #include <vector>
 
 #include "core/diagnostic.h"
-#include "runtime/batch_share.h"
 #include "nodes/layers/layer_parts.h"
+#include "runtime/batch_share.h"
 #include "runtime/registry.h"
-#include <fmt/format.h>
 
 namespace flowrun {
 namespace {
@@ -19,9 +19,9 @@ const Register<BatchNorm> batch_norm_type;
 
 }  // namespace
 
-Tensor normalize_across_ranks(const Tensor& input, const BatchShare& share, const Tensor& running_mean,
-                              const Tensor& running_variance, double momentum,
-                              const Lengths& lengths, double epsilon) {
+Tensor normalize_across_ranks(const Tensor& input, const BatchShare& share,
+                              const Tensor& running_mean, const Tensor& running_variance,
+                              double momentum, const Lengths& lengths, double epsilon) {
   std::vector<std::int64_t> axes(input.dim());
   std::iota(axes.begin(), axes.end(), 0);
   axes.erase(axes.begin() + 1);
@@ -49,11 +49,15 @@ Tensor normalize_across_ranks(const Tensor& input, const BatchShare& share, cons
 }
 
 LayerSpec BatchNorm::spec() {
-  return {"batch_norm", "Normalizes each channel of [batch, channels, ...] over the items of all ranks",
-          {in_option(), {"momentum", OptionKind::number, "A batch's share in the running statistics", 0.1, between(0, 1)}}};
+  return {"batch_norm",
+          "Normalizes each channel of [batch, channels, ...] over the items of all ranks",
+          {in_option(),
+           {"momentum", OptionKind::number, "A batch's share in the running statistics", 0.1,
+            between(0, 1)}}};
 }
 
-BatchNorm::BatchNorm(const Scope& scope, std::int64_t channels, double momentum, ModelTensor::Role statistics)
+BatchNorm::BatchNorm(const Scope& scope, std::int64_t channels, double momentum,
+                     ModelTensor::Role statistics)
     : momentum_(momentum),
       weight_(scope.parameter("weight", at::ones({channels}))),
       bias_(scope.parameter("bias", at::zeros({channels}))),
@@ -77,13 +81,15 @@ Value BatchNorm::forward(const Value& input, const LayerCall& call) const {
   if (call.training && (lengths || call.share->split())) {
     std::vector<std::int64_t> shape(values.dim() - 1, 1);
     shape[0] = channels;
-    const Tensor unit = normalize_across_ranks(values, *call.share, mean_, variance_, momentum_, lengths);
+    const Tensor unit =
+        normalize_across_ranks(values, *call.share, mean_, variance_, momentum_, lengths);
     return input.with(at::addcmul(bias_.view(shape), unit, weight_.view(shape)));
   }
   // ATen's fast path for channels-last signals, which convolutions give, needs four axes.
   const bool widens = values.dim() == 3;
-  const Tensor output = at::batch_norm(widens ? values.unsqueeze(2) : values, weight_, bias_, mean_, variance_,
-                                       call.training, momentum_, batch_norm_epsilon, /*cudnn_enabled=*/true);
+  const Tensor output =
+      at::batch_norm(widens ? values.unsqueeze(2) : values, weight_, bias_, mean_, variance_,
+                     call.training, momentum_, batch_norm_epsilon, /*cudnn_enabled=*/true);
   return input.with(widens ? output.squeeze(2) : output);
 }
 

@@ -10,9 +10,10 @@ inline constexpr double batch_norm_epsilon = 1e-5;
 
 /// Normalizes [batch, channels, ...] by the statistics of all ranks' items, in float32, and moves
 /// the running statistics, if they are defined, towards them. Padding does not count.
-Tensor normalize_across_ranks(const Tensor& input, const BatchShare& share, const Tensor& running_mean,
-                              const Tensor& running_variance, double momentum,
-                              const Lengths& lengths = {}, double epsilon = batch_norm_epsilon);
+Tensor normalize_across_ranks(const Tensor& input, const BatchShare& share,
+                              const Tensor& running_mean, const Tensor& running_variance,
+                              double momentum, const Lengths& lengths = {},
+                              double epsilon = batch_norm_epsilon);
 
 /// PyTorch's batch norm for [batch, channels, ...], over the items of all ranks. Its model must be
 /// `collective`.

@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 #include <ATen/core/grad_mode.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>
@@ -16,7 +17,6 @@
 #include "nodes/layers/full_precision.h"
 #include "runtime/batch_share.h"
 #include "runtime/transfer.h"
-#include <fmt/format.h>
 
 namespace flowrun {
 namespace {
@@ -86,7 +86,8 @@ Tensor scatter_places(const Tensor& places, std::int64_t count, Random& random) 
 
 }  // namespace
 
-ValidRows::ValidRows(const Tensor& latent, const Lengths& frames, const BatchShare& batch) : share(&batch) {
+ValidRows::ValidRows(const Tensor& latent, const Lengths& frames, const BatchShare& batch)
+    : share(&batch) {
   if (!frames) return;
   const Tensor own = at::arange(latent.size(2)) < frames.ends_along(latent, 0).amax(1);
   weights = to_device(own.flatten().to(at::kFloat), latent.device());

@@ -37,7 +37,8 @@ class Conv1d : public Layer {
   Conv1d(const Scope& scope, const Conv1dSettings& settings);
 
   /// The output plus `addend`, which costs less inside the convolution than after it.
-  [[nodiscard]] Tensor plus(const Tensor& input, const Tensor& addend, const LayerCall& call = {}) const;
+  [[nodiscard]] Tensor plus(const Tensor& input, const Tensor& addend,
+                            const LayerCall& call = {}) const;
   /// The same with `same_padding`, for a network that is causal in some calls only.
   [[nodiscard]] Tensor same(const Tensor& input, bool causal, const Tensor& addend = {}) const;
   /// On [batch, frames, channels].
@@ -49,7 +50,8 @@ class Conv1d : public Layer {
   [[nodiscard]] Value forward(const Value& input, const LayerCall& call) const override;
 
  private:
-  [[nodiscard]] Tensor convolve(const Tensor& input, Padding padding, const Tensor& addend, const LayerCall& call) const;
+  [[nodiscard]] Tensor convolve(const Tensor& input, Padding padding, const Tensor& addend,
+                                const LayerCall& call) const;
 
   Conv1dSettings settings_;
   ConvWeights weights_;

@@ -1,7 +1,10 @@
 #include "nodes/layers/conv_weights.h"
+
 #include <ATen/ATen.h>
 #include <c10/util/accumulate.h>
+
 #include <cmath>
+
 #include "nodes/layers/full_precision.h"
 
 namespace flowrun {
@@ -32,8 +35,9 @@ ConvWeights::ConvWeights(const Scope& scope, at::IntArrayRef shape, std::int64_t
     bias_ = scope.parameter("bias", settings.initial_bias);
   } else if (settings.bias) {
     const bool is_zero = settings.zero_bias || settings.equalized || settings.initial_gain;
-    bias_ = scope.parameter("bias", is_zero ? at::zeros({out_channels})
-                                            : scope.random("bias").uniform({out_channels}, -bound, bound));
+    bias_ = scope.parameter("bias",
+                            is_zero ? at::zeros({out_channels})
+                                    : scope.random("bias").uniform({out_channels}, -bound, bound));
   }
 }
 
@@ -54,7 +58,8 @@ void ConvWeights::add_weight(const Scope& scope, const Tensor& initial,
     left_vector_ = scope.buffer("weight_u", unit_vector(matrix.mv(right)));
     right_vector_ = scope.buffer("weight_v", right);
   } else {
-    stored_ = scope.parameter("weight", settings.initial_gain ? initial * (gain() / length()) : initial);
+    stored_ =
+        scope.parameter("weight", settings.initial_gain ? initial * (gain() / length()) : initial);
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+
 #include "runtime/model.h"
 
 namespace flowrun {
@@ -13,7 +14,8 @@ struct ConvWeightSettings {
   /// Starts each index of the first axis at this length, and the bias at zero.
   std::optional<double> initial_gain = {};
   bool bias = true;
-  /// Divides the weight by its largest singular value, under the names of PyTorch's `spectral_norm`.
+  /// Divides the weight by its largest singular value, under the names of PyTorch's
+  /// `spectral_norm`.
   bool spectral_norm = false;
   /// An equalized learning rate: the weight is stored at unit size and scaled at each use, so that
   /// Adam moves all layers equally fast. The bias starts at zero.
@@ -45,7 +47,7 @@ class ConvWeights {
 
   Tensor stored_;
   Tensor bias_;
-  Tensor gain_;  ///< Undefined without weight norm.
+  Tensor gain_;         ///< Undefined without weight norm.
   Tensor left_vector_;  ///< Undefined without spectral norm.
   Tensor right_vector_;
   std::int64_t norm_axis_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+
 #include "runtime/layer.h"
 
 namespace flowrun {
@@ -10,7 +11,8 @@ class FunctionLayer : public Layer {
  public:
   using Function = std::function<Value(const Value& input, const LayerCall& call)>;
 
-  FunctionLayer(const Scope& scope, const std::string& description, const Timing& timing, Function function)
+  FunctionLayer(const Scope& scope, const std::string& description, const Timing& timing,
+                Function function)
       : function_(std::move(function)) {
     declare(scope, description, timing);
   }
@@ -24,7 +26,8 @@ class FunctionLayer : public Layer {
   Function function_;
 };
 
-using LayerFunction = std::function<Value(const Value& input, const Options& options, const LayerCall& call)>;
+using LayerFunction =
+    std::function<Value(const Value& input, const Options& options, const LayerCall& call)>;
 
 /// Registers a type of such layers. Without `timing`, they are global.
 void add_function_layer(LayerSpec spec, LayerFunction function,

@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 #include <ATen/core/grad_mode.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -12,7 +13,6 @@
 #include "nodes/kernels/parallel.h"
 #include "nodes/layers/layer_parts.h"
 #include "runtime/registry.h"
-#include <fmt/format.h>
 
 namespace flowrun {
 namespace {
@@ -63,10 +63,12 @@ void normalize_item(const Tensor& item, const Tensor& weight, const Tensor& bias
   });
 }
 
-void check_group_norm(const Options& options, const std::vector<std::string>& /*wires*/, const ReportError& report_error) {
+void check_group_norm(const Options& options, const std::vector<std::string>& /*wires*/,
+                      const ReportError& report_error) {
   if (options.integer("in") % options.integer("groups") == 0) return;
   report_error("groups",
-               fmt::format("{} channels do not divide into {} groups", options.integer("in"), options.integer("groups")),
+               fmt::format("{} channels do not divide into {} groups", options.integer("in"),
+                           options.integer("groups")),
                fmt::format("take a divisor of {}", options.integer("in")));
 }
 
@@ -75,8 +77,10 @@ const Register<GroupNorm> group_norm_type;
 }  // namespace
 
 LayerSpec GroupNorm::spec() {
-  return {"group_norm", "Normalizes each item of [batch, channels, ...] over each group of its channels",
-          {in_option(), {"groups", OptionKind::integer, "How many groups the channels form", {}, at_least(1)}},
+  return {"group_norm",
+          "Normalizes each item of [batch, channels, ...] over each group of its channels",
+          {in_option(),
+           {"groups", OptionKind::integer, "How many groups the channels form", {}, at_least(1)}},
           check_group_norm};
 }
 

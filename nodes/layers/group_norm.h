@@ -11,7 +11,8 @@ namespace flowrun {
 class GroupNorm : public Layer {
  public:
   static LayerSpec spec();
-  GroupNorm(const Options& options, const Scope& scope) : GroupNorm(scope, options.integer("groups"), options.integer("in")) {}
+  GroupNorm(const Options& options, const Scope& scope)
+      : GroupNorm(scope, options.integer("groups"), options.integer("in")) {}
   GroupNorm(const Scope& scope, std::int64_t groups, std::int64_t channels, double eps = 1e-5);
 
   /// Normalizes by the values before the padding alone.

@@ -1,9 +1,10 @@
 #include "nodes/layers/layer_norm.h"
 
 #include <ATen/ATen.h>
+#include <fmt/format.h>
+
 #include "nodes/layers/layer_parts.h"
 #include "runtime/registry.h"
-#include <fmt/format.h>
 
 namespace flowrun {
 namespace {
@@ -25,7 +26,8 @@ LayerNorm::LayerNorm(const Scope& scope, std::int64_t channels, double eps)
 
 Value LayerNorm::forward(const Value& input, const LayerCall& /*call*/) const {
   expect_width(input.tensor(), -1, weight_.size(0));
-  return Value(at::layer_norm(input.tensor().to(weight_.dtype()), weight_.sizes(), weight_, bias_, eps_))
+  return Value(at::layer_norm(input.tensor().to(weight_.dtype()), weight_.sizes(), weight_, bias_,
+                              eps_))
       .with_lengths(lengths_unless_along(input, -1));
 }
 
@@ -42,7 +44,8 @@ RmsNorm::RmsNorm(const Scope& scope, std::int64_t channels, double eps)
 
 Value RmsNorm::forward(const Value& input, const LayerCall& /*call*/) const {
   const Tensor states = input.tensor();
-  return input.with(weight_ * (states * (states.square().mean(-1, /*keepdim=*/true) + eps_).rsqrt()));
+  return input.with(weight_ *
+                    (states * (states.square().mean(-1, /*keepdim=*/true) + eps_).rsqrt()));
 }
 
 }  // namespace flowrun

@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 #include <fmt/format.h>
+
 #include "core/diagnostic.h"
 
 namespace flowrun {
@@ -23,8 +24,8 @@ OptionSpec out_option() {
 
 OptionSpec bias_option() { return {"bias", OptionKind::flag, "Adds a learned offset", true}; }
 
-OptionSpec window_option(std::string name, std::string help, std::int64_t axes, Literal default_value,
-                         double least) {
+OptionSpec window_option(std::string name, std::string help, std::int64_t axes,
+                         Literal default_value, double least) {
   return {std::move(name), axes == 1 ? OptionKind::integer : OptionKind::integers, std::move(help),
           std::move(default_value), between(least, 65536)};
 }

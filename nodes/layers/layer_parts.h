@@ -20,8 +20,8 @@ OptionSpec out_option();
 OptionSpec bias_option();
 
 /// An option with a value for each of a window's 1 or 2 axes. One number may stand for both.
-OptionSpec window_option(std::string name, std::string help, std::int64_t axes, Literal default_value,
-                         double least = 1);
+OptionSpec window_option(std::string name, std::string help, std::int64_t axes,
+                         Literal default_value, double least = 1);
 /// Such an option's values.
 std::vector<std::int64_t> window_sizes(const Options& options, const std::string& name);
 

@@ -1,6 +1,8 @@
 #include "nodes/layers/linear.h"
+
 #include <ATen/ATen.h>
 #include <fmt/format.h>
+
 #include "nodes/layers/layer_parts.h"
 #include "runtime/registry.h"
 
@@ -12,13 +14,17 @@ const Register<Linear> linear_type;
 }  // namespace
 
 LayerSpec Linear::spec() {
-  return {"linear", "Maps the last axis by a learned matrix", {in_option(), out_option(), bias_option()}};
+  return {"linear",
+          "Maps the last axis by a learned matrix",
+          {in_option(), out_option(), bias_option()}};
 }
 
 Linear::Linear(const Options& options, const Scope& scope)
-    : Linear(scope, options.integer("in"), options.integer("out"), {.bias = options.flag("bias")}) {}
+    : Linear(scope, options.integer("in"), options.integer("out"), {.bias = options.flag("bias")}) {
+}
 
-Linear::Linear(const Scope& scope, std::int64_t in, std::int64_t out, const ConvWeightSettings& settings)
+Linear::Linear(const Scope& scope, std::int64_t in, std::int64_t out,
+               const ConvWeightSettings& settings)
     : weights_(scope, {out, in}, out, settings) {
   declare(scope, fmt::format("linear {} -> {}", in, out));
 }

@@ -10,7 +10,8 @@ class Linear : public Layer {
  public:
   static LayerSpec spec();
   Linear(const Options& options, const Scope& scope);
-  Linear(const Scope& scope, std::int64_t in, std::int64_t out, const ConvWeightSettings& settings = {});
+  Linear(const Scope& scope, std::int64_t in, std::int64_t out,
+         const ConvWeightSettings& settings = {});
 
   [[nodiscard]] std::int64_t in() const { return weights_.stored_weight().size(1); }
 

@@ -160,13 +160,16 @@ Tensor Lstm::resume(const Tensor& sequence, Tensor& state) const {
 }
 
 LayerSpec LstmLayer::spec() {
-  return {"lstm", "Runs a one-way LSTM, whose state is `in` wide, over [batch, channels, frames]",
-          {in_option(), {"layers", OptionKind::integer, "How many LSTMs follow each other", 1, between(1, 64)}}};
+  return {"lstm",
+          "Runs a one-way LSTM, whose state is `in` wide, over [batch, channels, frames]",
+          {in_option(),
+           {"layers", OptionKind::integer, "How many LSTMs follow each other", 1, between(1, 64)}}};
 }
 
 LstmLayer::LstmLayer(const Scope& scope, const Settings& settings)
     : settings_(settings), lstm_(scope, settings.width, settings.layers, settings.zero_biases) {
-  declare(scope, fmt::format("lstm {}, layers {}", settings.width, settings.layers), {.past = Timing::unbounded});
+  declare(scope, fmt::format("lstm {}, layers {}", settings.width, settings.layers),
+          {.past = Timing::unbounded});
 }
 
 Tensor LstmLayer::output_from(const Tensor& input, const Tensor& sequence) const {
@@ -178,7 +181,8 @@ Value LstmLayer::forward(const Value& input, const LayerCall& /*call*/) const {
   const Tensor signal = input.tensor();
   expect_window_axes(signal, 1);
   expect_width(signal, 1, settings_.width);
-  return Value(output_from(signal, lstm_(signal.permute({2, 0, 1})))).with_lengths(lengths_unless_along(input, 1));
+  return Value(output_from(signal, lstm_(signal.permute({2, 0, 1}))))
+      .with_lengths(lengths_unless_along(input, 1));
 }
 
 Tensor LstmLayer::forward_piece(const Tensor& piece, const LayerCall& call) const {

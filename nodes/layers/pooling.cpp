@@ -1,5 +1,6 @@
 #include <ATen/ATen.h>
 #include <fmt/format.h>
+
 #include "core/diagnostic.h"
 #include "nodes/layers/function_layer.h"
 #include "nodes/layers/layer_parts.h"
@@ -7,12 +8,14 @@
 namespace flowrun {
 namespace {
 
-void check_pool(const Options& options, const std::vector<std::string>& /*wires*/, const ReportError& report_error) {
+void check_pool(const Options& options, const std::vector<std::string>& /*wires*/,
+                const ReportError& report_error) {
   const auto fits = [](std::int64_t padding, std::int64_t kernel) { return padding <= kernel / 2; };
-  if (std::ranges::equal(window_sizes(options, "padding"), window_sizes(options, "kernel"), fits)) return;
+  if (std::ranges::equal(window_sizes(options, "padding"), window_sizes(options, "kernel"), fits))
+    return;
   report_error("padding",
-               fmt::format("padding = {} is more than half of kernel = {}", options.literal("padding").str(),
-                           options.literal("kernel").str()),
+               fmt::format("padding = {} is more than half of kernel = {}",
+                           options.literal("padding").str(), options.literal("kernel").str()),
                "lower it");
 }
 
@@ -24,7 +27,8 @@ std::vector<Window> pool_windows(const Options& options) {
   std::vector<Window> windows;
   for (const std::int64_t kernel : window_sizes(options, "kernel")) {
     const std::size_t axis = windows.size();
-    windows.push_back({kernel, pool_strides(options)[axis], 2 * window_sizes(options, "padding")[axis]});
+    windows.push_back(
+        {kernel, pool_strides(options)[axis], 2 * window_sizes(options, "padding")[axis]});
   }
   return windows;
 }
@@ -34,21 +38,26 @@ Timing pool_timing(const Options& options) {
   return Timing::window(last.span, last.stride, last.padding / 2);
 }
 
-using PoolFunction = Tensor (*)(const Tensor& input, at::IntArrayRef kernel, at::IntArrayRef stride, at::IntArrayRef padding);
+using PoolFunction = Tensor (*)(const Tensor& input, at::IntArrayRef kernel, at::IntArrayRef stride,
+                                at::IntArrayRef padding);
 
-void add_pool(std::string type, std::string_view takes, std::int64_t axes, double neutral, PoolFunction pool) {
-  OptionSpec stride = window_option("stride", "The step between windows; `kernel` when left out", axes, {});
+void add_pool(std::string type, std::string_view takes, std::int64_t axes, double neutral,
+              PoolFunction pool) {
+  OptionSpec stride =
+      window_option("stride", "The step between windows; `kernel` when left out", axes, {});
   stride.optional = true;
   add_function_layer(
       {std::move(type),
-       fmt::format("Takes the {} of each window of [batch, channels, {}]", takes, axes == 1 ? "frames" : "height, width"),
+       fmt::format("Takes the {} of each window of [batch, channels, {}]", takes,
+                   axes == 1 ? "frames" : "height, width"),
        {window_option("kernel", "The size of its windows", axes, {}), stride,
         window_option("padding", "The padding at each end", axes, 0, /*least=*/0)},
        check_pool},
       [axes, neutral, pool](const Value& input, const Options& options, const LayerCall& /*call*/) {
         expect_window_axes(input.tensor(), axes);
         const Tensor filled = lengths_unless_along(input, 1).filled(input.tensor(), neutral);
-        return Value(pool(filled, window_sizes(options, "kernel"), pool_strides(options), window_sizes(options, "padding")))
+        return Value(pool(filled, window_sizes(options, "kernel"), pool_strides(options),
+                          window_sizes(options, "padding")))
             .with_lengths(lengths_after(input, pool_windows(options)));
       },
       pool_timing);
@@ -70,19 +79,28 @@ Value global_avg_pool(const Value& input, const Options& /*options*/, const Laye
   const Tensor means = channel_rows(tensor).mean(2);
   const Lengths lengths = lengths_unless_along(input, 1);
   if (!lengths) return means;
-  return means * tensor.size(lengths.axis()) / lengths.ends_beside(tensor).flatten(1).amax(1, /*keepdim=*/true).clamp_min(1);
+  return means * tensor.size(lengths.axis()) /
+         lengths.ends_beside(tensor).flatten(1).amax(1, /*keepdim=*/true).clamp_min(1);
 }
 
 struct PoolTypes {
   PoolTypes() noexcept {
     using X = const Tensor&;
     using Sizes = at::IntArrayRef;
-    add_pool("max_pool1d", "maximum", 1, below_all, [](X x, Sizes k, Sizes s, Sizes p) { return at::max_pool1d(x, k, s, p); });
-    add_pool("max_pool2d", "maximum", 2, below_all, [](X x, Sizes k, Sizes s, Sizes p) { return at::max_pool2d(x, k, s, p); });
-    add_pool("avg_pool1d", "mean", 1, 0, [](X x, Sizes k, Sizes s, Sizes p) { return at::avg_pool1d(x, k, s, p); });
-    add_pool("avg_pool2d", "mean", 2, 0, [](X x, Sizes k, Sizes s, Sizes p) { return at::avg_pool2d(x, k, s, p); });
-    add_function_layer({"global_max_pool", "Takes each channel's maximum, which gives [batch, channels]"}, global_max_pool);
-    add_function_layer({"global_avg_pool", "Takes each channel's mean, which gives [batch, channels]"}, global_avg_pool);
+    add_pool("max_pool1d", "maximum", 1, below_all,
+             [](X x, Sizes k, Sizes s, Sizes p) { return at::max_pool1d(x, k, s, p); });
+    add_pool("max_pool2d", "maximum", 2, below_all,
+             [](X x, Sizes k, Sizes s, Sizes p) { return at::max_pool2d(x, k, s, p); });
+    add_pool("avg_pool1d", "mean", 1, 0,
+             [](X x, Sizes k, Sizes s, Sizes p) { return at::avg_pool1d(x, k, s, p); });
+    add_pool("avg_pool2d", "mean", 2, 0,
+             [](X x, Sizes k, Sizes s, Sizes p) { return at::avg_pool2d(x, k, s, p); });
+    add_function_layer(
+        {"global_max_pool", "Takes each channel's maximum, which gives [batch, channels]"},
+        global_max_pool);
+    add_function_layer(
+        {"global_avg_pool", "Takes each channel's mean, which gives [batch, channels]"},
+        global_avg_pool);
   }
 };
 

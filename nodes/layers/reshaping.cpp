@@ -10,11 +10,14 @@ Value transpose_layer(const Value& input, const Options& options, const LayerCal
 
 struct ReshapingTypes {
   ReshapingTypes() noexcept {
-    add_function_layer({.type = "flatten", .help = "Joins all axes after the batch into one", .hides_width = true},
-                       [](const Value& input, const Options&, const LayerCall&) { return flattened(input); });
-    add_function_layer({"transpose", "Swaps two axes",
-                        {{"axes", OptionKind::integers, "The two axes", Literal::List{1, 2}, between(-8, 8)}}},
-                       transpose_layer);
+    add_function_layer(
+        {.type = "flatten", .help = "Joins all axes after the batch into one", .hides_width = true},
+        [](const Value& input, const Options&, const LayerCall&) { return flattened(input); });
+    add_function_layer(
+        {"transpose",
+         "Swaps two axes",
+         {{"axes", OptionKind::integers, "The two axes", Literal::List{1, 2}, between(-8, 8)}}},
+        transpose_layer);
   }
 };
 

@@ -50,7 +50,8 @@ struct CodeSpread {
 };
 
 /// `codes` is [batch, stages, frames], and those of all ranks count. Does not wait for the device.
-CodeSpread code_spread(const Value& codes, std::int64_t codebook_size, const BatchShare& share = BatchShare::whole());
+CodeSpread code_spread(const Value& codes, std::int64_t codebook_size,
+                       const BatchShare& share = BatchShare::whole());
 
 /// The same in two steps, by way of how often each entry occurs: [stages, codebook_size].
 Tensor count_codes(const Value& codes, std::int64_t codebook_size);

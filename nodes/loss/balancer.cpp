@@ -45,7 +45,8 @@ Balancer::Balancer(const std::vector<Weight>& weights, double decay, std::int64_
 }
 
 Tensor Balancer::balance(const Tensor& target, const std::vector<NamedValue>& losses,
-                         bool retain_tape, std::optional<double> loss_scale, const BatchShare& batch) {
+                         bool retain_tape, std::optional<double> loss_scale,
+                         const BatchShare& batch) {
   Tensor sum = at::zeros({}, target.options().dtype(at::kFloat));
   std::vector<Share> shares;
   for (const Term& term : terms_) {
@@ -60,7 +61,8 @@ Tensor Balancer::balance(const Tensor& target, const std::vector<NamedValue>& lo
 }
 
 Tensor Balancer::balanced_gradient(const Tensor& target, const std::vector<Share>& shares,
-                                   bool retain_tape, std::optional<double> loss_scale, const BatchShare& batch) const {
+                                   bool retain_tape, std::optional<double> loss_scale,
+                                   const BatchShare& batch) const {
   constexpr double epsilon = 1e-12;
   double total_weight = 0;
   for (const Share& share : shares) total_weight += share.term->weight.value;

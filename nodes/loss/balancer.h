@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/ports.h"
 #include "runtime/batch_share.h"
+#include "runtime/ports.h"
 
 namespace flowrun {
 
@@ -28,7 +28,8 @@ class Balancer {
   /// average stays. Unless `retain_tape`, the tape between the losses and `target` is spent.
   /// The norms are those of all ranks' items.
   Tensor balance(const Tensor& target, const std::vector<NamedValue>& losses, bool retain_tape,
-                 std::optional<double> loss_scale = {}, const BatchShare& batch = BatchShare::whole());
+                 std::optional<double> loss_scale = {},
+                 const BatchShare& batch = BatchShare::whole());
 
   /// The average norms in the order of the weights; 0 for a loss that has had no gradient yet.
   [[nodiscard]] Tensor norms() const;

@@ -108,7 +108,8 @@ Tensor adversarial_loss(const Value::List& logits, AdversarialKind kind, Verdict
   return at::stack(terms).mean();
 }
 
-Tensor feature_loss(const Value::List& real, const Value::List& fake, bool relative, const BatchShare& share) {
+Tensor feature_loss(const Value::List& real, const Value::List& fake, bool relative,
+                    const BatchShare& share) {
   if (real.empty() || real.size() != fake.size()) {
     throw InputError(
         fmt::format("'real' has {} features and 'fake' has {}; wire both to one model's 'features'",

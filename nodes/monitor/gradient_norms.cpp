@@ -3,8 +3,8 @@
 #include <cmath>
 #include <map>
 
-#include "runtime/node.h"
 #include "runtime/batch_share.h"
+#include "runtime/node.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -34,11 +34,14 @@ class GradientNormsNode : public Node {
                          .help = "A model's outermost parts, numbered ones apart, or each tensor.",
                          .default_value = "layer",
                          .choices = {"layer", "parameter"}}},
-            .placement = Placement::step, .effects = {Effect::observes}};
+            .placement = Placement::step,
+            .effects = {Effect::observes}};
   }
 
   explicit GradientNormsNode(const NodeSetup& setup)
-      : device_(setup.device), reporter_(&setup.reporter), optimizer_(&setup.models.optimizer(setup.node.optimizer)) {
+      : device_(setup.device),
+        reporter_(&setup.reporter),
+        optimizer_(&setup.models.optimizer(setup.node.optimizer)) {
     for (const std::string& name : optimizer_->names()) {
       tags_.push_back(setup.flow.name + "/" + setup.node.name + "/" +
                       (setup.options.text("by") == "layer" ? layer_of(name) : name));
@@ -58,8 +61,7 @@ class GradientNormsNode : public Node {
       double& total = by_tag[tags_[index]];
       total = std::hypot(total, norms.data_ptr<double>()[index]);
     }
-    for (const auto& [tag, norm] : by_tag)
-      reporter_->log(tag, norm * optimizer_->unit());
+    for (const auto& [tag, norm] : by_tag) reporter_->log(tag, norm * optimizer_->unit());
   }
 
  private:

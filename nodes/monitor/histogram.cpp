@@ -58,9 +58,11 @@ class HistogramNode : public Node {
                              "each codebook.",
                      .range = between(-8, 8),
                      .optional = true},
-                    {"bins", OptionKind::integer, "For values that are not whole numbers.", 64,
+                    {"bins", OptionKind::integer,
+                     "Values that are not whole numbers fall into this many bins", 64,
                      between(1, 4096)}},
-        .placement = Placement::step, .effects = {Effect::writes, Effect::observes},
+        .placement = Placement::step,
+        .effects = {Effect::writes, Effect::observes},
         .check = check};
   }
 
@@ -95,15 +97,11 @@ class HistogramNode : public Node {
     if (!std::exchange(has_run_, false) || !reporter_->shows()) return;
     // At most one copy of the weights waits in memory.
     call.wait_for_write(weights_job_);
-    const std::int64_t job =
-        call.write(
-                                [this, step = reporter_->run_step(), wires = std::move(wires),
-                                 weights = copy_weights(call)] {
-                                  for (const auto& [wire, gathered] : wires)
-                                    show_wire(step, wire, gathered);
-                                  for (const auto& [name, value] : weights)
-                                    show(step, name, value.tensor());
-                                });
+    const std::int64_t job = call.write([this, step = reporter_->run_step(),
+                                         wires = std::move(wires), weights = copy_weights(call)] {
+      for (const auto& [wire, gathered] : wires) show_wire(step, wire, gathered);
+      for (const auto& [name, value] : weights) show(step, name, value.tensor());
+    });
     if (!model_.empty()) weights_job_ = job;
   }
 
@@ -111,7 +109,8 @@ class HistogramNode : public Node {
   static void check(const Options& options, const std::vector<std::string>& wires,
                     const ReportError& report_error) {
     if (wires.empty() && !options.has("model")) {
-      report_error("", "it has nothing to show", R"(add in.<name> = "<node>", or model = "<model>")");
+      report_error("", "it has nothing to show",
+                   R"(add in.<name> = "<node>", or model = "<model>")");
     }
   }
 
@@ -150,7 +149,7 @@ class HistogramNode : public Node {
 
   void show(std::int64_t step, const std::string& name, const Tensor& values) const {
     reporter_->show(step, fmt::format("{}/{}/{}", flow_, name_, name),
-                               [&] { return bin_values(values, bins_); });
+                    [&] { return bin_values(values, bins_); });
   }
 
   Reporter* reporter_;

@@ -3,8 +3,8 @@
 
 #include "core/span.h"
 #include "nodes/image/pictures.h"
-#include "runtime/registry.h"
 #include "runtime/node.h"
+#include "runtime/registry.h"
 
 namespace flowrun {
 namespace {
@@ -42,7 +42,7 @@ class ImageNode : public Node {
                      .optional = true},
                     {.name = "colors",
                      .kind = OptionKind::text,
-                     .help = "For pictures that have no colours of their own.",
+                     .help = "Pictures without colours of their own get these",
                      .default_value = "heat",
                      .choices = {"heat", "gray"}},
                     {.name = "origin",
@@ -50,7 +50,8 @@ class ImageNode : public Node {
                      .help = "Where row 0 goes; bottom suits spectrograms.",
                      .default_value = "top",
                      .choices = {"top", "bottom"}}},
-        .placement = Placement::step, .effects = {Effect::writes, Effect::observes},
+        .placement = Placement::step,
+        .effects = {Effect::writes, Effect::observes},
         .check = check};
   }
 
@@ -71,7 +72,7 @@ class ImageNode : public Node {
       call.write([this, step = reporter_->run_step(), wire = input.name, batch] {
         for (std::int64_t item = 0; item < batch.size(0); ++item) {
           reporter_->show(step, fmt::format("{}/{}/{}", prefix_, wire, item),
-                                     [&] { return draw(batch[item]); });
+                          [&] { return draw(batch[item]); });
         }
       });
     }

@@ -1,6 +1,6 @@
 #include "nodes/eval/running_means.h"
-#include "runtime/registry.h"
 #include "runtime/node.h"
+#include "runtime/registry.h"
 
 namespace flowrun {
 namespace {
@@ -15,8 +15,11 @@ class Log : public Node {
             "when `every` fires, and on the last step.",
         .any_inputs = PortSpec{.help = "A number or a tensor. Steps without a value do not count.",
                                .optional = true,
-                               .gradient = Gradient::stops, .spread = Spread::items},
-        .placement = Placement::step, .role = Role::log, .effects = {Effect::keeps_state, Effect::writes, Effect::observes}};
+                               .gradient = Gradient::stops,
+                               .spread = Spread::items},
+        .placement = Placement::step,
+        .role = Role::log,
+        .effects = {Effect::keeps_state, Effect::writes, Effect::observes}};
   }
 
   explicit Log(const NodeSetup& setup)

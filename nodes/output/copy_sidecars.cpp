@@ -1,6 +1,6 @@
-#include "nodes/output/output_folder.h"
-#include "nodes/io/shards.h"
 #include "nodes/corpus/sidecar.h"
+#include "nodes/io/shards.h"
+#include "nodes/output/output_folder.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -17,7 +17,8 @@ class CopySidecarsNode : public Node {
                    {.name = "name",
                     .help = "The relative name to write; its extension is replaced"}},
         .options = {{.name = "folder", .kind = OptionKind::path, .help = "Where to write them"}},
-        .placement = Placement::data, .effects = {Effect::writes}};
+        .placement = Placement::data,
+        .effects = {Effect::writes}};
   }
 
   explicit CopySidecarsNode(const NodeSetup& setup) {

@@ -7,10 +7,10 @@
 #include <unordered_set>
 
 #include "core/text.h"
-#include "nodes/sources/files.h"
 #include "nodes/io/names.h"
 #include "nodes/io/recording.h"
 #include "nodes/io/walk.h"
+#include "nodes/sources/files.h"
 #include "runtime/files.h"
 #include "runtime/node.h"
 

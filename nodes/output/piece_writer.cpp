@@ -47,7 +47,8 @@ NodeSpec PieceWriter::spec_with(std::string type, std::string help, std::vector<
           .help = std::move(help),
           .inputs = std::move(own),
           .options = OutputTarget::options(formats),
-          .placement = Placement::step, .effects = {Effect::writes, Effect::observes}};
+          .placement = Placement::step,
+          .effects = {Effect::writes, Effect::observes}};
 }
 
 PieceWriter::PieceWriter(const NodeSetup& setup, Open open)

@@ -62,12 +62,15 @@ class WriteTensorsNode : public Node {
                     {"remember", OptionKind::any,
                      "Params that go into the files, which `load_tensor` then refuses in a graph "
                      "where they differ",
-                     Literal::Table{}}}, .effects = {Effect::writes, Effect::observes},
+                     Literal::Table{}}},
+        .effects = {Effect::writes, Effect::observes},
         .check = check};
   }
 
   explicit WriteTensorsNode(const NodeSetup& setup)
-      : files_(&setup.files), provenance_(&setup.models.provenance()), flow_(&setup.flow),
+      : files_(&setup.files),
+        provenance_(&setup.models.provenance()),
+        flow_(&setup.flow),
         remember_(&setup.options.literal("remember")),
         as_npy_(setup.options.text("format") == "npy"),
         output_(std::make_shared<OutputFolder>(setup.options.text("folder"),
@@ -107,7 +110,7 @@ class WriteTensorsNode : public Node {
     }
     if (!options.literal("remember").is<Literal::Table>())
       report_error("remember", "remember must be a table",
-               R"(write remember = { floor = "${floor}" })");
+                   R"(write remember = { floor = "${floor}" })");
     if (options.text("folder").empty()) {
       report_error("folder", "the folder is empty text", "name a folder");
     }

@@ -70,8 +70,7 @@ CollectionSource::CollectionSource(const NodeSetup& setup, CollectionRequest req
   for (const std::string& warning : files_.warnings()) setup.reporter.warn(warning);
   if (!setup.flow.trains) return;
   for (const std::string& note : files_.notes()) setup.reporter.say(note);
-  if (!files_.held_keys().empty())
-    setup.lineage.facts[held_out_fact] = files_.held_keys();
+  if (!files_.held_keys().empty()) setup.lineage.facts[held_out_fact] = files_.held_keys();
 }
 
 void CollectionSource::yield_file(std::int64_t file, Call& call) const {

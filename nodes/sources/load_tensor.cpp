@@ -51,7 +51,8 @@ class LoadTensorNode : public Node {
   }
 
   explicit LoadTensorNode(const NodeSetup& setup)
-      : provenance_(&setup.models.provenance()), options_(&setup.options),
+      : provenance_(&setup.models.provenance()),
+        options_(&setup.options),
         key_(setup.flow.name + "." + setup.node.name),
         file_of_(setup, {"npy", "safetensors"}) {}
 

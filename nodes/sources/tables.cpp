@@ -103,7 +103,7 @@ class LookUpNode : public Node {
         .type = "look_up",
         .help =
             "Replaces each whole number by that row of a .npy table. One outside it is a bad file.",
-        .inputs = {{"indices", "Any shape"}},
+        .inputs = {{"indices", "It may have any shape"}},
         .outputs = per_item(
             {{"value", "It has the shape of `indices`; rows of several numbers add a first axis"}}),
         .options = {table_option("[rows] or [rows, channels]")},

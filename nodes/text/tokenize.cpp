@@ -24,7 +24,7 @@ class TokenizeNode : public Node {
             "text, which is refused if it is too long.",
         .inputs = {{.name = "text", .help = "The caption", .gradient = Gradient::stops}},
         .outputs = per_item({{"ids", "[length], or below `batch` [texts, length]; padded with 0"},
-                    {"mask", "1 for a token and 0 for padding"}}),
+                             {"mask", "1 for a token and 0 for padding"}}),
         .options = {
             {.name = "vocabulary",
              .kind = OptionKind::path,
@@ -42,7 +42,8 @@ class TokenizeNode : public Node {
       : tokenizer_(setup.options.has("vocabulary")
                        ? sentencepiece_tokenizer(setup.options.text("vocabulary"))
                        : hashing_tokenizer(setup.options.integer("buckets"))),
-        length_(setup.options.integer("length")), device_(setup.device) {}
+        length_(setup.options.integer("length")),
+        device_(setup.device) {}
 
   void run(Call& call) override {
     const Value& given = call.in("text");

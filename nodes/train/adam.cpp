@@ -8,24 +8,25 @@ namespace flowrun {
 namespace {
 
 OptimizerSpec adam_spec(std::string type, std::string help, double default_decay) {
-  return {.type = std::move(type),
-          .help = std::move(help),
-          .options = Optimizer::options_with(
-              {{"betas", OptionKind::numbers, "How slowly the two moments forget.",
-                Literal::List{0.9, 0.999}, between(0, 1)},
-               {"eps", OptionKind::number, "Added to the denominator.", 1e-8, above(0)},
-               {"decay", OptionKind::number, "Weight decay.", default_decay, at_least(0)},
-               {"no_decay", OptionKind::texts,
-                R"(Parts of the models without weight decay, as in ["net.pos_embed"].)",
-                Literal::List{}}}),
-          .check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
-            const std::vector<double> betas = options.numbers("betas");
-            if (betas.size() != 2 || betas[0] == 1 || betas[1] == 1) {
-              report_error("betas",
+  return {
+      .type = std::move(type),
+      .help = std::move(help),
+      .options = Optimizer::options_with(
+          {{"betas", OptionKind::numbers, "How slowly the two moments forget.",
+            Literal::List{0.9, 0.999}, between(0, 1)},
+           {"eps", OptionKind::number, "It is added to the denominator", 1e-8, above(0)},
+           {"decay", OptionKind::number, "Weight decay.", default_decay, at_least(0)},
+           {"no_decay", OptionKind::texts,
+            R"(Parts of the models without weight decay, as in ["net.pos_embed"].)",
+            Literal::List{}}}),
+      .check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
+        const std::vector<double> betas = options.numbers("betas");
+        if (betas.size() != 2 || betas[0] == 1 || betas[1] == 1) {
+          report_error("betas",
                        "betas must be two numbers below 1, not " + options.literal("betas").str(),
                        "write, for example, betas = [0.9, 0.999]");
-            }
-          }};
+        }
+      }};
 }
 
 /// Adam through LibTorch's fused kernels, which pass over each weight once.

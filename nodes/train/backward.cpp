@@ -1,8 +1,8 @@
 #include <ATen/ATen.h>
 #include <torch/csrc/autograd/autograd.h>
 
-#include "runtime/node.h"
 #include "runtime/batch_share.h"
+#include "runtime/node.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -13,10 +13,14 @@ class Backward : public Node {
   static NodeSpec spec() {
     return {.type = "backward",
             .help = "Differentiates a loss with respect to one optimizer's weights, and no others.",
-            .inputs = {{.name = "loss", .help = "One number.", .gradient = Gradient::root, .spread = Spread::replicated}},
+            .inputs = {{.name = "loss",
+                        .help = "One number.",
+                        .gradient = Gradient::root,
+                        .spread = Spread::replicated}},
             .outputs = replicated({{"loss", "The loss, without its tape."}}),
             .options = {{"optimizer", OptionKind::optimizer, "Receives the gradients."}},
-            .placement = Placement::step, .effects = {Effect::mutates}};
+            .placement = Placement::step,
+            .effects = {Effect::mutates}};
   }
 
   explicit Backward(const NodeSetup& setup)

@@ -4,8 +4,8 @@
 #include <limits>
 
 #include "runtime/batch_share.h"
-#include "runtime/registry.h"
 #include "runtime/node.h"
+#include "runtime/registry.h"
 
 namespace flowrun {
 namespace {
@@ -25,8 +25,11 @@ class CheckpointNode : public Node {
                      "How many of the newest to keep, besides the best.", 3, at_least(1)},
                     {"keep_best", OptionKind::integer,
                      "How many to keep of those that had the best score so far.", 1, at_least(1)}},
-        .placement = Placement::step, .role = Role::checkpoint, .effects = {Effect::keeps_state, Effect::writes, Effect::observes},
-        .check = [](const Options& /*options*/, const auto& wires, const ReportError& report_error) {
+        .placement = Placement::step,
+        .role = Role::checkpoint,
+        .effects = {Effect::keeps_state, Effect::writes, Effect::observes},
+        .check = [](const Options& /*options*/, const auto& wires,
+                    const ReportError& report_error) {
           if (wires.size() > 1) {
             report_error("", "a checkpoint node follows one score", "keep `lowest` or `highest`");
           }

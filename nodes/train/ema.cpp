@@ -2,8 +2,8 @@
 #include <ATen/core/grad_mode.h>
 #include <fmt/format.h>
 
-#include "runtime/registry.h"
 #include "runtime/node.h"
+#include "runtime/registry.h"
 
 namespace flowrun {
 namespace {
@@ -23,7 +23,8 @@ class Ema : public Node {
                          .help = "What becomes of buffers, such as codebooks.",
                          .default_value = "copy",
                          .choices = {"copy", "average", "leave"}}},
-            .placement = Placement::step, .effects = {Effect::mutates}};
+            .placement = Placement::step,
+            .effects = {Effect::mutates}};
   }
 
   explicit Ema(const NodeSetup& setup) {

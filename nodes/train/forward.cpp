@@ -4,8 +4,8 @@
 #include "nodes/train/padded_call.h"
 #include "runtime/node.h"
 #include "runtime/precision.h"
-#include "runtime/registry.h"
 #include "runtime/ranks.h"
+#include "runtime/registry.h"
 
 namespace flowrun {
 namespace {
@@ -29,11 +29,13 @@ class Forward : public Node {
                      .choices = {"auto", "train", "eval"}},
                     {"autocast", OptionKind::flag,
                      "When false, it computes in float32 whatever the flow's precision.", true}},
-        .placement = Placement::step, .effects = {Effect::mutates}};
+        .placement = Placement::step,
+        .effects = {Effect::mutates}};
   }
 
   explicit Forward(const NodeSetup& setup)
-      : device_(setup.device), precision_(setup.options.flag("autocast") ? setup.flow.precision : Precision::float32) {
+      : device_(setup.device),
+        precision_(setup.options.flag("autocast") ? setup.flow.precision : Precision::float32) {
     const std::string& target = setup.options.text("model");
     const std::size_t dot = target.find('.');
     model_ = target.substr(0, dot);
@@ -63,7 +65,12 @@ class Forward : public Node {
       if (training && entry.role != ModelTensor::Role::parameter)
         call.will_change(entry.tensor, entry.role == ModelTensor::Role::lasting_buffer);
     }
-    MethodCall method{.method = method_, .ports = call, .training = training, .random = call.random(), .stream = stream_for(call.piece()), .share = call.share()};
+    MethodCall method{.method = method_,
+                      .ports = call,
+                      .training = training,
+                      .random = call.random(),
+                      .stream = stream_for(call.piece()),
+                      .share = call.share()};
     {
       const Autocast autocast(precision_, device_);
       call_without_padding(model, method, hop_);

@@ -30,15 +30,16 @@ class Watch : public Node {
 class GradientNode : public Node {
  public:
   static NodeSpec spec() {
-    return {
-        .type = "gradient",
-        .help = "The gradient of a sum, as a value that a loss can use (R1, path length).",
-        .inputs = {{.name = "of", .help = "Summed over all elements.", .gradient = Gradient::root},
-                   {.name = "wrt",
-                    .help = "A `watch` node, or another value on the tape.",
-                    .gradient = Gradient::target}},
-        .outputs = all_spread_as(Spread::inherited, {{"value", "Shaped like `wrt`."}}),
-        .placement = Placement::step};
+    return {.type = "gradient",
+            .help = "The gradient of a sum, as a value that a loss can use (R1, path length).",
+            .inputs = {{.name = "of",
+                        .help = "Its sum over all elements is differentiated",
+                        .gradient = Gradient::root},
+                       {.name = "wrt",
+                        .help = "A `watch` node, or another value on the tape.",
+                        .gradient = Gradient::target}},
+            .outputs = all_spread_as(Spread::inherited, {{"value", "It has the shape of `wrt`"}}),
+            .placement = Placement::step};
   }
 
   explicit GradientNode(const NodeSetup& setup)

@@ -6,8 +6,8 @@
 #include <algorithm>
 
 #include "nodes/train/batch_split.h"
-#include "runtime/errors.h"
 #include "runtime/batch_share.h"
+#include "runtime/errors.h"
 
 namespace flowrun {
 namespace {
@@ -79,19 +79,19 @@ class PaddedCall {
     const BatchShare& share = call_.share;
     std::vector<Value::List> results;
     Value::List full;
-      // The ranks have different groups, so these calls must not talk to each other.
-      share_ = &BatchShare::whole();
-      for (const ItemGroup& group : groups) {
-        Random random = call_.random.for_items(*share_).at(share.global_row(group.front()));
-        results.push_back(for_group(group, padded.front(), random));
-      }
-      const auto is_full = [&](const Value& value) {
-        const Tensor tensor = value.tensor();
-        return tensor.size(0) == padded.front().tensor().size(0) &&
-               value.lengths().per_item(tensor.size(0))[groups[0][0]] ==
-                   tensor.size(value.lengths().axis());
-      };
-      full = std::ranges::all_of(padded, is_full) ? results.front() : shapes(padded.front());
+    // The ranks have different groups, so these calls must not talk to each other.
+    share_ = &BatchShare::whole();
+    for (const ItemGroup& group : groups) {
+      Random random = call_.random.for_items(*share_).at(share.global_row(group.front()));
+      results.push_back(for_group(group, padded.front(), random));
+    }
+    const auto is_full = [&](const Value& value) {
+      const Tensor tensor = value.tensor();
+      return tensor.size(0) == padded.front().tensor().size(0) &&
+             value.lengths().per_item(tensor.size(0))[groups[0][0]] ==
+                 tensor.size(value.lengths().axis());
+    };
+    full = std::ranges::all_of(padded, is_full) ? results.front() : shapes(padded.front());
     Value::List outputs;
     for (const Value& output : full) {
       Value::List parts;

@@ -19,14 +19,15 @@ class Update : public Node {
                         .help = "A backward node, whose optimizer it steps.",
                         .gradient = Gradient::stops}},
             .outputs = replicated({{"norm", "The gradients' norm before clipping."},
-                        {"lr", "The learning rate it used."},
-                        {"loss_scale", "In fp16, the scale of the next step's loss."}}),
-            .placement = Placement::step, .role = Role::update, .effects = {Effect::mutates}};
+                                   {"lr", "The learning rate it used."},
+                                   {"loss_scale", "In fp16, the scale of the next step's loss."}}),
+            .placement = Placement::step,
+            .role = Role::update,
+            .effects = {Effect::mutates}};
   }
 
   explicit Update(const NodeSetup& setup)
-      : optimizer_(&setup.models.optimizer(setup.node.optimizer)),
-        random_(setup.random) {}
+      : optimizer_(&setup.models.optimizer(setup.node.optimizer)), random_(setup.random) {}
 
   void run(Call& call) override {
     if (!call.collect_gradients(*optimizer_)) {

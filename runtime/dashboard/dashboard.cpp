@@ -9,10 +9,10 @@
 #include <set>
 
 #include "core/text.h"
-#include "runtime/errors.h"
 #include "runtime/dashboard/board.h"
 #include "runtime/dashboard/event_files.h"
 #include "runtime/dashboard/report.h"
+#include "runtime/errors.h"
 
 namespace flowrun {
 namespace {
@@ -134,7 +134,8 @@ Dashboard::~Dashboard() {
   contents_->write_report(status_);
 }
 
-void Dashboard::open(const std::filesystem::path& folder, const std::string& flow, std::optional<std::int64_t> resumed) {
+void Dashboard::open(const std::filesystem::path& folder, const std::string& flow,
+                     std::optional<std::int64_t> resumed) {
   folder_ = folder;
   flow_ = flow;
   status_.step = resumed.value_or(0);

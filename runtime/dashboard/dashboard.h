@@ -7,13 +7,12 @@
 #include <optional>
 #include <string>
 
-#include "runtime/store/metrics_file.h"
-#include "runtime/dashboard/run_status.h"
-#include "runtime/summary.h"
 #include "core/graph.h"
+#include "runtime/dashboard/run_status.h"
+#include "runtime/store/metrics_file.h"
+#include "runtime/summary.h"
 
 namespace flowrun {
-
 
 /// What a training run shows of itself while it goes on: TensorBoard's event files, and
 /// report.html. Whatever goes wrong with them is a warning, and never ends the run.
@@ -34,7 +33,8 @@ class Dashboard {
   // For the step's thread.
 
   /// Once the run folder is in line with this start.
-  void open(const std::filesystem::path& folder, const std::string& flow, std::optional<std::int64_t> resumed);
+  void open(const std::filesystem::path& folder, const std::string& flow,
+            std::optional<std::int64_t> resumed);
   /// False in a rehearsal, a benchmark and a flow that does not train, where nothing is shown.
   [[nodiscard]] bool is_open() const { return contents_ != nullptr; }
   /// After each step. Asks for `timings` only when the report is due.

@@ -5,9 +5,9 @@
 #include <charconv>
 #include <map>
 
-#include "runtime/files.h"
 #include "runtime/dashboard/event_codec.h"
 #include "runtime/dashboard/records.h"
+#include "runtime/files.h"
 
 namespace flowrun {
 namespace {

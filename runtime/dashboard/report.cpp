@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "runtime/files.h"
 #include "runtime/dashboard/report_page.h"
+#include "runtime/files.h"
 
 namespace flowrun {
 namespace {

@@ -3,10 +3,10 @@
 #include <filesystem>
 
 #include "core/graph.h"
-#include "runtime/host/profile.h"
 #include "runtime/dashboard/board.h"
 #include "runtime/dashboard/run_status.h"
 #include "runtime/dashboard/timed_graph.h"
+#include "runtime/host/profile.h"
 
 namespace flowrun {
 

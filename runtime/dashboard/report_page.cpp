@@ -8,8 +8,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/text.h"
-#include "runtime/store/skipped_file.h"
 #include "runtime/dashboard/local_folders.h"
+#include "runtime/store/skipped_file.h"
 
 namespace flowrun {
 namespace {

@@ -9,9 +9,9 @@
 
 #include "core/text.h"
 #include "runtime/errors.h"
-#include "runtime/host/threads.h"
 #include "runtime/exec/non_finite.h"
 #include "runtime/exec/session.h"
+#include "runtime/host/threads.h"
 
 namespace flowrun {
 namespace {

@@ -6,15 +6,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/plan/rehearsal.h"
 #include "core/text.h"
-#include "runtime/errors.h"
-#include "runtime/exec/out_of_memory.h"
-#include "runtime/exec/evaluate.h"
 #include "runtime/batch_share.h"
-#include "runtime/registry.h"
+#include "runtime/errors.h"
+#include "runtime/exec/evaluate.h"
+#include "runtime/exec/out_of_memory.h"
 #include "runtime/exec/session.h"
 #include "runtime/ranks/activity.h"
-#include "core/plan/rehearsal.h"
+#include "runtime/registry.h"
 
 namespace flowrun {
 namespace {
@@ -102,9 +102,8 @@ auto BuiltNode::naming_failures(Frame& frame, Work work,
 void BuiltNode::take_turn(Frame& frame) const {
   std::optional<ActivityTracker::ItemActivity> item_turn;
   if (Ranks& ranks = frame.session().ranks(); ranks.grouped() && frame.item) {
-    item_turn.emplace(
-        ranks.activity(),
-        fmt::format("{} on {}", describe_node(*flow_, *declared_), printable(frame.item->source)));
+    item_turn.emplace(ranks.activity(), fmt::format("{} on {}", describe_node(*flow_, *declared_),
+                                                    printable(frame.item->source)));
   } else {
     report_activity(frame.session(), frame.step());
   }
@@ -136,7 +135,8 @@ void BuiltNode::report_activity(Session& session, std::int64_t step) const {
 
 bool BuiltNode::allowed(const Frame& frame) const {
   if (declared_->pruned) return false;
-  if (declared_->spec->has(Effect::observes) && frame.session().mode() == Session::Mode::benchmark) return false;
+  if (declared_->spec->has(Effect::observes) && frame.session().mode() == Session::Mode::benchmark)
+    return false;
   const bool forced = frame.session().rehearsing();
   // An update is skipped by chance when fp16 overflows, and the rehearsal goes on past that.
   const auto is_met = [&](int need) {
@@ -184,7 +184,8 @@ std::vector<NamedValue> BuiltNode::read_wires(Frame& frame) const {
 
 Call BuiltNode::make_call(Frame& frame, std::vector<NamedValue> inputs, bool due,
                           const BatchShare& share) const {
-  return {Ports(std::move(inputs), declared_->outputs), frame, random_for(frame, random_), due, share};
+  return {Ports(std::move(inputs), declared_->outputs), frame, random_for(frame, random_), due,
+          share};
 }
 
 bool BuiltNode::prepare_inputs(const Frame& frame, std::vector<NamedValue>& inputs) const {
@@ -250,7 +251,8 @@ void BuiltNode::finish(Frame& frame) const {
   if (declared_->pruned) return;
   Call call = make_call(frame, {}, /*due=*/true, BatchShare::whole());
   naming_failures(frame, [&] { behaviour_->finish(call); });
-  if (declared_->spec->role == Role::reduce) frame.set(index_, std::move(call.outputs()), /*ran=*/true);
+  if (declared_->spec->role == Role::reduce)
+    frame.set(index_, std::move(call.outputs()), /*ran=*/true);
 }
 
 bool flow_ends(const Pass& pass, std::int64_t done) {

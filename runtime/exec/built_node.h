@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "runtime/exec/frame.h"
-#include "runtime/node.h"
 #include "runtime/host/profile.h"
+#include "runtime/node.h"
 
 namespace flowrun {
 
@@ -45,7 +45,8 @@ class BuiltNode {
   auto naming_failures(Frame& frame, Work work, const std::vector<NamedValue>& inputs = {}) const;
   [[nodiscard]] bool allowed(const Frame& frame) const;
   [[nodiscard]] bool due(const Frame& frame) const;
-  [[nodiscard]] Call make_call(Frame& frame, std::vector<NamedValue> inputs, bool due, const BatchShare& share) const;
+  [[nodiscard]] Call make_call(Frame& frame, std::vector<NamedValue> inputs, bool due,
+                               const BatchShare& share) const;
   /// Gathers those that need the whole batch, and takes out the one that tells whether to record a
   /// tape. Returns whether to record one.
   bool prepare_inputs(const Frame& frame, std::vector<NamedValue>& inputs) const;

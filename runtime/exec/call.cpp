@@ -1,11 +1,10 @@
-#include "runtime/node.h"
-
 #include "core/text.h"
 #include "runtime/errors.h"
-#include "runtime/exec/frame.h"
-#include "runtime/exec/session.h"
 #include "runtime/exec/evaluate.h"
+#include "runtime/exec/frame.h"
 #include "runtime/exec/non_finite.h"
+#include "runtime/exec/session.h"
+#include "runtime/node.h"
 
 namespace flowrun {
 
@@ -57,14 +56,15 @@ std::int64_t Call::write(std::function<void()> write) const {
   if (in_data_lane() || !writes()) return 0;
   const GraphFlow& flow = *frame_->pass().flow;
   const GraphNode& node = flow.nodes[frame_->node];
-  return frame_->session().in_background(flow.name, node.name, [&flow, &node, write = std::move(write)] {
-    try {
-      write();
-    } catch (const std::exception& error) {
-      throw NodeError(describe_node(flow, node) + " failed to write: " + plain_message(error),
-                      exit_status_of(error) == 2);
-    }
-  });
+  return frame_->session().in_background(
+      flow.name, node.name, [&flow, &node, write = std::move(write)] {
+        try {
+          write();
+        } catch (const std::exception& error) {
+          throw NodeError(describe_node(flow, node) + " failed to write: " + plain_message(error),
+                          exit_status_of(error) == 2);
+        }
+      });
 }
 
 void Call::will_change(const Tensor& tensor, bool lasting) const {

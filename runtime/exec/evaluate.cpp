@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "core/expr/functions.h"
+#include "runtime/exec/session.h"
 #include "runtime/expr/across_ranks.h"
 #include "runtime/expr/tensor_functions.h"
 #include "runtime/precision.h"
-#include "runtime/exec/session.h"
 
 namespace flowrun {
 namespace {
@@ -77,8 +77,8 @@ class Evaluator {
     if (args.absent()) return {};
     if (!frame_.share.split() || !is_sharded(args)) return apply(expr.name, args.list());
     return call_across_ranks(
-        find_function(expr.name)->rule.sharding, args.list(), [&](const Value::List& own) { return apply(expr.name, own); },
-        context_, frame_.share);
+        find_function(expr.name)->rule.sharding, args.list(),
+        [&](const Value::List& own) { return apply(expr.name, own); }, context_, frame_.share);
   }
 
   Value apply(const std::string& name, const Value::List& args) {

@@ -5,13 +5,13 @@
 #include <cmath>
 
 #include "core/text.h"
+#include "runtime/batch_share.h"
 #include "runtime/digest.h"
-#include "runtime/exec/batch_parts.h"
 #include "runtime/errors.h"
-#include "runtime/exec/out_of_memory.h"
+#include "runtime/exec/batch_parts.h"
 #include "runtime/exec/evaluate.h"
 #include "runtime/exec/non_finite.h"
-#include "runtime/batch_share.h"
+#include "runtime/exec/out_of_memory.h"
 #include "runtime/exec/session.h"
 
 namespace flowrun {
@@ -189,7 +189,8 @@ std::vector<NamedValue> FlowRun::finish() {
   std::vector<NamedValue> outputs;
   const Random stream = Random(pass_.session->graph().seed).at("outputs").at(pass_.flow->name);
   for (const auto& [name, expr] : pass_.flow->outputs) {
-    outputs.push_back({name, gather_batch(evaluate(expr, *frame_, stream.at(name)), frame_->share)});
+    outputs.push_back(
+        {name, gather_batch(evaluate(expr, *frame_, stream.at(name)), frame_->share)});
   }
   frame_.reset();
   return outputs;

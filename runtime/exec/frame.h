@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "core/graph.h"
+#include "runtime/batch_share.h"
 #include "runtime/model.h"
 #include "runtime/node.h"
-#include "runtime/batch_share.h"
 
 namespace flowrun {
 

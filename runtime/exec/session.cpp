@@ -6,13 +6,13 @@
 #include <cmath>
 
 #include "core/text.h"
-#include "runtime/exec/built_flow.h"
-#include "runtime/errors.h"
-#include "runtime/model_parts.h"
-#include "runtime/registry.h"
 #include "runtime/dashboard/dashboard.h"
+#include "runtime/errors.h"
+#include "runtime/exec/built_flow.h"
 #include "runtime/exec/flow_run.h"
+#include "runtime/model_parts.h"
 #include "runtime/models/model_tree.h"
+#include "runtime/registry.h"
 
 namespace flowrun {
 namespace {
@@ -49,12 +49,16 @@ Session::Session(const Graph& graph, RunSettings settings, at::Device device, Ra
       state_(graph.state),
       frozen_models_(std::move(context.frozen_models)),
       lineage_(std::move(context.lineage)),
-      provenance_(graph, *this, {frozen_models_, std::move(context.spare_models), settings_.accept_changes}),
+      provenance_(graph, *this,
+                  {frozen_models_, std::move(context.spare_models), settings_.accept_changes}),
       results_(context.command, settings_.overwrite),
-      dashboard_(std::make_unique<Dashboard>(graph, Dashboard::Host{
-  .post = [this](const std::string& flow, std::function<void()> job) { in_background(flow, "(report)", std::move(job)); },
-  .wait = [this] { background_.wait_for_all(); },
-  .warn = [this](const std::string& message) { warn(message); }})),
+      dashboard_(std::make_unique<Dashboard>(
+          graph, Dashboard::Host{.post =
+                                     [this](const std::string& flow, std::function<void()> job) {
+                                       in_background(flow, "(report)", std::move(job));
+                                     },
+                                 .wait = [this] { background_.wait_for_all(); },
+                                 .warn = [this](const std::string& message) { warn(message); }})),
       background_(settings_.serial) {
   build_models();
   build_optimizers();
@@ -102,8 +106,18 @@ BuiltFlow& Session::flow(const std::string& name) {
 }
 
 NodeSetup Session::setup_for(const GraphFlow& flow, const GraphNode& node, const Random& random) {
-  return {.node = node, .options = node.options, .flow = flow, .graph = *graph_, .device = device_, .random = random,
-          .models = *this, .reporter = *this, .files = *this, .checkpoints = *this, .flows = *this, .lineage = lineage_};
+  return {.node = node,
+          .options = node.options,
+          .flow = flow,
+          .graph = *graph_,
+          .device = device_,
+          .random = random,
+          .models = *this,
+          .reporter = *this,
+          .files = *this,
+          .checkpoints = *this,
+          .flows = *this,
+          .lineage = lineage_};
 }
 
 std::vector<NamedValue> Session::evaluate(const std::string& name, const ModelAliases& aliases) {

@@ -10,22 +10,22 @@
 #include <vector>
 
 #include "core/graph.h"
-#include "runtime/host/console.h"
+#include "runtime/exec/state_values.h"
+#include "runtime/exec/undo.h"
 #include "runtime/host/background_lane.h"
+#include "runtime/host/console.h"
+#include "runtime/host/profile.h"
+#include "runtime/host/settings.h"
 #include "runtime/host/threads.h"
 #include "runtime/lineage.h"
 #include "runtime/model.h"
+#include "runtime/node.h"
 #include "runtime/optimizer.h"
-#include "runtime/host/profile.h"
 #include "runtime/provenance.h"
 #include "runtime/ranks.h"
 #include "runtime/result_writer.h"
-#include "runtime/host/settings.h"
-#include "runtime/exec/state_values.h"
 #include "runtime/store/metrics_file.h"
 #include "runtime/store/skipped_file.h"
-#include "runtime/exec/undo.h"
-#include "runtime/node.h"
 
 namespace flowrun {
 
@@ -49,7 +49,11 @@ struct RunContext {
 };
 
 /// A graph brought to life: what its flows share. Nodes see only the services that it provides.
-class Session final : public Models, public Reporter, public RunFiles, public Checkpoints, public Flows {
+class Session final : public Models,
+                      public Reporter,
+                      public RunFiles,
+                      public Checkpoints,
+                      public Flows {
  public:
   /// Only a real run writes anything.
   enum class Mode {
@@ -100,7 +104,9 @@ class Session final : public Models, public Reporter, public RunFiles, public Ch
   [[nodiscard]] bool is_root() const override { return ranks_->is_root(); }
   [[nodiscard]] const std::filesystem::path& folder() const override { return folder_; }
   void set_folder(std::filesystem::path folder) { folder_ = std::move(folder); }
-  void add_output_folder(std::filesystem::path folder) override { output_folder_ = std::move(folder); }
+  void add_output_folder(std::filesystem::path folder) override {
+    output_folder_ = std::move(folder);
+  }
   /// The last that a node has declared; empty if none has.
   [[nodiscard]] const std::filesystem::path& output_folder() const { return output_folder_; }
   void note_output(const std::filesystem::path& path) override;

@@ -94,7 +94,6 @@ class CallAcrossRanks {
     context_.stream = context_.stream.for_items(share);
   }
 
-
   Value shaped(Value& shape) {
     const bool reshapes_items = is(Sharding::reshape) && first().holds_items();
     if (!shape.is_list() || shape.list().empty()) return on_gathered_batch();
@@ -103,7 +102,8 @@ class CallAcrossRanks {
     const bool counts_items = sizes[0].item_axis() != Value::no_axis && rows % whole_unit() == 0;
     if (reshapes_items) {
       const std::int64_t own = first().tensor().size(0);
-      if (axis() != 0 || (own != own_items() && !share_.is_round_robin())) return on_gathered_batch();
+      if (axis() != 0 || (own != own_items() && !share_.is_round_robin()))
+        return on_gathered_batch();
       const bool keeps_items_apart = rows == share_.global_count(own) ||
                                      (rows == -1 && sizes.size() > 1 && rows_per_item(sizes) == 1);
       if (!keeps_items_apart) return on_gathered_batch();
@@ -153,7 +153,8 @@ class CallAcrossRanks {
     if (is(Sharding::deviation)) rows = rows - share_.mean(rows.mean());
     const Tensor norm = share_.all_gather(at::linalg_vector_norm(rows, 2, {1}), 0).norm();
     const auto count = static_cast<double>(share_.global_count(rows.size(0)) * rows.size(1));
-    return is(Sharding::norm) ? norm : norm / std::sqrt(is(Sharding::deviation) ? count - 1 : count);
+    return is(Sharding::norm) ? norm
+                              : norm / std::sqrt(is(Sharding::deviation) ? count - 1 : count);
   }
 
   Value rearranged() {
@@ -162,7 +163,8 @@ class CallAcrossRanks {
       const std::int64_t b = axis_argument(2);
       return plain().along_items(axis() == a ? b : axis() == b ? a : axis());
     }
-    const std::int64_t changed = is(Sharding::element) || is(Sharding::chunk) ? 0 : axis_argument(1);
+    const std::int64_t changed =
+        is(Sharding::element) || is(Sharding::chunk) ? 0 : axis_argument(1);
     if (changed != axis()) return plain().along_items(axis() - (is(Sharding::element) ? 1 : 0));
     // Parts that are each shared out like the batch come apart on each rank.
     const std::int64_t units = first().tensor().size(changed) / own_unit();
@@ -177,8 +179,8 @@ class CallAcrossRanks {
     if (std::ranges::count(parts, item_axis, &Value::item_axis) != std::ssize(parts))
       return on_gathered_batch();
     const Value result = plain();
-    const bool shifts =
-        is(Sharding::stack) && at::maybe_wrap_dim(args_[1].integer(), result.tensor().dim()) <= item_axis;
+    const bool shifts = is(Sharding::stack) &&
+                        at::maybe_wrap_dim(args_[1].integer(), result.tensor().dim()) <= item_axis;
     return result.along_items(item_axis + (shifts ? 1 : 0));
   }
 

@@ -3,9 +3,9 @@
 #include <functional>
 #include <string_view>
 
-#include "runtime/expr/tensor_functions.h"
-#include "runtime/batch_share.h"
 #include "core/expr/functions.h"
+#include "runtime/batch_share.h"
+#include "runtime/expr/tensor_functions.h"
 
 namespace flowrun {
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "runtime/ranks.h"
 #include "runtime/host/settings.h"
+#include "runtime/ranks.h"
 
 namespace flowrun {
 

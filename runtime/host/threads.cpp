@@ -34,7 +34,9 @@ void set_own_compute_threads(int count) {
 /// longer takes the core from the step at once, so their work tends to fall into the step's gaps.
 class LowPriorityWorkers : public tbb::task_scheduler_observer {
  public:
-  explicit LowPriorityWorkers(tbb::task_arena& arena) : task_scheduler_observer(arena) { observe(true); }
+  explicit LowPriorityWorkers(tbb::task_arena& arena) : task_scheduler_observer(arena) {
+    observe(true);
+  }
   LowPriorityWorkers(const LowPriorityWorkers&) = delete;
   LowPriorityWorkers& operator=(const LowPriorityWorkers&) = delete;
   ~LowPriorityWorkers() override { observe(false); }

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+
 #include "runtime/threading.h"
 
 namespace flowrun {

@@ -1,7 +1,10 @@
 #include "runtime/layer.h"
-#include <fmt/format.h>
+
 #include <ATen/ATen.h>
+#include <fmt/format.h>
+
 #include <algorithm>
+
 #include "core/diagnostic.h"
 #include "runtime/errors.h"
 
@@ -87,7 +90,8 @@ Tensor Layer::forward_piece(const Tensor& piece, const LayerCall& call) const {
   Tensor& whole = state(call, "whole");
   whole = appended(whole, piece);
   if (!whole.defined()) return {};
-  if (std::max(whole.size(-1), whole.size(-1) / timing_.stride * timing_.upsampling) > most_frames) {
+  if (std::max(whole.size(-1), whole.size(-1) / timing_.stride * timing_.upsampling) >
+      most_frames) {
     throw InputError(fmt::format(
         "the model looks at all of a file at once, so it holds the whole file in memory, and this "
         "one is longer than {} samples; split it, or ask for pieces that are longer than the file",

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+
 #include "core/graph.h"
 #include "runtime/model.h"
 

@@ -21,8 +21,9 @@ void add_type(Specs& specs, Factories& factories, typename Specs::mapped_type sp
 void expect_spreads(const std::string& type, const std::vector<PortSpec>& outputs) {
   const auto found = std::ranges::find(outputs, Spread::undeclared, &PortSpec::spread);
   if (found == outputs.end()) return;
-  throw std::logic_error(fmt::format(
-      "the output '{}' of the type '{}' does not say how it spreads over ranks", found->name, type));
+  throw std::logic_error(
+      fmt::format("the output '{}' of the type '{}' does not say how it spreads over ranks",
+                  found->name, type));
 }
 
 }  // namespace

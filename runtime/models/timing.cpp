@@ -1,4 +1,5 @@
 #include "runtime/timing.h"
+
 #include <algorithm>
 #include <numeric>
 

@@ -7,8 +7,8 @@
 #include <limits>
 #include <map>
 
-#include "runtime/optim/lr_scales.h"
 #include "runtime/batch_share.h"
+#include "runtime/optim/lr_scales.h"
 
 namespace flowrun {
 namespace {
@@ -83,7 +83,8 @@ std::vector<OptionSpec> Optimizer::options_with(std::vector<OptionSpec> own) {
         65536, between(0x1p-8, 0x1p40)},
        {"loss_scale_interval", OptionKind::integer,
         "In fp16, the steps without overflow after which the loss scale grows.", 2000, at_least(1)},
-       {"loss_scale_growth", OptionKind::number, "By what factor it grows.", 2, between(1, 1024)}});
+       {"loss_scale_growth", OptionKind::number, "The loss scale grows by this factor", 2,
+        between(1, 1024)}});
   return own;
 }
 
@@ -112,8 +113,9 @@ void Optimizer::add(const std::vector<Tensor>& gradients, const Tensor& loss) {
 bool Optimizer::collect(const BatchShare& share, std::int64_t items) {
   if (fresh_.empty()) return true;
   std::vector<Tensor> gradients = std::exchange(fresh_, {});
-  const Tensor used = share.split() ? all_reduce_gradients(gradients, fresh_loss_, parameters_, share)
-                                    : fresh_loss_.new_empty({0});
+  const Tensor used = share.split()
+                          ? all_reduce_gradients(gradients, fresh_loss_, parameters_, share)
+                          : fresh_loss_.new_empty({0});
   const Tensor norm = total_norm(gradients, fresh_loss_);
   const Tensor on_host = at::cat({at::stack({fresh_loss_, norm}), used}).to(at::kCPU, at::kDouble);
   const auto* const numbers = on_host.data_ptr<double>();
@@ -191,7 +193,8 @@ Tensor Optimizer::update(double lr) {
 TensorMap Optimizer::state() const {
   TensorMap tensors = rule_state();
   if (scale_) tensors.merge(scale_->state());
-  tensors.insert({{"updates", updates_}, {"pending_steps", pending_steps_}, {"skips", consecutive_skips_}});
+  tensors.insert(
+      {{"updates", updates_}, {"pending_steps", pending_steps_}, {"skips", consecutive_skips_}});
   if (pending_items_.defined()) tensors.emplace("pending_items", pending_items_);
   for (std::size_t i = 0; i < pending_.size(); ++i) {
     if (pending_[i].defined()) tensors.emplace(names_[i] + ".pending", pending_[i]);

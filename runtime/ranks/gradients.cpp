@@ -1,16 +1,15 @@
-#include "runtime/batch_share.h"
-
 #include <ATen/ATen.h>
 #include <ATen/core/grad_mode.h>
 
 #include <map>
 
+#include "runtime/batch_share.h"
 #include "runtime/transfer.h"
 
 namespace flowrun {
 
 Tensor all_reduce_gradients(std::vector<Tensor>& gradients, Tensor& loss,
-                         const std::vector<Tensor>& parameters, const BatchShare& share) {
+                            const std::vector<Tensor>& parameters, const BatchShare& share) {
   const at::NoGradGuard no_grad;
   std::vector<float> has_gradient;
   std::map<at::ScalarType, std::vector<Tensor*>> by_type;

@@ -6,11 +6,11 @@
 #include <cstring>
 
 #include "runtime/cuda/module.h"
-#include "runtime/host/device.h"
 #include "runtime/errors.h"
+#include "runtime/host/device.h"
+#include "runtime/ranks/activity.h"
 #include "runtime/ranks/gloo.h"
 #include "runtime/ranks/monitor.h"
-#include "runtime/ranks/activity.h"
 
 namespace flowrun {
 namespace {
@@ -43,8 +43,8 @@ class Group final : public Ranks {
     monitor_.count_call();
     gloo_ = open_gloo(rendezvous_.prefixed_store("gloo"), job_, transport_timeout_);
     if (!device.is_cuda()) return "Gloo";
-    nccl_ =
-        cuda_module().open_nccl(rendezvous_.prefixed_store("nccl"), rank(), size(), transport_timeout_);
+    nccl_ = cuda_module().open_nccl(rendezvous_.prefixed_store("nccl"), rank(), size(),
+                                    transport_timeout_);
     return "NCCL";
   }
 

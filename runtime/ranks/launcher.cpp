@@ -16,8 +16,8 @@
 
 #include "runtime/host/cores.h"
 #include "runtime/host/profile.h"
-#include "runtime/ranks/rendezvous.h"
 #include "runtime/host/signals.h"
+#include "runtime/ranks/rendezvous.h"
 
 namespace flowrun {
 namespace {

@@ -5,8 +5,8 @@
 #include <mutex>
 #include <thread>
 
-#include "runtime/ranks/rendezvous.h"
 #include "runtime/ranks/activity.h"
+#include "runtime/ranks/rendezvous.h"
 
 namespace flowrun {
 

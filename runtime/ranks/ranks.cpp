@@ -1,6 +1,7 @@
 #include "runtime/ranks.h"
 
 #include <nlohmann/json.hpp>
+
 #include "runtime/ranks/activity.h"
 
 namespace flowrun {

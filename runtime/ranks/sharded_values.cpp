@@ -1,12 +1,11 @@
-#include "runtime/batch_share.h"
-
 #include <ATen/ATen.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "runtime/ranks.h"
 #include "core/diagnostic.h"
+#include "runtime/batch_share.h"
+#include "runtime/ranks.h"
 
 namespace flowrun {
 namespace {
@@ -115,7 +114,8 @@ Value apply_spread(const Value& value, Spread spread, const BatchShare& share) {
         "with several ranks, an output that is one number must declare whether it is a mean or a "
         "sum over the items, as in .outputs = batch_means({...})");
   }
-  if (spread == Spread::mean || spread == Spread::sum || (is_number && spread == Spread::by_shape)) {
+  if (spread == Spread::mean || spread == Spread::sum ||
+      (is_number && spread == Spread::by_shape)) {
     const Tensor total = spread == Spread::sum ? share.sum(tensor) : share.mean(tensor);
     if (value.is_tensor()) return total;
     return is_number ? Value(total.item<double>()) : Value(total.item<std::int64_t>());

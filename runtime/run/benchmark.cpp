@@ -4,10 +4,10 @@
 
 #include <ctime>
 
-#include "runtime/exec/flow_run.h"
 #include "runtime/batch_share.h"
-#include "runtime/host/signals.h"
+#include "runtime/exec/flow_run.h"
 #include "runtime/exec/session.h"
+#include "runtime/host/signals.h"
 
 namespace flowrun {
 namespace {

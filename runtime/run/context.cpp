@@ -9,9 +9,9 @@
 #include "core/report.h"
 #include "core/text.h"
 #include "runtime/exec/built_flow.h"
+#include "runtime/key_changes.h"
 #include "runtime/store/checkpoint_folder.h"
 #include "runtime/store/data_index.h"
-#include "runtime/key_changes.h"
 #include "runtime/store/local_paths.h"
 #include "runtime/store/run_lock.h"
 #include "runtime/weights/stored_weights.h"
@@ -68,7 +68,7 @@ StoredRun find_stored_run(const Graph& needed, const GraphFlow& flow,
 /// A training is its run, which may resume with other arguments.
 std::string command_of(const Graph& graph, const GraphFlow& flow,
                        const std::filesystem::path& run) {
-  const std::string folder = weakly_canonical(absolute(run)) / "";
+  std::string folder = weakly_canonical(absolute(run)) / "";
   if (flow.trains) return folder;
   std::vector<std::string> arguments = graph.arguments;
   std::ranges::sort(arguments);

@@ -4,10 +4,10 @@
 #include <set>
 
 #include "core/plan/needed.h"
-#include "runtime/installation.h"
 #include "runtime/host/plugin.h"
-#include "runtime/registry.h"
 #include "runtime/hub.h"
+#include "runtime/installation.h"
+#include "runtime/registry.h"
 #include "runtime/weights/stored_weights.h"
 
 namespace flowrun {

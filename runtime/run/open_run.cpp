@@ -10,16 +10,16 @@
 #include "core/read/toml.h"
 #include "core/read/words.h"
 #include "core/text.h"
-#include "runtime/run/open_graph.h"
 #include "runtime/files.h"
 #include "runtime/lineage.h"
 #include "runtime/run/base_run.h"
+#include "runtime/run/open_graph.h"
 #include "runtime/run/run.h"
+#include "runtime/state/weight_plan.h"
 #include "runtime/store/checkpoint_folder.h"
 #include "runtime/store/command_file.h"
 #include "runtime/store/run_lock.h"
 #include "runtime/store/settings.h"
-#include "runtime/state/weight_plan.h"
 
 namespace flowrun {
 namespace {

@@ -10,14 +10,14 @@
 #include "core/plan/weights.h"
 #include "core/read/arguments.h"
 #include "core/text.h"
-#include "runtime/run/open_graph.h"
 #include "runtime/files.h"
 #include "runtime/host/profile.h"
-#include "runtime/run/run.h"
 #include "runtime/host/signals.h"
+#include "runtime/key_changes.h"
+#include "runtime/run/open_graph.h"
+#include "runtime/run/run.h"
 #include "runtime/store/changes.h"
 #include "runtime/store/checkpoint_folder.h"
-#include "runtime/key_changes.h"
 #include "runtime/store/run_lock.h"
 
 namespace flowrun {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/graph.h"
-#include "runtime/ranks.h"
 #include "runtime/host/settings.h"
+#include "runtime/ranks.h"
 
 namespace flowrun {
 

@@ -8,14 +8,14 @@
 #include <set>
 
 #include "core/text.h"
-#include "runtime/exec/evaluate.h"
-#include "runtime/files.h"
-#include "runtime/state/replicas.h"
-#include "runtime/host/signals.h"
-#include "runtime/exec/session.h"
-#include "runtime/state/snapshot.h"
 #include "runtime/dashboard/dashboard.h"
+#include "runtime/exec/evaluate.h"
+#include "runtime/exec/session.h"
+#include "runtime/files.h"
+#include "runtime/host/signals.h"
 #include "runtime/ranks/activity.h"
+#include "runtime/state/replicas.h"
+#include "runtime/state/snapshot.h"
 
 namespace flowrun {
 
@@ -85,7 +85,9 @@ void StepLoop::take_step() {
     session_->set_run_step(flow_.steps_done() + 1);
     flow_.step();
   } catch (...) {
-    const auto is_troubled = [](const auto& optimizer) { return optimizer->consecutive_skips() > 0; };
+    const auto is_troubled = [](const auto& optimizer) {
+      return optimizer->consecutive_skips() > 0;
+    };
     if (store_ != nullptr && closed_step_ > 0 &&
         (!has_begun || (snapshot && std::ranges::none_of(session_->optimizers(), is_troubled)))) {
       session_->checkpoint_request().best = false;
@@ -146,8 +148,9 @@ void StepLoop::save_if_due(bool last) {
   constexpr std::int64_t steps_between_replica_checks = 1000;
   // While updates are being skipped, a routine save waits, lest it push out the good checkpoints.
   CheckpointRequest& request = session_->checkpoint_request();
-  const bool troubled = std::ranges::any_of(
-      session_->optimizers(), [](const auto& optimizer) { return optimizer->consecutive_skips() > 0; });
+  const bool troubled = std::ranges::any_of(session_->optimizers(), [](const auto& optimizer) {
+    return optimizer->consecutive_skips() > 0;
+  });
   const bool due = last || request.best || (request.due && !troubled);
   const std::int64_t step = flow_.steps_done();
   if (due || (step > 0 && step % steps_between_replica_checks == 0))

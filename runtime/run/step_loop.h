@@ -3,11 +3,11 @@
 #include <cstdint>
 #include <optional>
 
+#include "runtime/dashboard/run_status.h"
 #include "runtime/exec/flow_run.h"
 #include "runtime/exec/progress.h"
 #include "runtime/run/time_report.h"
 #include "runtime/state/run_store.h"
-#include "runtime/dashboard/run_status.h"
 
 namespace flowrun {
 

@@ -7,10 +7,10 @@
 
 #include "core/text.h"
 #include "runtime/exec/built_flow.h"
-#include "runtime/safetensors.h"
 #include "runtime/exec/session.h"
-#include "runtime/store/data_index.h"
+#include "runtime/safetensors.h"
 #include "runtime/state/snapshot.h"
+#include "runtime/store/data_index.h"
 
 namespace flowrun {
 namespace {
@@ -72,7 +72,7 @@ void check_ranks_agree(Session& session, const BuiltFlow& flow) {
 }
 
 std::optional<std::int64_t> broadcast_state(Session& session, const BuiltFlow& flow,
-                                               std::optional<std::int64_t> resumed) {
+                                            std::optional<std::int64_t> resumed) {
   Ranks& ranks = session.ranks();
   if (!ranks.grouped()) return resumed;
   const auto step = ranks.all_gather(resumed.value_or(-1)).front().get<std::int64_t>();
@@ -86,8 +86,8 @@ std::optional<std::int64_t> broadcast_state(Session& session, const BuiltFlow& f
   TensorFiles files = live_tensors(session, flow);
   for (const auto& [file, tensors] : TensorFiles(files)) {
     if (std::ranges::count(session.graph().models, file, &GraphModel::name) > 0) continue;
-    files[file] =
-        decode_safetensors(ranks.broadcast_bytes(ranks.is_root() ? encode_safetensors(tensors) : ""));
+    files[file] = decode_safetensors(
+        ranks.broadcast_bytes(ranks.is_root() ? encode_safetensors(tensors) : ""));
   }
   if (!ranks.is_root()) restore_snapshot(session, flow, files);
   return step;
@@ -100,7 +100,8 @@ void check_replicas(Session& session, const BuiltFlow& flow, std::int64_t step) 
   std::set<const void*> reports;
   for (const BuiltNode& node : flow.nodes()) {
     const NodeSpec& spec = *node.declared().spec;
-    if (node.behaviour() == nullptr || !(spec.has(Effect::observes) || spec.role == Role::reduce)) continue;
+    if (node.behaviour() == nullptr || !(spec.has(Effect::observes) || spec.role == Role::reduce))
+      continue;
     for (const auto& [name, tensor] : node.behaviour()->state())
       reports.insert(tensor.unsafeGetTensorImpl());
   }

@@ -16,7 +16,7 @@ void check_ranks_agree(Session& session, const BuiltFlow& flow);
 /// Gives every rank the weights of rank 0, which alone reads them, and all its other state if it
 /// has `resumed`. Returns rank 0's `resumed`.
 std::optional<std::int64_t> broadcast_state(Session& session, const BuiltFlow& flow,
-                                               std::optional<std::int64_t> resumed);
+                                            std::optional<std::int64_t> resumed);
 
 /// Compares hashes of all the state that training reads, and says so. Throws if one differs.
 void check_replicas(Session& session, const BuiltFlow& flow, std::int64_t step);

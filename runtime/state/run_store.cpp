@@ -9,13 +9,13 @@
 #include "core/read/table.h"
 #include "core/text.h"
 #include "runtime/exec/built_flow.h"
-#include "runtime/files.h"
 #include "runtime/exec/session.h"
+#include "runtime/files.h"
+#include "runtime/state/snapshot.h"
 #include "runtime/store/command_file.h"
 #include "runtime/store/data_index.h"
 #include "runtime/store/run_lock.h"
 #include "runtime/store/settings.h"
-#include "runtime/state/snapshot.h"
 
 namespace flowrun {
 

@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "runtime/state/sources.h"
 #include "runtime/store/changes.h"
 #include "runtime/store/checkpoint_folder.h"
 #include "runtime/store/data_index.h"
-#include "runtime/state/sources.h"
 
 namespace flowrun {
 

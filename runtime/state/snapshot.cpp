@@ -51,8 +51,8 @@ TensorFiles live_tensors(Session& session, const BuiltFlow& flow) {
     if (node.behaviour() == nullptr) continue;
     const GraphNode& declared = node.declared();
     for (const auto& [name, tensor] : node.behaviour()->state()) {
-      files[declared.spec->has(Effect::observes) ? observers_file : nodes_file][declared.name + "." + name] =
-          tensor;
+      files[declared.spec->has(Effect::observes) ? observers_file : nodes_file]
+           [declared.name + "." + name] = tensor;
     }
   }
   std::erase_if(files, [](const auto& file) { return file.second.empty(); });

@@ -7,11 +7,11 @@
 #include "core/plan/influence.h"
 #include "core/text.h"
 #include "runtime/digest.h"
-#include "runtime/host/plugin.h"
 #include "runtime/exec/session.h"
+#include "runtime/host/plugin.h"
+#include "runtime/state/weight_plan.h"
 #include "runtime/store/local_paths.h"
 #include "runtime/store/settings.h"
-#include "runtime/state/weight_plan.h"
 
 namespace flowrun {
 namespace {

@@ -8,8 +8,8 @@
 
 #include "core/text.h"
 #include "runtime/files.h"
-#include "runtime/safetensors.h"
 #include "runtime/key_changes.h"
+#include "runtime/safetensors.h"
 #include "runtime/store/local_paths.h"
 #include "runtime/store/model_note.h"
 

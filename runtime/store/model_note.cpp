@@ -1,8 +1,8 @@
 #include "runtime/store/model_note.h"
 
 #include "core/text.h"
-#include "runtime/lineage.h"
 #include "runtime/key_changes.h"
+#include "runtime/lineage.h"
 #include "runtime/store/local_paths.h"
 #include "runtime/store/settings.h"
 

@@ -80,8 +80,7 @@ void Provenance::check_file(const std::string& note) {
 
 void Provenance::check_weights(const std::string& model, const nlohmann::json& made_with) {
   const std::scoped_lock lock(mutex_);
-  if (!accepts_changes())
-    expect(made_with, fmt::format("model '{}'", model), /*spare_too=*/false);
+  if (!accepts_changes()) expect(made_with, fmt::format("model '{}'", model), /*spare_too=*/false);
 }
 
 std::map<std::string, std::string> Provenance::makers_of_files() {
@@ -95,7 +94,8 @@ std::optional<std::string> Provenance::identity_of_frozen(const std::string& nam
   if (!spare_too || index < 0 || !StoredWeights::at_hand(settings_.spare[index].weights))
     return std::nullopt;
   const WeightOrigin origin = origin_of_weights(settings_.spare[index], {}, {});
-  return identity_of(*settings_.spare[index].spec, StoredWeights(origin.place).tensors(origin.names));
+  return identity_of(*settings_.spare[index].spec,
+                     StoredWeights(origin.place).tensors(origin.names));
 }
 
 void Provenance::expect(const nlohmann::json& identities, const std::string& product,

@@ -9,12 +9,12 @@
 #include "core/read/toml.h"
 #include "core/text.h"
 #include "runtime/files.h"
+#include "runtime/hub.h"
 #include "runtime/safetensors.h"
 #include "runtime/store/checkpoint_folder.h"
 #include "runtime/store/command_file.h"
 #include "runtime/store/run_lock.h"
 #include "runtime/store/settings.h"
-#include "runtime/hub.h"
 
 namespace flowrun {
 namespace {

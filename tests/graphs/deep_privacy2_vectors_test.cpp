@@ -4,12 +4,12 @@
 
 #include "core/expr/fold.h"
 #include "core/load.h"
-#include "nodes/io/npy.h"
 #include "nodes/image/pictures.h"
+#include "nodes/io/npy.h"
 #include "runtime/exec/frame.h"
+#include "runtime/exec/session.h"
 #include "runtime/registry.h"
 #include "runtime/safetensors.h"
-#include "runtime/exec/session.h"
 #include "tests/support/run_graph.h"
 #include "tests/support/vectors.h"
 

@@ -7,8 +7,8 @@
 
 #include "core/load.h"
 #include "nodes/io/npy.h"
-#include "runtime/files.h"
 #include "runtime/exec/frame.h"
+#include "runtime/files.h"
 #include "runtime/registry.h"
 #include "runtime/safetensors.h"
 #include "tests/support/audio_files.h"

@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "runtime/exec/frame.h"
-#include "runtime/safetensors.h"
 #include "runtime/exec/session.h"
+#include "runtime/safetensors.h"
 #include "tests/support/run_graph.h"
 #include "tests/support/vectors.h"
 

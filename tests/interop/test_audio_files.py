@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import struct
 import subprocess
 
@@ -169,7 +170,21 @@ def test_a_file_too_long_for_memory_costs_only_its_own_score(bin_dir, tmp_path):
     limited = ["prlimit", f"--data={1 << 30}", bin_dir / "flowrun", "encodec", "--preset", "tiny"]
     score = ["--flow", "score", "init.untrained=true", "input=raw", "output=out", "bandwidth=3"]
     threads = ["--threads", "1", "--data-threads", "1", "--device", "cpu"]
-    done = subprocess.run([*limited, *score, *threads], cwd=tmp_path, capture_output=True, check=True)
+    done = subprocess.run(
+        [*limited, *score, *threads], cwd=tmp_path, capture_output=True, check=True
+    )
     scores = io.StringIO((tmp_path / "out/scores.csv").read_text())
     assert [line.partition(",")[0] for line in scores] == ["file", "a.wav", "z.wav"]
     assert b"lecture.wav: memory ran out" in done.stderr
+
+
+def test_a_file_that_ffmpeg_gives_up_on_with_255_is_only_a_bad_file(flowrun, tmp_path):
+    for name in "abc":
+        record(tmp_path / f"raw/{name}.wav", tone(300))
+    asf = bytes.fromhex("3026b2758e66cf11a6d900aa0062ce6c")
+    (tmp_path / "raw/damaged.wma").write_bytes(asf + bytes(2048))
+    (tmp_path / "ffmpeg").write_text("#!/bin/sh\necho Error opening input >&2\nexit 255\n")
+    (tmp_path / "ffmpeg").chmod(0o755)
+    search = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    flowrun("prepare", "input=raw", "output=clean", cwd=tmp_path, env=search)
+    assert list(skipped(tmp_path / "clean")) == ["damaged.wma"]

@@ -167,7 +167,9 @@ def test_a_command_in_a_kaldi_list_is_never_run(items_of, tmp_path):
 
 def test_an_encoding_is_named_and_never_guessed(items_of, tmp_path):
     lay_out(tmp_path, APART, {})
-    (tmp_path / "list.csv").write_bytes("path,text\nwavs/a.wav,a\nwavs/b.wav,雨の音\n".encode("cp932"))
+    (tmp_path / "list.csv").write_bytes(
+        "path,text\nwavs/a.wav,a\nwavs/b.wav,雨の音\n".encode("cp932")
+    )
     assert re.search("line 3.*encoding", items_of("list.csv", status=2), re.DOTALL)
     assert items_of("list.csv", 'encoding = "cp932"')[0] == [(400, "a"), (600, "雨の音")]
 
@@ -197,11 +199,13 @@ def shard(*members):
 
 def test_no_recording_of_a_shard_is_lost_in_silence(items_of, tmp_path):
     cut = shard(("kept.wav", 1400), ("lost.wav", 1600))
+    with tarfile.open(fileobj=io.BytesIO(cut)) as tar:
+        second = tar.getmembers()[1].offset
     shards = {
         "a-0.tar": shard(("No. 1.wav", 200), ("No. 2.wav", 400)),
         "a-1.tar": shard(("x.wav", 600)) + shard(("y.wav", 800)),
         "b-0.tar": shard(("take.wav", 1000), ("take.wav", 1200)),
-        "b-1.tar": cut[: tarfile.open(fileobj=io.BytesIO(cut)).getmembers()[1].offset],
+        "b-1.tar": cut[:second],
         "c.tar": shard(("z.wav", 1800)),
     }
     for name, content in shards.items():

@@ -1,6 +1,7 @@
 """Runs and results on file systems that lack links and attributes, or room."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 from sounds import record, tone
@@ -72,7 +73,7 @@ def test_a_name_of_the_greatest_length_can_be_written(flowrun, tmp_path):
 
 
 def test_scores_that_cannot_be_printed_are_a_failure(bin_dir, tmp_path):
-    with open("/dev/full", "w") as full:
+    with Path("/dev/full").open("w") as full:
         done = subprocess.run(
             [bin_dir / "flowrun", *TINY, "--flow", "valid", "init.untrained=true"],
             cwd=tmp_path,

@@ -34,7 +34,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if revision not in (hub.revision, COMMIT):
             return self.reply(404, headers={"X-Error-Code": "RevisionNotFound"})
         if name not in hub.files:
-            return self.reply(404, headers={"X-Error-Code": "EntryNotFound", "X-Repo-Commit": COMMIT})
+            return self.reply(
+                404, headers={"X-Error-Code": "EntryNotFound", "X-Repo-Commit": COMMIT}
+            )
         content = hub.files[name]
         facts = {"X-Repo-Commit": COMMIT, "X-Linked-Size": len(content)}
         facts["X-Linked-Etag"] = f'"{hashlib.sha256(content).hexdigest()}"'
@@ -84,7 +86,9 @@ def fetch(codec, hub, exported, tmp_path):
         env |= {"HF_TOKEN": "", **variables}
         done = codec("export", init=init, output=output, env=env, status=status)
         if status == 0:
-            ours, theirs = (load_file(f / "model.safetensors") for f in [tmp_path / output, exported])
+            ours, theirs = (
+                load_file(f / "model.safetensors") for f in [tmp_path / output, exported]
+            )
             assert all((ours[name] == theirs[name]).all() for name in theirs)
         return done.stderr
 

@@ -107,7 +107,9 @@ def test_files_as_people_save_them_decode_as_in_pillow(through, tmp_path):
         files[f"webp_turned{orientation}.webp"] = encoded(image, "WEBP", exif=exif)
         if 1 <= orientation <= 8:
             files[f"tiff_turned{orientation}.tif"] = encoded(image, "TIFF", exif=exif)
-            files[f"palette_turned{orientation}.tif"] = encoded(image.convert("P"), "TIFF", exif=exif)
+            files[f"palette_turned{orientation}.tif"] = encoded(
+                image.convert("P"), "TIFF", exif=exif
+            )
     expected = {
         name.partition(".")[0]: ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
         .convert("RGBA")

@@ -124,7 +124,14 @@ def test_inpaint_and_continue_write_recordings(flowrun, run, tmp_path):
         return flowrun("jen1", *common, *arguments, cwd=tmp_path, status=status).stderr
 
     use("inpaint", "start=0.1", "end=0.3", "output=filled.wav")
-    use("continue", "seconds=0.8", "output=longer", "sampler=ddpm", "timesteps=21", "--accept-changes")
+    use(
+        "continue",
+        "seconds=0.8",
+        "output=longer",
+        "sampler=ddpm",
+        "timesteps=21",
+        "--accept-changes",
+    )
     assert soundfile.info(tmp_path / "filled.wav").duration == 0.5
     assert soundfile.info(tmp_path / "longer/in.wav").duration == 0.8
     assert "within the recording" in use("inpaint", "start=2", "end=3", "output=x.wav", status=2)

@@ -68,7 +68,9 @@ def assert_features_agree(flowrun, model, weights, layer, clips, extractor=None,
         audio = soundfile.read(clip, dtype="float32")[0]
         if extractor:
             audio = extractor(audio, sampling_rate=16_000).input_values[0]
-        audio = functional.pad(torch.tensor(audio), (0, max(0, (len(audio) - 1) // 320 * 320 + 400 - len(audio))))
+        # The recipe gives a frame of 400 samples for each hop of 320 that the audio begins.
+        padded_length = (len(audio) - 1) // 320 * 320 + 400
+        audio = functional.pad(torch.tensor(audio), (0, padded_length - len(audio)))
         with torch.no_grad():
             expected = model(audio[None], output_hidden_states=True).hidden_states[layer][0].numpy()
         ours = np.load(output / f"{clip.stem}.npy")

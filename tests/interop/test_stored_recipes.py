@@ -44,14 +44,24 @@ def test_a_stored_run_keeps_its_data_and_ends_on_the_same_weights(flowrun, tmp_p
         paused = flat(STORED / recipe / "checkpoints/latest" / end.name)
         ours = flat(run / "checkpoints/latest" / end.name)
         # Against how far the last steps moved the weights, since processors round differently.
-        assert np.linalg.norm(ours - flat(end)) < 0.02 * np.linalg.norm(flat(end) - paused), end.name
+        assert np.linalg.norm(ours - flat(end)) < 0.02 * np.linalg.norm(flat(end) - paused), (
+            end.name
+        )
 
 
 def test_a_stored_run_grows_longer_and_knows_its_features(flowrun, tmp_path):
     resume(flowrun, "rrcm", tmp_path / "rrcm", "pretrain_steps=14")
-    assert json.loads((tmp_path / "rrcm/checkpoints/latest/manifest.json").read_text())["step"] == 14
+    assert (
+        json.loads((tmp_path / "rrcm/checkpoints/latest/manifest.json").read_text())["step"] == 14
+    )
 
-    voice = ["hifigan", "--flow", "reconstruct", f"init={STORED / 'hifigan'}", "input=builtin:speech"]
+    voice = [
+        "hifigan",
+        "--flow",
+        "reconstruct",
+        f"init={STORED / 'hifigan'}",
+        "input=builtin:speech",
+    ]
     refused = flowrun(*voice, "output=a", "floor=0.1", cwd=tmp_path, status=2)
     assert "floor = 1e-05, not 0.1" in refused.stderr
 

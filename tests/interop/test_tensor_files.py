@@ -22,7 +22,9 @@ def test_every_common_type_is_read(run_nodes, tmp_path):
     others = {"empty": torch.zeros(0, 4), "tiny": torch.zeros(2, dtype=torch.float8_e5m2)}
     for name in ["bool", "int8", "uint16", "uint32", "uint64", "bfloat16", "float16", "float64"]:
         tensor = torch.from_numpy(values).to(getattr(torch, name))
-        save_file({"x": tensor, **others}, folder / f"{name}.safetensors", {"text": "word " * 20_000})
+        save_file(
+            {"x": tensor, **others}, folder / f"{name}.safetensors", {"text": "word " * 20_000}
+        )
         wanted[name] = tensor.double().numpy()
     np.save(folder / "huge.npy", np.array([2**63], "u8"))
     np.save(folder / "words.npy", np.array(["one"]))
@@ -37,7 +39,11 @@ def test_every_common_type_is_read(run_nodes, tmp_path):
 
 
 def test_a_vocoder_takes_features_in_any_layout_but_not_of_another_length(flowrun, tmp_path):
-    layouts = {"plain": lambda mel: mel, "turned": lambda mel: mel.T, "batched": lambda mel: mel.T[None]}
+    layouts = {
+        "plain": lambda mel: mel,
+        "turned": lambda mel: mel.T,
+        "batched": lambda mel: mel.T[None],
+    }
     # One is square, and so fits both ways.
     for name, (frames, stored) in {"a": (30, 30), "b": (16, 16), "odd": (30, 20)}.items():
         record(tmp_path / f"speech/{name}.wav", tone(300, frames / 100))
@@ -53,7 +59,9 @@ def test_a_vocoder_takes_features_in_any_layout_but_not_of_another_length(flowru
 
 
 def test_a_vocoder_with_another_hop_trains_and_writes_one_file(flowrun, tmp_path):
-    flowrun(*TINY, "hop=240", "model.vocoder.ratios=[8,5,3,2]", "steps=1", "--out", tmp_path / "run")
+    flowrun(
+        *TINY, "hop=240", "model.vocoder.ratios=[8,5,3,2]", "steps=1", "--out", tmp_path / "run"
+    )
     record(tmp_path / "speech.wav", tone(300, 0.3))
     use = ["hifigan", "--flow", "reconstruct", "init=run", "input=speech.wav", "output=copy.wav"]
     flowrun(*use, cwd=tmp_path)

@@ -15,10 +15,11 @@ namespace flowrun::test {
 /// Runs of a one-layer model on recordings in the test's folder, which is the working directory.
 /// The graph trains on `data` and evaluates `valid_data` or a split, every second step.
 class AudioRun : public testing::Test {
- protected:
+ public:
   AudioRun();
   ~AudioRun() override;
 
+ protected:
   /// Writes <place>/take<first>.wav and so on, each with noise of its own.
   static void record(const std::string& place, int count, int first = 0, std::uint64_t seed = 0);
 
@@ -39,6 +40,7 @@ class AudioRun : public testing::Test {
   std::filesystem::path home_ = std::filesystem::current_path();
 };
 
+// NOLINTBEGIN(*identifier-naming): matchers are named as GoogleMock's own.
 MATCHER(Succeeds, "") {
   *result_listener << arg.err;
   return arg.status == 0;
@@ -48,5 +50,6 @@ MATCHER_P(IsRefused, cause, "") {
   *result_listener << "status " << arg.status << ", " << arg.err;
   return arg.status == 2 && arg.err.find(cause) != std::string::npos;
 }
+// NOLINTEND(*identifier-naming)
 
 }  // namespace flowrun::test

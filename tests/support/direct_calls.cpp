@@ -40,7 +40,7 @@ Options options_with(const std::vector<OptionSpec>& declared, const Literal::Tab
 }
 
 std::string reported_errors(const std::string& type, const Literal::Table& options,
-                       const std::vector<std::string>& wires) {
+                            const std::vector<std::string>& wires) {
   std::string said;
   const auto check = [&](const auto& spec) {
     spec.check(options_with(spec.options, options), wires,

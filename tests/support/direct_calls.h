@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "runtime/exec/frame.h"
-#include "runtime/registry.h"
 #include "runtime/exec/session.h"
+#include "runtime/registry.h"
 
 // Builds and calls one registered model or node, without a graph file.
 namespace flowrun::test {
@@ -18,7 +18,7 @@ Options options_with(const std::vector<OptionSpec>& declared, const Literal::Tab
 
 /// What the `check` of a node or model type says about these options, one complaint a line.
 std::string reported_errors(const std::string& type, const Literal::Table& options,
-                       const std::vector<std::string>& wires = {});
+                            const std::vector<std::string>& wires = {});
 
 /// Holds the tensors of layers that are tested alone.
 class LayerHost : public Model {

@@ -7,13 +7,13 @@
 
 #include "core/load.h"
 #include "runtime/errors.h"
-#include "runtime/files.h"
 #include "runtime/exec/frame.h"
+#include "runtime/exec/session.h"
+#include "runtime/files.h"
 #include "runtime/registry.h"
 #include "runtime/run/open_run.h"
 #include "runtime/run/run.h"
 #include "runtime/safetensors.h"
-#include "runtime/exec/session.h"
 #include "runtime/store/checkpoint.h"
 #include "tests/support/device.h"
 
@@ -29,7 +29,8 @@ class Probe : public Node {
     return {.type = "probe",
             .help = "For tests.",
             .any_inputs = PortSpec{.optional = true, .gradient = Gradient::stops},
-            .placement = Placement::step, .effects = {Effect::mutates, Effect::observes}};
+            .placement = Placement::step,
+            .effects = {Effect::mutates, Effect::observes}};
   }
 
   void run(Call& call) override {
@@ -48,7 +49,8 @@ class Hook : public Node {
     return {.type = "hook",
             .help = "For tests.",
             .inputs = {{"value", "Anything."}},
-            .outputs = per_item({{"value", "The same."}}), .effects = {Effect::mutates}};
+            .outputs = per_item({{"value", "The same."}}),
+            .effects = {Effect::mutates}};
   }
 
   void run(Call& call) override {
@@ -94,10 +96,11 @@ class Numbers : public Source {
 class ScaleModel : public Model {
  public:
   static ModelSpec spec() {
-    return {.type = "scale",
-            .help = "For tests.",
-            .options = {{"width", OptionKind::integer, "Elements of w.", 1}},
-            .methods = {{"forward", "y = w * x", {{"x", "Anything."}}, per_item({{"y", "Scaled."}})}}};
+    return {
+        .type = "scale",
+        .help = "For tests.",
+        .options = {{"width", OptionKind::integer, "Elements of w.", 1}},
+        .methods = {{"forward", "y = w * x", {{"x", "Anything."}}, per_item({{"y", "Scaled."}})}}};
   }
 
   ScaleModel(const Options& options, const Random& random) {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/node.h"
 #include "runtime/host/settings.h"
+#include "runtime/node.h"
 #include "tests/support/temp_folder.h"
 
 // Runs graphs through the real executor, inside the test's process. Besides the product's node

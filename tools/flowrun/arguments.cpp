@@ -74,7 +74,8 @@ void declare_actions(CLI::App& app, Arguments& arguments) {
   app.add_flag("--load-plugins", arguments.load.loads_plugins,
                "Run the code of the graph's plugins, to know their types")
       ->group(group);
-  add("--list", Action::list, "List the types of nodes, models, optimizers and layers, and the recipes");
+  add("--list", Action::list,
+      "List the types of nodes, models, optimizers and layers, and the recipes");
   app.add_option_function<std::string>(
          "--describe",
          [&arguments](const std::string& type) {

@@ -10,19 +10,19 @@
 #include "core/read/lookup.h"
 #include "core/report.h"
 #include "core/text.h"
-#include "runtime/host/memory.h"
 #include "runtime/errors.h"
+#include "runtime/host/memory.h"
+#include "runtime/host/signals.h"
 #include "runtime/installation.h"
-#include "runtime/run/open_graph.h"
+#include "runtime/models/model_tree.h"
 #include "runtime/ranks/group.h"
 #include "runtime/ranks/launcher.h"
 #include "runtime/registry.h"
+#include "runtime/run/open_graph.h"
 #include "runtime/run/open_run.h"
 #include "runtime/run/prerequisites.h"
 #include "runtime/run/run.h"
-#include "runtime/host/signals.h"
 #include "tools/flowrun/arguments.h"
-#include "runtime/models/model_tree.h"
 
 namespace flowrun {
 namespace {
@@ -66,12 +66,16 @@ std::string describe(const Arguments& arguments, const Graph& graph) {
   const GraphModel& model = graph.models[index];
   const bool has_own_code = model.spec == nullptr ? graph.lacks_plugins : model.spec->open;
   if (has_own_code && !arguments.load.loads_plugins) {
-    throw InputError(fmt::format("building the model {} runs its code; if you trust that, add --load-plugins",
-                                 in_quotes(model.name)));
+    throw InputError(
+        fmt::format("building the model {} runs its code; if you trust that, add --load-plugins",
+                    in_quotes(model.name)));
   }
-  const auto is_missing = [&](const OptionSpec& option) { return !option.optional && !model.options.has(option.name); };
+  const auto is_missing = [&](const OptionSpec& option) {
+    return !option.optional && !model.options.has(option.name);
+  };
   if (model.spec == nullptr || std::ranges::any_of(model.spec->options, is_missing))
-    throw InputError(fmt::format("the model {} cannot be built as it is declared", in_quotes(model.name)));
+    throw InputError(
+        fmt::format("the model {} cannot be built as it is declared", in_quotes(model.name)));
   return model_tree(*build_model(model, graph.seed), model);
 }
 
@@ -138,9 +142,10 @@ int act(const Arguments& arguments) {
   if (arguments.action == Action::check) return report_check(loaded, arguments.load.file);
   if (arguments.action != Action::run) {
     // A graph with mistakes is when help is most wanted.
-    const bool builds_a_model =
-        arguments.action == Action::describe && index_of(loaded.graph.models, arguments.described) >= 0;
-    if (loaded.ok() || (!loaded.graph.params.empty() && !builds_a_model)) std::cout << answer(arguments, loaded.graph);
+    const bool builds_a_model = arguments.action == Action::describe &&
+                                index_of(loaded.graph.models, arguments.described) >= 0;
+    if (loaded.ok() || (!loaded.graph.params.empty() && !builds_a_model))
+      std::cout << answer(arguments, loaded.graph);
     expect_output_written();
     return loaded.ok() ? 0 : bad_input;
   }

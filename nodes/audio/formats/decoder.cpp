@@ -6,8 +6,8 @@
 
 #include "nodes/audio/formats/containers.h"
 #include "nodes/audio/formats/formats.h"
-#include "nodes/audio/formats/segment_decoder.h"
 #include "nodes/audio/formats/generated.h"
+#include "nodes/audio/formats/segment_decoder.h"
 #include "nodes/audio/signal/limits.h"
 #include "runtime/node.h"
 

@@ -40,7 +40,7 @@ class OggCodec {
   virtual std::int64_t count(ogg_packet& packet) = 0;
 
  protected:
-  Facts facts_;  // NOLINT(*non-private-member-variables*)
+  Facts facts_;  // NOLINT(*identifier-naming): `facts` is its reader.
 };
 
 /// Each is null unless a stream that starts with this packet is its kind.

@@ -22,7 +22,7 @@ std::optional<std::string> folder_of_named_wavs(ManifestLines& lines,
       return has_extension(cell, request.extensions);
     };
     if (cells.size() < 2 || std::ranges::any_of(cells, names_file)) continue;
-    for (const std::string folder : {"wavs/", "wav/", ""}) {
+    for (const char* folder : {"wavs/", "wav/", ""}) {
       if (request.has_beside(fmt::format("{}{}.wav", folder, trim_spaces(cells[0])))) return folder;
     }
   }

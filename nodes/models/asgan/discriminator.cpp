@@ -5,8 +5,8 @@
 
 #include "nodes/layers/batch_deviation.h"
 #include "nodes/models/asgan/common.h"
-#include "runtime/registry.h"
 #include "nodes/models/asgan/spec.h"
+#include "runtime/registry.h"
 
 namespace flowrun::asgan {
 namespace {
@@ -18,9 +18,16 @@ class DiscriminatorBlock {
  public:
   DiscriminatorBlock(const Scope& scope, const Options& options, std::int64_t in, bool halves)
       : stride_(halves ? 2 : 1),
-        first_(frame_convolution(scope / "conv0", options, {.in = in, .out = in, .kernel = options.integer("kernel")})),
-        second_(frame_convolution(scope / "conv1", options, {.in = in, .out = options.integer("width"), .kernel = options.integer("kernel"), .stride = stride_})),
-        skip_(frame_convolution(scope / "skip", options, {.in = in, .out = options.integer("width"), .weights = {.bias = false}})),
+        first_(frame_convolution(scope / "conv0", options,
+                                 {.in = in, .out = in, .kernel = options.integer("kernel")})),
+        second_(frame_convolution(scope / "conv1", options,
+                                  {.in = in,
+                                   .out = options.integer("width"),
+                                   .kernel = options.integer("kernel"),
+                                   .stride = stride_})),
+        skip_(frame_convolution(
+            scope / "skip", options,
+            {.in = in, .out = options.integer("width"), .weights = {.bias = false}})),
         resampler_(scope / "resampler", unchanged, {stride_, halves ? 0.5 : 1}) {
     // Only so that published weights load.
     if (halves) static_cast<void>(Resampler(scope / "lpf", unchanged, unchanged));
@@ -66,7 +73,9 @@ class Discriminator : public Model {
       }
     }
     const std::int64_t kernel = options.integer("kernel");
-    head_conv_ = frame_convolution(scope / "head" / "conv", options, {.in = width + 1, .out = width, .kernel = kernel, .weights = {.fan_in = width * kernel}});
+    head_conv_ = frame_convolution(
+        scope / "head" / "conv", options,
+        {.in = width + 1, .out = width, .kernel = kernel, .weights = {.fan_in = width * kernel}});
     head_.emplace_back(scope / "head" / "fc", width * frames, width, style_weights(options));
     head_.emplace_back(scope / "head" / "out", width, 1, style_weights(options));
   }
@@ -75,7 +84,8 @@ class Discriminator : public Model {
     Tensor signal = (checked(call.ports.in("features")) - feature_mean_) / feature_scale_;
     std::vector<Tensor> hidden;
     for (const DiscriminatorBlock& block : blocks_) hidden.push_back(signal = block(signal));
-    hidden.push_back(with_batch_deviation(signal.transpose(1, 2), group_, call.share).transpose(1, 2));
+    hidden.push_back(
+        with_batch_deviation(signal.transpose(1, 2), group_, call.share).transpose(1, 2));
     signal = activated(clipped(head_conv_.value().over_frames(hidden.back())));
     signal = activated(head_[0](signal.transpose(1, 2).flatten(1)));
     call.ports.out("logits", head_[1](signal));

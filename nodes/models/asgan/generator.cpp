@@ -22,7 +22,8 @@ std::vector<Linear> mapping_layers(const Scope& scope, const Options& options) {
     const Scope place = scope / (2 * layer);
     const std::int64_t in = layer == 0 ? options.integer("z_size") : out;
     const double bound = 1 / std::sqrt(in);
-    ConvWeightSettings settings = style_weights(options, {.lr_scale = options.number("mapping_lr_scale")});
+    ConvWeightSettings settings =
+        style_weights(options, {.lr_scale = options.number("mapping_lr_scale")});
     if (!settings.equalized && in == out) {
       settings.initial_weight =
           place.random("weight").uniform({out, in}, -bound, bound) + at::eye(out);
@@ -39,13 +40,16 @@ std::vector<Linear> mapping_layers(const Scope& scope, const Options& options) {
 class StyledConvolution {
  public:
   StyledConvolution(const Scope& scope, const Options& options, at::IntArrayRef shape)
-      : affine_(scope / "affine", options.integer("w_size"), shape[1], style_weights(options, {.initial_bias = at::ones({shape[1]})})),
-        conv_(frame_convolution(scope / "conv", options, {.in = shape[1], .out = shape[0], .kernel = shape[2]})),
+      : affine_(scope / "affine", options.integer("w_size"), shape[1],
+                style_weights(options, {.initial_bias = at::ones({shape[1]})})),
+        conv_(frame_convolution(scope / "conv", options,
+                                {.in = shape[1], .out = shape[0], .kernel = shape[2]})),
         mean_square_(scope.buffer("norm_ema", at::ones({}))),
         magnitude_rate_(options.number("magnitude_rate")) {}
 
   /// Each item's kernel has unit norm for each output channel.
-  [[nodiscard]] Tensor demodulated(const Tensor& signal, const Tensor& w, const LayerCall& call) const {
+  [[nodiscard]] Tensor demodulated(const Tensor& signal, const Tensor& w,
+                                   const LayerCall& call) const {
     Tensor style;
     Tensor weight;
     Tensor demodulation;
@@ -62,12 +66,14 @@ class StyledConvolution {
       demodulation = (at::linear(style.square(), energies / totals) + least).rsqrt();
     }
     const Tensor input = signal * (style * input_gain(signal, call)).unsqueeze(1);
-    const Tensor output = convolve_1d(input.transpose(1, 2), weight, {}, {.padding = same_padding(weight.size(2))});
+    const Tensor output =
+        convolve_1d(input.transpose(1, 2), weight, {}, {.padding = same_padding(weight.size(2))});
     return at::addcmul(conv_.weights().bias(), output.transpose(1, 2), demodulation.unsqueeze(1));
   }
 
   /// For a kernel of 1.
-  [[nodiscard]] Tensor modulated(const Tensor& signal, const Tensor& w, const LayerCall& call) const {
+  [[nodiscard]] Tensor modulated(const Tensor& signal, const Tensor& w,
+                                 const LayerCall& call) const {
     return conv_.over_frames(signal * (affine_(w) * input_gain(signal, call)).unsqueeze(1));
   }
 
@@ -75,8 +81,7 @@ class StyledConvolution {
   [[nodiscard]] Tensor input_gain(const Tensor& signal, const LayerCall& call) const {
     const at::NoGradGuard no_grad;
     if (call.training) {
-      mean_square_.lerp_(call.share->mean(signal.to(at::kFloat).square().mean()),
-                         magnitude_rate_);
+      mean_square_.lerp_(call.share->mean(signal.to(at::kFloat).square().mean()), magnitude_rate_);
     }
     return mean_square_.rsqrt();
   }
@@ -117,7 +122,9 @@ class Generator : public Model {
         feature_scale_(options.number("feature_scale")),
         mapping_(mapping_layers(Scope(*this, random) / "W" / "fcs", options)),
         input_(Scope(*this, random) / "ff", options, shapes.front().frames),
-        first_(frame_convolution(Scope(*this, random) / "preconv", options, {.in = options.integer("fourier_size"), .out = options.integer("fourier_size")})),
+        first_(frame_convolution(
+            Scope(*this, random) / "preconv", options,
+            {.in = options.integer("fourier_size"), .out = options.integer("fourier_size")})),
         head_(Scope(*this, random) / "head", options,
               {options.integer("feature_size"), shapes.back().channels, 1}) {
     const std::vector<double> cutoffs = layer_cutoffs(options);

@@ -2,8 +2,8 @@
 
 #include "nodes/layers/batch_deviation.h"
 #include "nodes/models/deep_privacy2/blocks.h"
-#include "runtime/registry.h"
 #include "nodes/models/deep_privacy2/spec.h"
+#include "runtime/registry.h"
 
 namespace flowrun::deep_privacy2 {
 namespace {
@@ -27,7 +27,10 @@ class Discriminator : public Model {
         blocks_(pyramid_.down_path(root_ / "layers", options.flag("linear_skip"))),
         last_conv_(root_ / "output_layer" / "conv", deepest_ + 1, deepest_,
                    {.clamp = pyramid_.clamp}),
-        dense_(root_ / "output_layer" / "fc", deepest_ * (pyramid_.height >> (pyramid_.levels - 1)) * (pyramid_.width >> (pyramid_.levels - 1)), deepest_, {.equalized = true}),
+        dense_(root_ / "output_layer" / "fc",
+               deepest_ * (pyramid_.height >> (pyramid_.levels - 1)) *
+                   (pyramid_.width >> (pyramid_.levels - 1)),
+               deepest_, {.equalized = true}),
         score_(root_ / "output_layer" / "out", deepest_, 1, {.equalized = true}) {}
 
   void call(MethodCall& call) override {

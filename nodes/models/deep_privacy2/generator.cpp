@@ -4,10 +4,10 @@
 #include <cmath>
 
 #include "nodes/models/deep_privacy2/blocks.h"
+#include "nodes/models/deep_privacy2/spec.h"
 #include "nodes/models/shaped_input.h"
 #include "runtime/batch_share.h"
 #include "runtime/registry.h"
-#include "nodes/models/deep_privacy2/spec.h"
 
 namespace flowrun::deep_privacy2 {
 namespace {
@@ -20,8 +20,14 @@ class Generator : public Model {
       : root_(*this, random),
         pyramid_(options),
         by_hole_(options.flag("gradient_by_hole")),
-        mapping_({{root_ / "style_net" / "fc0", options.integer("z_size"), options.integer("w_size"), {.equalized = true, .lr_scale = 0.01}},
-                  {root_ / "style_net" / "fc1", options.integer("w_size"), options.integer("w_size"), {.equalized = true, .lr_scale = 0.01}}}),
+        mapping_({{root_ / "style_net" / "fc0",
+                   options.integer("z_size"),
+                   options.integer("w_size"),
+                   {.equalized = true, .lr_scale = 0.01}},
+                  {root_ / "style_net" / "fc1",
+                   options.integer("w_size"),
+                   options.integer("w_size"),
+                   {.equalized = true, .lr_scale = 0.01}}}),
         average_w_((root_ / "style_net").buffer("w_avg", at::zeros({options.integer("w_size")}))),
         from_rgb_(root_ / "from_rgb", 4 + pyramid_.extra_channels, pyramid_.width_at(0),
                   {.kernel = 1}),

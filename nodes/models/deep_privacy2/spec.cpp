@@ -28,7 +28,7 @@ ModelSpec generator_spec() {
   const PortSpec w{"w", "The style [batch, w_size]"};
   const PortSpec image{"image", "The condition with its holes filled"};
   const PortSpec truncation =
-      plain_input("truncation", "From 0 to 1: how far w strays from its average", true);
+      plain_input("truncation", "It says how far w may stray from its average, from 0 to 1", true);
   const PortSpec track_w =
       plain_input("track_w", "When true in training, that average follows this batch", true);
   return {
@@ -46,8 +46,9 @@ ModelSpec generator_spec() {
             "Divides the output's gradient by its hole's share of the image", true}}),
       .methods = {{"forward", "Fills the holes", condition_ports({z, truncation, track_w}),
                    per_item({image, w})},
-                  {"map", "Only noise to style", {z, truncation, track_w}, per_item({w})},
-                  {"synthesize", "Only style to image", condition_ports({w}), per_item({image})}},
+                  {"map", "Only turns noise into a style", {z, truncation, track_w}, per_item({w})},
+                  {"synthesize", "Only turns a style into an image", condition_ports({w}),
+                   per_item({image})}},
       .check = check_generator,
       .collective = true};
 }

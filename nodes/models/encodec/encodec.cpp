@@ -54,7 +54,8 @@ class Encodec : public Model {
   [[nodiscard]] std::optional<Timing> timing(std::string_view method) const override {
     if (settings_.segments) return {};
     if (method == "decode") return decoder_.timing();
-    const Timing encoding = (settings_.normalize ? Timing::global() : Timing()).then(encoder_.timing());
+    const Timing encoding =
+        (settings_.normalize ? Timing::global() : Timing()).then(encoder_.timing());
     return method == "encode" ? encoding : encoding.then(decoder_.timing());
   }
 
@@ -64,7 +65,8 @@ class Encodec : public Model {
     } else if (call.method == "decode") {
       decode(call.ports, call.stream);
     } else {
-      forward(call.ports, call.training && settings_.codebooks_learn ? &call.random : nullptr, call.share);
+      forward(call.ports, call.training && settings_.codebooks_learn ? &call.random : nullptr,
+              call.share);
     }
   }
 
@@ -144,7 +146,8 @@ class Encodec : public Model {
     return audio.slice(-1, 0, std::max<std::int64_t>(0, length - before));
   }
 
-  Encoded run_encoder(const Ports& ports, Random* learning, Stream* stream, const BatchShare& share) {
+  Encoded run_encoder(const Ports& ports, Random* learning, Stream* stream,
+                      const BatchShare& share) {
     const Value& input = ports.in("audio");
     const Tensor audio = audio_input(input, settings_.seanet.channels, settings_.sample_rate);
     const std::vector<std::int64_t> lengths =
@@ -167,8 +170,8 @@ class Encodec : public Model {
     if (in_windows && !encoded.latents[0].defined()) return {};
     for (const Tensor& latent : encoded.latents) {
       if (!quantizes()) continue;
-      const Quantized quantized =
-          quantizer_.quantize(latent, stages, learning, segments ? Lengths() : frames_of(input), share);
+      const Quantized quantized = quantizer_.quantize(
+          latent, stages, learning, segments ? Lengths() : frames_of(input), share);
       encoded.quantized.push_back(quantized.latent);
       encoded.codes.push_back(quantized.codes);
       encoded.commitments.push_back(quantized.commitment);
@@ -176,7 +179,8 @@ class Encodec : public Model {
     return encoded;
   }
 
-  [[nodiscard]] std::vector<Tensor> run(const Sequential& network, const std::vector<Tensor>& inputs, Stream* stream) const {
+  [[nodiscard]] std::vector<Tensor> run(const Sequential& network,
+                                        const std::vector<Tensor>& inputs, Stream* stream) const {
     if (settings_.segments) return run_on_segments(network, inputs);
     return {network(inputs.front(), {.stream = stream})};
   }

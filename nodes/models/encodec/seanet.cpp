@@ -1,5 +1,7 @@
 #include "nodes/models/encodec/seanet.h"
+
 #include <cmath>
+
 #include "nodes/layers/conv.h"
 #include "nodes/layers/group_norm.h"
 #include "nodes/layers/lstm.h"
@@ -14,7 +16,8 @@ ConvWeightSettings seanet_weights(const SeanetSettings& settings, double gain) {
           .initial_gain = settings.unit_gain ? std::optional(gain) : std::nullopt};
 }
 
-std::optional<GroupNorm> output_norm(const Scope& scope, const SeanetSettings& settings, std::int64_t channels) {
+std::optional<GroupNorm> output_norm(const Scope& scope, const SeanetSettings& settings,
+                                     std::int64_t channels) {
   if (settings.norm != SeanetSettings::Norm::time_group) return std::nullopt;
   return GroupNorm(scope / "norm", 1, channels);
 }
@@ -22,7 +25,8 @@ std::optional<GroupNorm> output_norm(const Scope& scope, const SeanetSettings& s
 /// A convolution that gives ceil(length / stride) frames, and its norm.
 class SeanetConv : public Layer {
  public:
-  SeanetConv(const Scope& scope, const SeanetSettings& settings, const Conv1dSettings& conv, double gain = 1)
+  SeanetConv(const Scope& scope, const SeanetSettings& settings, const Conv1dSettings& conv,
+             double gain = 1)
       : conv_(scope / "conv" / "conv", padded(settings, conv, gain)),
         norm_(output_norm(scope / "conv", settings, conv.out)) {
     declare(norm_ ? conv_.timing().then(norm_->timing()) : conv_.timing());
@@ -54,10 +58,16 @@ class SeanetConv : public Layer {
 /// A transposed convolution that halves the width and gives length * ratio samples, and its norm.
 class SeanetUpsample : public Layer {
  public:
-  SeanetUpsample(const Scope& scope, const SeanetSettings& settings, std::int64_t width, std::int64_t ratio)
+  SeanetUpsample(const Scope& scope, const SeanetSettings& settings, std::int64_t width,
+                 std::int64_t ratio)
       : cut_(cut_of(settings, ratio)),
-        conv_(scope / "convtr" / "convtr", {.before = after_elu, .in = width, .out = width / 2, .kernel = 2 * ratio,
-                                            .stride = ratio, .cut = cut_, .weights = seanet_weights(settings, 1)}),
+        conv_(scope / "convtr" / "convtr", {.before = after_elu,
+                                            .in = width,
+                                            .out = width / 2,
+                                            .kernel = 2 * ratio,
+                                            .stride = ratio,
+                                            .cut = cut_,
+                                            .weights = seanet_weights(settings, 1)}),
         norm_(output_norm(scope / "convtr", settings, width / 2)) {
     declare(norm_ ? conv_.timing().then(norm_->timing()) : conv_.timing());
   }
@@ -72,7 +82,8 @@ class SeanetUpsample : public Layer {
 
  private:
   static Cut cut_of(const SeanetSettings& settings, std::int64_t overhang) {
-    const auto causal_right = static_cast<std::int64_t>(std::ceil(static_cast<double>(overhang) * settings.trim_right));
+    const auto causal_right =
+        static_cast<std::int64_t>(std::ceil(static_cast<double>(overhang) * settings.trim_right));
     const std::int64_t right = settings.causal ? causal_right : overhang / 2;
     return {overhang - right, right};
   }
@@ -84,12 +95,19 @@ class SeanetUpsample : public Layer {
 
 class SeanetResidual : public Layer {
  public:
-  SeanetResidual(const Scope& scope, const SeanetSettings& settings, std::int64_t width, std::int64_t dilation)
+  SeanetResidual(const Scope& scope, const SeanetSettings& settings, std::int64_t width,
+                 std::int64_t dilation)
       : narrow_(scope / "block" / 1, settings,
-                {.before = after_elu, .in = width, .out = width / settings.compress,
-                 .kernel = settings.residual_kernel_size, .dilation = dilation}, block_gain),
-        widen_(scope / "block" / 3, settings, {.before = after_elu, .in = width / settings.compress, .out = width}, block_gain) {
-    if (settings.conv_shortcut) shortcut_.emplace(scope / "shortcut", settings, Conv1dSettings{.in = width, .out = width});
+                {.before = after_elu,
+                 .in = width,
+                 .out = width / settings.compress,
+                 .kernel = settings.residual_kernel_size,
+                 .dilation = dilation},
+                block_gain),
+        widen_(scope / "block" / 3, settings,
+               {.before = after_elu, .in = width / settings.compress, .out = width}, block_gain) {
+    if (settings.conv_shortcut)
+      shortcut_.emplace(scope / "shortcut", settings, Conv1dSettings{.in = width, .out = width});
     declare(scope, "residual_unit", narrow_.timing().then(widen_.timing()));
   }
 
@@ -114,7 +132,9 @@ class SeanetBuilder {
   SeanetBuilder(const Scope& scope, const SeanetSettings& settings)
       : network(scope, "seanet"), scope_(scope / "model"), settings_(&settings) {}
 
-  void conv(const Conv1dSettings& conv) { network.add(SeanetConv(next_place(conv.before.elu), *settings_, conv)); }
+  void conv(const Conv1dSettings& conv) {
+    network.add(SeanetConv(next_place(conv.before.elu), *settings_, conv));
+  }
 
   void upsample(std::int64_t width, std::int64_t ratio) {
     network.add(SeanetUpsample(next_place(/*follows_elu=*/true), *settings_, width, ratio));
@@ -123,8 +143,10 @@ class SeanetBuilder {
   void lstm(std::int64_t width) {
     const Scope place = next_place(/*follows_elu=*/false);
     if (settings_->lstm_layers == 0) return;
-    network.add(LstmLayer(place / "lstm", {.width = width, .layers = settings_->lstm_layers,
-                                           .zero_biases = settings_->unit_gain, .skip = true}));
+    network.add(LstmLayer(place / "lstm", {.width = width,
+                                           .layers = settings_->lstm_layers,
+                                           .zero_biases = settings_->unit_gain,
+                                           .skip = true}));
   }
 
   void residuals(std::int64_t width) {
@@ -155,11 +177,15 @@ Sequential seanet_encoder(const Scope& scope, const SeanetSettings& settings) {
   add.conv({.in = settings.channels, .out = width, .kernel = settings.kernel_size});
   for (const std::int64_t ratio : std::vector(settings.ratios.rbegin(), settings.ratios.rend())) {
     add.residuals(width);
-    add.conv({.before = after_elu, .in = width, .out = 2 * width, .kernel = 2 * ratio, .stride = ratio});
+    add.conv(
+        {.before = after_elu, .in = width, .out = 2 * width, .kernel = 2 * ratio, .stride = ratio});
     width *= 2;
   }
   add.lstm(width);
-  add.conv({.before = after_elu, .in = width, .out = settings.latent, .kernel = settings.last_kernel_size});
+  add.conv({.before = after_elu,
+            .in = width,
+            .out = settings.latent,
+            .kernel = settings.last_kernel_size});
   return add.network;
 }
 
@@ -173,7 +199,10 @@ Sequential seanet_decoder(const Scope& scope, const SeanetSettings& settings) {
     width /= 2;
     add.residuals(width);
   }
-  add.conv({.before = after_elu, .in = width, .out = settings.channels, .kernel = settings.last_kernel_size});
+  add.conv({.before = after_elu,
+            .in = width,
+            .out = settings.channels,
+            .kernel = settings.last_kernel_size});
   return add.network;
 }
 

@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/layer.h"
 #include "nodes/layers/padding.h"
+#include "runtime/layer.h"
 
 // SEANet, the convolutional encoder and decoder of EnCodec.
 namespace flowrun {

@@ -101,11 +101,15 @@ std::vector<Tensor> run_on_segments(const Sequential& network, std::vector<Tenso
     for (Tensor& segment : segments) segment = network(segment);
     return segments;
   }
-  for (Tensor& segment : segments) segment = Sequential::run({layers.begin(), recurrent}, segment).tensor();
+  for (Tensor& segment : segments)
+    segment = Sequential::run({layers.begin(), recurrent}, segment).tensor();
   std::vector<Tensor> results;
   for (auto first = segments.begin(); first != segments.end();) {
-    const auto last = std::find_if(first, segments.end(), [&](const Tensor& segment) { return segment.sizes() != first->sizes(); });
-    for (const Tensor& part : (**recurrent)(at::cat(std::vector(first, last))).split(first->size(0)))
+    const auto last = std::find_if(first, segments.end(), [&](const Tensor& segment) {
+      return segment.sizes() != first->sizes();
+    });
+    for (const Tensor& part :
+         (**recurrent)(at::cat(std::vector(first, last))).split(first->size(0)))
       results.push_back(Sequential::run({std::next(recurrent), layers.end()}, part).tensor());
     first = last;
   }

@@ -26,8 +26,9 @@ struct Segments {
   [[nodiscard]] Tensor join(const std::vector<Tensor>& pieces, Stream& stream) const;
 };
 
-/// Without gradients, segments of one length pass a recurrent layer as one batch, so that they share
-/// the reading of its weights. They pass the other layers one by one, and so stay in the cache.
+/// Without gradients, segments of one length pass a recurrent layer as one batch, so that they
+/// share the reading of its weights. They pass the other layers one by one, and so stay in the
+/// cache.
 std::vector<Tensor> run_on_segments(const Sequential& network, std::vector<Tensor> segments);
 
 }  // namespace flowrun

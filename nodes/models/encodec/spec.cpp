@@ -68,7 +68,8 @@ std::vector<OptionSpec> encodec_shape_options() {
 
       {"quantize", flag, "False gives a plain autoencoder, without codebooks", true},
       {"codebook_size", integer, "Entries in each codebook", 1024, between(2, 65536)},
-      {"bandwidths", numbers, "In kbps, rising; the last sets the number of codebooks",
+      {"bandwidths", numbers,
+       "The bandwidths are in kbps and rise; the last sets the number of codebooks",
        Literal::List{1.5, 3.0, 6.0, 12.0, 24.0}, above(0)},
       {.name = "codebooks",
        .kind = integer,
@@ -114,7 +115,7 @@ std::vector<OptionSpec> encodec_options() {
 std::vector<MethodSpec> encodec_methods() {
   const PortSpec audio = audio_port({"audio", "[batch, channels, samples]"});
   const PortSpec bandwidth{.name = "bandwidth",
-                           .help = "In kbps; all codebooks when left out",
+                           .help = "The bandwidth is in kbps; without it, all codebooks are used",
                            .optional = true,
                            .gradient = Gradient::stops};
   const PortSpec codes{.name = "codes",

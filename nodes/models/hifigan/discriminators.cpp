@@ -4,11 +4,11 @@
 #include <array>
 #include <numeric>
 
-#include "nodes/layers/conv_weights.h"
 #include "nodes/layers/conv.h"
+#include "nodes/layers/conv_weights.h"
 #include "nodes/models/audio_input.h"
-#include "runtime/registry.h"
 #include "nodes/models/hifigan/spec.h"
+#include "runtime/registry.h"
 
 namespace flowrun::hifigan {
 namespace {
@@ -34,7 +34,11 @@ class MultiPeriodDiscriminator : public Model {
       std::int64_t in = channels_;
       for (const std::int64_t out : options.integers("widths")) {
         layers.push_back(along_rows(scope / "convs" / std::ssize(layers),
-            {.in = in, .out = out, .kernel = {1, 5}, .geometry = {.stride = {1, strides.at(layers.size())}}, .leaky_slope = judge_slope}));
+                                    {.in = in,
+                                     .out = out,
+                                     .kernel = {1, 5},
+                                     .geometry = {.stride = {1, strides.at(layers.size())}},
+                                     .leaky_slope = judge_slope}));
         in = out;
       }
       layers.push_back(along_rows(scope / "conv_post", {.in = in, .out = 1, .kernel = {1, 3}}));
@@ -72,10 +76,16 @@ struct ScaleLayerShape {
   std::int64_t groups;
 };
 
-Conv1d scale_layer(const Scope& scope, std::int64_t in, std::int64_t out, ScaleLayerShape shape, bool spectral_norm) {
-  return {scope, {.in = in, .out = out, .kernel = shape.kernel, .stride = shape.stride,
-                  .groups = std::gcd(shape.groups, std::gcd(in, out)), .padding = same_padding(shape.kernel),
-                  .weights = {.weight_norm = !spectral_norm, .spectral_norm = spectral_norm}}};
+Conv1d scale_layer(const Scope& scope, std::int64_t in, std::int64_t out, ScaleLayerShape shape,
+                   bool spectral_norm) {
+  return {scope,
+          {.in = in,
+           .out = out,
+           .kernel = shape.kernel,
+           .stride = shape.stride,
+           .groups = std::gcd(shape.groups, std::gcd(in, out)),
+           .padding = same_padding(shape.kernel),
+           .weights = {.weight_norm = !spectral_norm, .spectral_norm = spectral_norm}}};
 }
 
 class MultiScaleDiscriminator : public Model {
@@ -89,11 +99,12 @@ class MultiScaleDiscriminator : public Model {
       std::vector<Conv1d>& layers = networks_.emplace_back();
       std::int64_t in = channels_;
       for (const std::int64_t out : options.integers("widths")) {
-        layers.push_back(scale_layer(scope / "convs" / std::ssize(layers), in, out, shapes.at(layers.size()),
-                            scale == 0));
+        layers.push_back(scale_layer(scope / "convs" / std::ssize(layers), in, out,
+                                     shapes.at(layers.size()), scale == 0));
         in = out;
       }
-      layers.push_back(scale_layer(scope / "conv_post", in, 1, ScaleLayerShape{3, 1, 1}, scale == 0));
+      layers.push_back(
+          scale_layer(scope / "conv_post", in, 1, ScaleLayerShape{3, 1, 1}, scale == 0));
     }
   }
 

@@ -101,8 +101,8 @@ ModelSpec multi_period_spec() {
   return judge_spec(
       {.type = "multi_period_discriminator",
        .help = "Judges audio with one network for each period, which sees every n-th sample",
-       .options = {{"periods", OptionKind::integers, "In samples", Literal::List{2, 3, 5, 7, 11},
-                    between(1, 1024)},
+       .options = {{"periods", OptionKind::integers, "The periods are in samples",
+                    Literal::List{2, 3, 5, 7, 11}, between(1, 1024)},
                    {"widths", OptionKind::integers, "The five hidden layers have these widths",
                     Literal::List{32, 128, 512, 1024, 1024}, between(1, 8192)}},
        .check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {

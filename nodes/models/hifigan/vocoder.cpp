@@ -1,8 +1,9 @@
-#include "nodes/layers/conv.h"
-#include "nodes/models/hifigan/spec.h"
 #include <ATen/ATen.h>
 #include <fmt/format.h>
+
 #include "core/diagnostic.h"
+#include "nodes/layers/conv.h"
+#include "nodes/models/hifigan/spec.h"
 #include "runtime/registry.h"
 
 namespace flowrun::hifigan {
@@ -20,14 +21,17 @@ Conv1d same_convolution(const Scope& scope, Conv1dSettings conv) {
 
 class ResidualBlock : public Layer {
  public:
-  ResidualBlock(const Scope& scope, std::int64_t width, std::int64_t kernel, const std::vector<std::int64_t>& dilations) {
-    const Conv1dSettings plain{.before = after_leaky_relu, .in = width, .out = width, .kernel = kernel};
+  ResidualBlock(const Scope& scope, std::int64_t width, std::int64_t kernel,
+                const std::vector<std::int64_t>& dilations) {
+    const Conv1dSettings plain{
+        .before = after_leaky_relu, .in = width, .out = width, .kernel = kernel};
     Conv1dSettings dilated = plain;
     Timing timing;
     for (const std::int64_t dilation : dilations) {
       const std::int64_t unit = std::ssize(units_);
       dilated.dilation = dilation;
-      units_.push_back({same_convolution(scope / "convs1" / unit, dilated), same_convolution(scope / "convs2" / unit, plain)});
+      units_.push_back({same_convolution(scope / "convs1" / unit, dilated),
+                        same_convolution(scope / "convs2" / unit, plain)});
       timing = timing.then(units_.back().dilated.timing()).then(units_.back().plain.timing());
     }
     declare(scope, "residual_block", timing);
@@ -61,7 +65,8 @@ class Fusion : public Layer {
  protected:
   [[nodiscard]] Value forward(const Value& input, const LayerCall& /*call*/) const override {
     Tensor sum = blocks_.front()(input.tensor());
-    for (std::size_t block = 1; block < blocks_.size(); ++block) sum = sum + blocks_[block](input.tensor());
+    for (std::size_t block = 1; block < blocks_.size(); ++block)
+      sum = sum + blocks_[block](input.tensor());
     return sum / std::ssize(blocks_);
   }
 
@@ -73,22 +78,30 @@ class Fusion : public Layer {
 Sequential vocoder_network(const Scope& scope, const Options& options) {
   Sequential network;
   std::int64_t width = options.integer("width");
-  network.add(same_convolution(scope / "conv_pre", {.in = options.integer("feature_size"), .out = width, .kernel = 7}));
+  network.add(same_convolution(scope / "conv_pre",
+                               {.in = options.integer("feature_size"), .out = width, .kernel = 7}));
   std::int64_t stage = 0;
   std::int64_t block = 0;
   for (const std::int64_t ratio : options.integers("ratios")) {
     const std::int64_t kernel = upsampling_kernels(options)[stage];
     const std::int64_t overhang = kernel - ratio;
-    network.add(ConvTranspose1d(scope / "ups" / stage++,
-        {.before = after_leaky_relu, .in = width, .out = width / 2, .kernel = kernel, .stride = ratio,
-         .cut = {overhang / 2, overhang - (overhang / 2)}, .weights = {.weight_norm = true}}));
+    network.add(
+        ConvTranspose1d(scope / "ups" / stage++, {.before = after_leaky_relu,
+                                                  .in = width,
+                                                  .out = width / 2,
+                                                  .kernel = kernel,
+                                                  .stride = ratio,
+                                                  .cut = {overhang / 2, overhang - (overhang / 2)},
+                                                  .weights = {.weight_norm = true}}));
     width /= 2;
     std::vector<ResidualBlock> blocks;
     for (const std::int64_t block_kernel : options.integers("block_kernels"))
-      blocks.emplace_back(scope / "resblocks" / block++, width, block_kernel, options.integers("dilations"));
+      blocks.emplace_back(scope / "resblocks" / block++, width, block_kernel,
+                          options.integers("dilations"));
     network.add(Fusion(std::move(blocks)));
   }
-  network.add(same_convolution(scope / "conv_post", {.before = after_last_leaky_relu, .in = width, .out = 1, .kernel = 7}));
+  network.add(same_convolution(
+      scope / "conv_post", {.before = after_last_leaky_relu, .in = width, .out = 1, .kernel = 7}));
   return network;
 }
 
@@ -101,7 +114,9 @@ class Vocoder : public Model {
         feature_size_(options.integer("feature_size")),
         network_(vocoder_network(Scope(*this, random), options)) {}
 
-  [[nodiscard]] std::optional<Timing> timing(std::string_view /*method*/) const override { return network_.timing(); }
+  [[nodiscard]] std::optional<Timing> timing(std::string_view /*method*/) const override {
+    return network_.timing();
+  }
 
   void call(MethodCall& call) override {
     const Value& features = call.ports.in("features");

@@ -18,7 +18,8 @@ Upsample::Upsample(const Scope& scope, std::int64_t in, std::int64_t out, std::i
   if (factor == 1) {
     plain_.emplace(scope, Conv1dSettings{.in = in, .out = out, .kernel = 3});
   } else {
-    transposed_.emplace(scope, ConvTranspose1dSettings{.in = in, .out = out, .kernel = 2 * factor, .stride = factor});
+    transposed_.emplace(scope, ConvTranspose1dSettings{
+                                   .in = in, .out = out, .kernel = 2 * factor, .stride = factor});
   }
 }
 

@@ -4,10 +4,10 @@
 #include <optional>
 #include <vector>
 
+#include "nodes/layers/conv.h"
 #include "nodes/layers/group_norm.h"
 #include "nodes/layers/layer_norm.h"
 #include "nodes/layers/linear.h"
-#include "nodes/layers/conv.h"
 
 // The parts of JEN-1's U-Net. Signals are [batch, channels, frames].
 namespace flowrun::jen1 {

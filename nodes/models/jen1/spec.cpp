@@ -55,7 +55,7 @@ ModelSpec unet_spec() {
                   shape_option("multipliers", integers,
                                "These multiply the width: at the top, and then in each level",
                                List{1, 1, 1, 2, 2, 4, 4, 4, 8, 8}, between(1, 256)),
-                  shape_option("factors", integers, "By which each level shortens the signal",
+                  shape_option("factors", integers, "Each level shortens the signal by its factor",
                                List{1, 4, 4, 4, 2, 2, 2, 2, 2}, between(1, 64)),
                   shape_option("blocks", integers, "Residual blocks in each level",
                                List{1, 3, 3, 3, 3, 3, 3, 3, 1}, between(1, 64)),
@@ -64,8 +64,8 @@ ModelSpec unet_spec() {
                   shape_option("groups", integer,
                                "The residual blocks' norms have this many groups", 8),
                   shape_option("heads", integer, "Attention heads", 8),
-                  shape_option("feed_forward", integer, "By which a transformer's MLP widens", 1,
-                               between(1, 64)),
+                  shape_option("feed_forward", integer, "A transformer's MLP widens by this factor",
+                               1, between(1, 64)),
                   shape_option("text_width", integer, "Width of the tokens", 1024),
                   shape_option("text_length", integer, "The most tokens that it takes", 128,
                                between(1, 1 << 14))},
@@ -80,7 +80,7 @@ ModelSpec unet_spec() {
                        plain_input("causal", "When true, no frame sees a later one", true),
                        plain_input("drop", "Items that get the null tokens instead", true),
                        plain_input("with_null", "When true, it also yields `null`", true)},
-            .outputs = per_item({{"y", "Shaped like x"},
+            .outputs = per_item({{"y", "It has the shape of x"},
                                  {"null", "The prediction with the null tokens, for guidance"}})}},
       .check = check_unet};
 }

@@ -60,7 +60,9 @@ class Unet : public Model {
                        options.integer("text_width")),
         to_in_(root_ / "to_in" / "block", latent_ + context_, width_at(options, 0), 1, time_width_),
         to_out_(root_ / "to_out" / "block", width_at(options, 0), latent_, 1, time_width_) {
-    null_tokens_ = Embedding(root_ / "fixed_embedding" / "embedding", options.integer("text_length") + 1, options.integer("text_width")).table();
+    null_tokens_ = Embedding(root_ / "fixed_embedding" / "embedding",
+                             options.integer("text_length") + 1, options.integer("text_width"))
+                       .table();
     const std::int64_t levels = std::ssize(options.integers("factors"));
     for (std::int64_t level = 0; level < levels; ++level)
       add_level(options, level, root_ / "downsamples" / level,
@@ -117,7 +119,8 @@ class Unet : public Model {
     const std::int64_t factor = options.integers("factors")[level];
     const std::int64_t blocks = options.integers("blocks")[level];
     const std::int64_t groups = options.integer("groups");
-    Level built{{down / "downsample" / "conv", {.in = outer, .out = inner, .kernel = (2 * factor) + 1, .stride = factor}},
+    Level built{{down / "downsample" / "conv",
+                 {.in = outer, .out = inner, .kernel = (2 * factor) + 1, .stride = factor}},
                 {.transformer = transformer_of(options, level, down)},
                 {.transformer = transformer_of(options, level, up)},
                 {up / "upsample", inner, outer, factor}};

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "nodes/models/audio_input.h"
+#include "nodes/models/ms_stft_discriminator/spec.h"
 #include "nodes/models/ms_stft_discriminator/stft_discriminator.h"
 #include "runtime/registry.h"
-#include "nodes/models/ms_stft_discriminator/spec.h"
 
 namespace flowrun {
 namespace {

@@ -31,9 +31,13 @@ Tensor spectrum_planes(const Tensor& audio, const StftSettings& stft) {
 StftDiscriminator::StftDiscriminator(const Scope& scope, const Settings& settings)
     : settings_(settings) {
   const auto add = [&](const Scope& place, const PlaneConv& conv) {
-    layers_.emplace_back(place / "conv",
-        Conv2dSettings{.in = conv.in, .out = conv.out, .kernel = {3, conv.bins},
-                       .geometry = {.stride = {1, conv.bin_stride}, .dilation = {conv.frame_dilation, 1},
+    layers_.emplace_back(
+        place / "conv",
+        Conv2dSettings{.in = conv.in,
+                       .out = conv.out,
+                       .kernel = {3, conv.bins},
+                       .geometry = {.stride = {1, conv.bin_stride},
+                                    .dilation = {conv.frame_dilation, 1},
                                     .padding = {conv.frame_dilation, conv.bins / 2}},
                        .leaky_slope = conv.is_hidden ? std::optional(settings.slope) : std::nullopt,
                        .weights = {.weight_norm = conv.weight_norm}});

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "nodes/layers/conv_weights.h"
 #include "nodes/layers/conv.h"
+#include "nodes/layers/conv_weights.h"
 #include "nodes/spectral/stft.h"
 #include "runtime/model.h"
 

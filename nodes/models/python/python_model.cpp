@@ -17,10 +17,10 @@ void check_python_class(const Options& options, const std::vector<std::string>& 
   std::error_code error;
   if (colon == std::string::npos || colon == 0 || colon + 1 == target.size()) {
     report_error("class", in_quotes(target) + " does not name a file and a class",
-             R"(write class = "my_net.py:Net", or "package.module:Net")");
+                 R"(write class = "my_net.py:Net", or "package.module:Net")");
   } else if (source.ends_with(".py") && !std::filesystem::is_regular_file(source, error)) {
     report_error("class", "there is no file " + in_quotes(source),
-             "name it starting from the graph's folder, or from the working directory");
+                 "name it starting from the graph's folder, or from the working directory");
   }
   if (!options.literal("args").is<Literal::Table>())
     report_error("args", "args must be a table", "write args = { width = 32 }");
@@ -51,7 +51,8 @@ ModelSpec python_model_spec() {
                        Literal::List{}}},
           .methods = {{.name = "forward",
                        .help = "Calls the module with the wires, by name or else in their order",
-                       .outputs = {spread_as(Spread::by_shape, {"value", "The result, or its first part"})}}},
+                       .outputs = {spread_as(Spread::by_shape,
+                                             {"value", "The result, or its first part"})}}},
           .check = check_python_class,
           .open = true};
 }

@@ -4,25 +4,30 @@
 #include <cmath>
 
 #include "nodes/layers/attention.h"
+#include "nodes/layers/layer_norm.h"
 #include "nodes/models/shaped_input.h"
+#include "nodes/models/t5/spec.h"
 #include "runtime/registry.h"
 #include "runtime/transfer.h"
-#include "nodes/models/t5/spec.h"
-#include "nodes/layers/layer_norm.h"
 
 // The encoder of T5 and Flan-T5, without dropout, under transformers' names.
 namespace flowrun::t5 {
 namespace {
 
 Linear projection(const Scope& scope, std::int64_t in, std::int64_t out, double gain = 1) {
-  return {scope, in, out, {.bias = false, .initial_weight = scope.random("weight").normal({out, in}) * (gain / std::sqrt(in))}};
+  return {scope,
+          in,
+          out,
+          {.bias = false,
+           .initial_weight = scope.random("weight").normal({out, in}) * (gain / std::sqrt(in))}};
 }
 
 SelfAttention self_attention(const Scope& scope, const Options& options) {
   const std::int64_t width = options.integer("width");
   const std::int64_t all_heads = options.integer("heads") * options.integer("head_width");
   // The scores are not scaled, so the queries start small instead.
-  return {.query = projection(scope / "q", width, all_heads, 1 / std::sqrt(options.number("head_width"))),
+  return {.query = projection(scope / "q", width, all_heads,
+                              1 / std::sqrt(options.number("head_width"))),
           .key = projection(scope / "k", width, all_heads),
           .value = projection(scope / "v", width, all_heads),
           .output = projection(scope / "o", all_heads, width)};
@@ -52,8 +57,8 @@ class Block {
       : attention_norm_(scope / 0 / "layer_norm", options.integer("width"), options.number("eps")),
         attention_(self_attention(scope / 0 / "SelfAttention", options)),
         feed_norm_(scope / 1 / "layer_norm", options.integer("width"), options.number("eps")),
-        feed_forward_(scope / 1 / "DenseReluDense", options.integer("width"), options.integer("inner_width"),
-                      options.text("feed_forward") != "relu") {}
+        feed_forward_(scope / 1 / "DenseReluDense", options.integer("width"),
+                      options.integer("inner_width"), options.text("feed_forward") != "relu") {}
 
   Tensor operator()(const Tensor& states, const AttentionSettings& settings) const {
     const Tensor attended = states + attention_(attention_norm_(states), settings);
@@ -100,10 +105,12 @@ class Encoder : public Model {
         heads_(options.integer("heads")),
         max_distance_(options.integer("max_distance")),
         embedding_(root_ / "shared", options.integer("vocabulary"), options.integer("width")),
-        position_bias_(root_ / "encoder" / "block" / 0 / "layer" / 0 / "SelfAttention" / "relative_attention_bias",
+        position_bias_(root_ / "encoder" / "block" / 0 / "layer" / 0 / "SelfAttention" /
+                           "relative_attention_bias",
                        options.integer("buckets"), heads_, 1 / std::sqrt(options.integer("width"))),
         blocks_(encoder_blocks(root_ / "encoder" / "block", options)),
-        final_norm_(root_ / "encoder" / "final_layer_norm", options.integer("width"), options.number("eps")) {}
+        final_norm_(root_ / "encoder" / "final_layer_norm", options.integer("width"),
+                    options.number("eps")) {}
 
   void call(MethodCall& call) override {
     const Tensor ids = shaped_input(call.ports, "ids", {-1, -1}).to(at::kLong);

@@ -4,22 +4,25 @@
 #include <cmath>
 
 #include "nodes/layers/attention.h"
+#include "nodes/layers/batch_norm.h"
+#include "nodes/layers/conv.h"
 #include "nodes/layers/layer_norm.h"
 #include "nodes/layers/linear.h"
-#include "nodes/layers/batch_norm.h"
 #include "nodes/models/shaped_input.h"
-#include "runtime/registry.h"
 #include "nodes/models/vit/spec.h"
-#include "nodes/layers/conv.h"
+#include "runtime/registry.h"
 
 namespace flowrun::vit {
 namespace {
 
-ConvWeightSettings starting_weights(const Scope& scope, at::IntArrayRef shape, std::int64_t fan_out, bool xavier, bool bias) {
+ConvWeightSettings starting_weights(const Scope& scope, at::IntArrayRef shape, std::int64_t fan_out,
+                                    bool xavier, bool bias) {
   if (!xavier) return {.bias = bias};
   const double bound =
       std::sqrt(6.0 / static_cast<double>(c10::multiply_integers(shape.slice(1)) + fan_out));
-  return {.bias = bias, .zero_bias = true, .initial_weight = scope.random("weight").uniform(shape, -bound, bound)};
+  return {.bias = bias,
+          .zero_bias = true,
+          .initial_weight = scope.random("weight").uniform(shape, -bound, bound)};
 }
 
 /// `fused` counts the layers whose outputs it yields side by side.
@@ -31,8 +34,13 @@ Linear make_linear(const Scope& scope, std::int64_t in, std::int64_t out, bool x
 Conv2d patch_embedding(const Scope& scope, const Options& options) {
   const std::int64_t width = options.integer("width");
   const std::int64_t patch = options.integer("patch");
-  return {scope, {.in = 3, .out = width, .kernel = {patch, patch}, .geometry = {.stride = {patch, patch}},
-                  .weights = starting_weights(scope, {width, 3, patch, patch}, width, options.text("init") != "pytorch", /*bias=*/true)}};
+  return {scope,
+          {.in = 3,
+           .out = width,
+           .kernel = {patch, patch},
+           .geometry = {.stride = {patch, patch}},
+           .weights = starting_weights(scope, {width, 3, patch, patch}, width,
+                                       options.text("init") != "pytorch", /*bias=*/true)}};
 }
 
 class Block {
@@ -71,7 +79,8 @@ class Vit : public Model {
 
   Vit(const Options& options, const Random& random)
       : size_(options.integer("size")),
-        norm_(Scope(*this, random) / "norm", options.integer("width")), patches_(patch_embedding(Scope(*this, random) / "patch_embed" / "proj", options)) {
+        norm_(Scope(*this, random) / "norm", options.integer("width")),
+        patches_(patch_embedding(Scope(*this, random) / "patch_embed" / "proj", options)) {
     const Scope root(*this, random);
     const std::int64_t width = options.integer("width");
     const std::int64_t patch = options.integer("patch");
@@ -90,7 +99,8 @@ class Vit : public Model {
                                        widths[layer + 1], options.text("init") == "xavier",
                                        /*bias=*/false));
       if (layer < 2)
-        projector_norms_.emplace_back(root / "projection_head" / ((3 * layer) + 1), hidden, /*momentum=*/0.1, ModelTensor::Role::lasting_buffer);
+        projector_norms_.emplace_back(root / "projection_head" / ((3 * layer) + 1), hidden,
+                                      /*momentum=*/0.1, ModelTensor::Role::lasting_buffer);
     }
   }
 

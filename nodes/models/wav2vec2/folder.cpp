@@ -3,9 +3,9 @@
 #include "core/read/table.h"
 #include "core/text.h"
 #include "nodes/models/hugging_face.h"
+#include "runtime/hub.h"
 #include "runtime/safetensors.h"
 #include "runtime/weight_format.h"
-#include "runtime/hub.h"
 
 // Reads the folders of transformers' wav2vec 2.0 and HuBERT models, with or without a head.
 namespace flowrun::transformers {

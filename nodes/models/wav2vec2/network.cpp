@@ -1,4 +1,5 @@
 #include "nodes/models/wav2vec2/network.h"
+
 #include <ATen/ATen.h>
 
 namespace flowrun::wav2vec2 {
@@ -11,27 +12,38 @@ Conv1d position_convolution(const Scope& scope, const Options& options) {
   const std::int64_t groups = options.integer("position_groups");
   const std::int64_t kernel = options.integer("position_kernel");
   const Tensor drawn = scope.random("weight").uniform({width, width / groups, kernel}, -0.02, 0.02);
-  return {scope, {.in = width, .out = width, .kernel = kernel, .groups = groups, .padding = same_padding(kernel),
-                  .weights = {.weight_norm = true, .norm_axis = 2, .zero_bias = true, .initial_weight = drawn}}};
+  return {scope,
+          {.in = width,
+           .out = width,
+           .kernel = kernel,
+           .groups = groups,
+           .padding = same_padding(kernel),
+           .weights = {
+               .weight_norm = true, .norm_axis = 2, .zero_bias = true, .initial_weight = drawn}}};
 }
 
 }  // namespace
 
 FrontEnd::FrontEnd(const Scope& scope, const Options& options)
     : normalizes_over_time_(options.text("conv_norm") == "group"),
-      projection_(scope / "feature_projection" / "projection", options.integers("conv_widths").back(), options.integer("width")) {
+      projection_(scope / "feature_projection" / "projection",
+                  options.integers("conv_widths").back(), options.integer("width")) {
   std::int64_t in = 1;
   for (const std::int64_t out : options.integers("conv_widths")) {
     const std::int64_t index = std::ssize(stages_);
     const Scope place = scope / "feature_extractor" / "conv_layers" / index;
-    stages_.push_back({Conv1d(place / "conv", {.in = in, .out = out, .kernel = options.integers("conv_kernels")[index],
+    stages_.push_back({Conv1d(place / "conv", {.in = in,
+                                               .out = out,
+                                               .kernel = options.integers("conv_kernels")[index],
                                                .stride = options.integers("conv_strides")[index],
                                                .weights = {.bias = options.flag("conv_bias")}})});
-    if (index == 0 || !normalizes_over_time_) stages_.back().norm.emplace(place / "layer_norm", out, front_end_eps);
+    if (index == 0 || !normalizes_over_time_)
+      stages_.back().norm.emplace(place / "layer_norm", out, front_end_eps);
     in = out;
   }
   if (options.flag("projection_norm"))
-    projection_norm_.emplace(scope / "feature_projection" / "layer_norm", in, options.number("eps"));
+    projection_norm_.emplace(scope / "feature_projection" / "layer_norm", in,
+                             options.number("eps"));
 }
 
 Tensor FrontEnd::operator()(const Tensor& audio) const {
@@ -60,12 +72,15 @@ Transformer::Transformer(const Scope& scope, const Options& options)
   const double eps = options.number("eps");
   for (std::int64_t index = 0; index < options.integer("layers"); ++index) {
     const Scope block = scope / "layers" / index;
-    const auto projection = [&](const char* name) { return Linear(block / "attention" / name, width, width); };
-    blocks_.push_back({{projection("q_proj"), projection("k_proj"), projection("v_proj"), projection("out_proj")},
-                       Linear(block / "feed_forward" / "intermediate_dense", width, inner),
-                       Linear(block / "feed_forward" / "output_dense", inner, width),
-                       LayerNorm(block / "layer_norm", width, eps),
-                       LayerNorm(block / "final_layer_norm", width, eps)});
+    const auto projection = [&](const char* name) {
+      return Linear(block / "attention" / name, width, width);
+    };
+    blocks_.push_back(
+        {{projection("q_proj"), projection("k_proj"), projection("v_proj"), projection("out_proj")},
+         Linear(block / "feed_forward" / "intermediate_dense", width, inner),
+         Linear(block / "feed_forward" / "output_dense", inner, width),
+         LayerNorm(block / "layer_norm", width, eps),
+         LayerNorm(block / "final_layer_norm", width, eps)});
   }
 }
 
@@ -78,7 +93,9 @@ Tensor Transformer::operator()(const Tensor& frames, std::optional<std::int64_t>
 }
 
 Tensor Transformer::through(const Block& block, const Tensor& frames) const {
-  const auto attended = [&](const Tensor& state) { return block.attention(state, {.heads = heads_}); };
+  const auto attended = [&](const Tensor& state) {
+    return block.attention(state, {.heads = heads_});
+  };
   const auto fed = [&](const Tensor& state) { return block.narrow(at::gelu(block.widen(state))); };
   if (norm_first_) {
     const Tensor state = frames + attended(block.attention_norm(frames));

@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "core/options.h"
-#include "nodes/layers/layer_norm.h"
-#include "nodes/layers/linear.h"
 #include "nodes/layers/attention.h"
 #include "nodes/layers/conv.h"
+#include "nodes/layers/layer_norm.h"
+#include "nodes/layers/linear.h"
 
 // The layers of wav2vec 2.0 and HuBERT, without dropout and masking, under transformers' names.
 namespace flowrun::wav2vec2 {

@@ -6,9 +6,9 @@
 #include "nodes/audio/signal/items.h"
 #include "nodes/models/audio_input.h"
 #include "nodes/models/wav2vec2/network.h"
+#include "nodes/models/wav2vec2/spec.h"
 #include "runtime/registry.h"
 #include "runtime/transfer.h"
-#include "nodes/models/wav2vec2/spec.h"
 
 namespace flowrun::wav2vec2 {
 namespace {

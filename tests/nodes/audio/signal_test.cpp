@@ -4,9 +4,9 @@
 
 #include <numbers>
 
+#include "nodes/audio/formats/encode.h"
 #include "nodes/audio/signal/augment.h"
 #include "nodes/audio/signal/channels.h"
-#include "nodes/audio/formats/encode.h"
 #include "nodes/audio/signal/items.h"
 #include "runtime/node.h"
 #include "tests/support/audio_files.h"

@@ -79,7 +79,8 @@ TEST(ClassIndex, NumbersLabelsByTheirPlaceAndTakesOthersForBadFiles) {
   const auto misspelt = [&] { node.run({{"label", "speach"}}); };
   EXPECT_THAT(misspelt, testing::ThrowsMessage<BadItem>(HasSubstr("did you mean 'speech'?")));
   EXPECT_THAT(reported_errors("class_index", {{"classes", 10}}), HasSubstr("no list of classes"));
-  EXPECT_THAT(reported_errors("class_index", {{"classes", Literal::List{1, "1"}}}), HasSubstr("twice"));
+  EXPECT_THAT(reported_errors("class_index", {{"classes", Literal::List{1, "1"}}}),
+              HasSubstr("twice"));
 }
 
 }  // namespace

@@ -25,7 +25,8 @@ TEST(NoiseLevel, SchedulesMatchInEachElement) {
     EXPECT_THAT([&] { node.run({{"t", 1000}}); },
                 testing::ThrowsMessage<InputError>(testing::HasSubstr("-1 to 999")));
   }
-  EXPECT_THAT(reported_errors("noise_level", {{"timesteps", 20}}), testing::HasSubstr("more than 20"));
+  EXPECT_THAT(reported_errors("noise_level", {{"timesteps", 20}}),
+              testing::HasSubstr("more than 20"));
 }
 
 TEST(SpanMask, GivenSpansMatch) {

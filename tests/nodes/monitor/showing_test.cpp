@@ -3,8 +3,8 @@
 
 #include <cmath>
 
-#include "nodes/monitor/binning.h"
 #include "nodes/image/pictures.h"
+#include "nodes/monitor/binning.h"
 #include "tests/support/run_graph.h"
 #include "tests/support/small_graph.h"
 

@@ -1,10 +1,10 @@
 #include <gmock/gmock.h>
 
-#include "runtime/files.h"
-#include "runtime/store/skipped_file.h"
 #include "runtime/dashboard/curve.h"
 #include "runtime/dashboard/event_files.h"
 #include "runtime/dashboard/report_page.h"
+#include "runtime/files.h"
+#include "runtime/store/skipped_file.h"
 #include "tests/support/run_graph.h"
 #include "tests/support/small_graph.h"
 

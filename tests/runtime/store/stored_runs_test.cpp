@@ -16,7 +16,8 @@ TEST(StoredRuns, OfEveryFormatResumeAndEndWhereAnUnbrokenRunDoes) {
     Trial as_stored{.settings = {.out = folder / ("unbroken-" + name)}};
     // In its stored steps, the commitment weighed `accumulate` times as much beside the balancer.
     if (format == 1)
-      as_stored.overrides = {"train.backward.in=balanced + where(step < 5, 2, 1) * fake.commitment"};
+      as_stored.overrides = {
+          "train.backward.in=balanced + where(step < 5, 2, 1) * fake.commitment"};
     ASSERT_EQ(run_graph_file(stored / "graph.toml", as_stored).status, 0);
     const Checkpoint unbroken = read_checkpoint(as_stored.settings.out / "checkpoints/latest");
 

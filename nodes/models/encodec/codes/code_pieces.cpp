@@ -5,10 +5,10 @@
 
 #include "core/report.h"
 #include "core/text.h"
-#include "nodes/sources/piece_source.h"
 #include "nodes/models/encodec/codes/code_file.h"
-#include "runtime/registry.h"
+#include "nodes/sources/piece_source.h"
 #include "runtime/node.h"
+#include "runtime/registry.h"
 
 namespace flowrun {
 namespace {

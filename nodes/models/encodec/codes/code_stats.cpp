@@ -19,7 +19,8 @@ class CodeStatsNode : public Node {
     return {
         .type = "code_stats",
         .help = "Tells the real bit rate of whole recordings' codes, and how widely they spread.",
-        .inputs = {input("codes", "From the model's `encode`"), input("length", "From there too")},
+        .inputs = {input("codes", "It comes from the model's `encode`"),
+                   input("length", "It comes from the model's `encode`")},
         .outputs = batch_means(
             {{"kbps", "The size of an .ecdc file, header included, over its duration"},
              {"usage", "The share of a codebook's entries that occur, averaged over the codebooks"},

@@ -1,10 +1,10 @@
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
-#include "nodes/output/piece_writer.h"
 #include "nodes/models/encodec/codes/code_file.h"
-#include "runtime/registry.h"
+#include "nodes/output/piece_writer.h"
 #include "runtime/node.h"
+#include "runtime/registry.h"
 
 namespace flowrun {
 namespace {
@@ -15,8 +15,10 @@ class WriteCodesNode : public PieceWriter {
     NodeSpec spec = spec_with(
         "write_codes",
         "Joins the codes of each file's pieces into one .ecdc, .npy or .safetensors file.",
-        {{"codes", "From the model's `encode`, for a batch of one"},
-         {.name = "scale", .help = "From there too, if the model normalizes", .optional = true}},
+        {{"codes", "It comes from the model's `encode`, for a batch of one"},
+         {.name = "scale",
+          .help = "It comes from the model's `encode`, if the model normalizes",
+          .optional = true}},
         {"ecdc", "npy", "safetensors"});
     spec.options.push_back(codec_option());
     return spec;

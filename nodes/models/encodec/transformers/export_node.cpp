@@ -83,18 +83,22 @@ double largest_difference(Model& exported, Model& trained, const Tensor& audio) 
 class ExportEncodecNode : public Node {
  public:
   static NodeSpec spec() {
-    return {
-        .type = "export_encodec",
-        .help =
-            "Writes a model as a folder for transformers' EncodecModel, once it has read the "
-            "files back and found them to compute the same.",
-        .outputs = replicated({{"difference", "The largest relative error of latent and audio that it found"}}),
-        .options = {codec_option(), {"folder", OptionKind::path, "Where to write"}},
-        .placement = Placement::step, .effects = {Effect::writes, Effect::observes}};
+    return {.type = "export_encodec",
+            .help =
+                "Writes a model as a folder for transformers' EncodecModel, once it has read the "
+                "files back and found them to compute the same.",
+            .outputs = replicated(
+                {{"difference", "The largest relative error of latent and audio that it found"}}),
+            .options = {codec_option(), {"folder", OptionKind::path, "Where to write"}},
+            .placement = Placement::step,
+            .effects = {Effect::writes, Effect::observes}};
   }
 
   explicit ExportEncodecNode(const NodeSetup& setup)
-      : files_(&setup.files), reporter_(&setup.reporter), device_(setup.device), settings_(codec_of(setup)),
+      : files_(&setup.files),
+        reporter_(&setup.reporter),
+        device_(setup.device),
+        settings_(codec_of(setup)),
         model_(setup.options.text("model")),
         options_(&setup.graph.models[index_of(setup.graph.models, model_)].options),
         folder_(setup.options.text("folder")) {
@@ -123,13 +127,12 @@ class ExportEncodecNode : public Node {
     if (!call.writes()) return;
     Model& trained = call.model(model_);
     const StagingFolder staging(folder_);
-    transformers::write_folder(staging.path, *options_,
-                               trained.state());
+    transformers::write_folder(staging.path, *options_, trained.state());
 
     const Tensor noise =
         0.1 * Random(0).normal({1, settings_.seanet.channels, settings_.sample_rate + 1});
-    const double difference = largest_difference(*model_from_folder(staging.path, device_),
-                                                 trained, noise.to(device_));
+    const double difference =
+        largest_difference(*model_from_folder(staging.path, device_), trained, noise.to(device_));
     if (!(difference <= tolerance)) {
       throw std::runtime_error(fmt::format(
           "the export differs from the model by {:.3g}, so it was not kept", difference));

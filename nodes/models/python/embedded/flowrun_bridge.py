@@ -1,7 +1,7 @@
 """Makes a torch.nn.Module keep the promises of a flowrun model."""
 
-import contextlib
 import ast
+import contextlib
 import importlib
 import inspect
 import random

@@ -83,9 +83,10 @@ std::uint64_t seed_for(MethodCall& call) {
 py::object synchronized_norm(const BatchShare& share) {
   if (!share.split()) return py::none();
   return py::cpp_function([share](const Tensor& input, const std::optional<Tensor>& mean,
-                                  const std::optional<Tensor>& variance, double momentum, double epsilon) {
-    return normalize_across_ranks(input, share, mean.value_or(Tensor()), variance.value_or(Tensor()),
-                                  momentum, {}, epsilon);
+                                  const std::optional<Tensor>& variance, double momentum,
+                                  double epsilon) {
+    return normalize_across_ranks(input, share, mean.value_or(Tensor()),
+                                  variance.value_or(Tensor()), momentum, {}, epsilon);
   });
 }
 
