@@ -74,9 +74,13 @@ std::string describe_type(const Catalog& catalog, const std::string& name,
     }
   }
   if (text.empty()) {
-    for (const DescribedType& type : types) other_names.push_back(type.name);
-    throw InputError(
-        fmt::format("there is no type {}; {}", in_quotes(name), suggestion(name, other_names)));
+    std::vector<std::string> known = names_of(types);
+    known.insert(known.begin(), other_names.begin(), other_names.end());
+    std::string advice = "--list shows the types";
+    if (!other_names.empty()) advice += ", and the graph's models are " + listed(other_names);
+    if (!closest(name, known).empty()) advice = suggestion(name, known);
+    throw InputError(fmt::format("there is no {}type {}; {}",
+                                 other_names.empty() ? "" : "model or ", in_quotes(name), advice));
   }
   return text;
 }

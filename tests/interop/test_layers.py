@@ -83,3 +83,4 @@ def test_describe_prints_a_models_tree(flowrun):
     assert ["13.lstm", "lstm", "512,", "layers", "2", "4202496"] in rows
     assert "encode: stride 320, upsampling 1. In input frames: past unbounded, lookahead 0" in tree
     assert "did you mean 'codec'" in flowrun("encodec", "--describe", "codek", status=2).stderr
+    assert "models are codec, " in flowrun("encodec", "--describe", "x", status=2).stderr
