@@ -82,14 +82,18 @@ void show_progress(const DownloadRequest& request, std::int64_t total) {
                            total / 1'000'000);
 }
 
-ProgramResult run_curl(const DownloadRequest& request, const std::filesystem::path& log) {
+ProgramResult run_curl(const DownloadRequest& request, const std::filesystem::path& log,
+                       std::vector<std::string> words) {
+  words.insert(words.begin(), {"curl", "--silent", "--show-error", "--fail", "--location",
+                               "--connect-timeout", "20", "--speed-time", "120", "--header", "@-",
+                               "--dump-header", log, "--url", request.address});
+  // The token goes by standard input, where other users cannot see it.
+  return run_program(words, request.token.empty() ? "" : "Authorization: Bearer " + request.token);
+}
+
+ProgramResult fetch_body(const DownloadRequest& request, const std::filesystem::path& log) {
   auto running = std::async(std::launch::async, [&] {
-    // The token goes by standard input, where other users cannot see it.
-    return run_program(
-        {"curl", "--silent", "--show-error", "--fail", "--location", "--connect-timeout", "20",
-         "--speed-time", "120", "--continue-at", "-", "--header", "@-", "--dump-header", log,
-         "--output", request.part, "--url", request.address},
-        request.token.empty() ? "" : "Authorization: Bearer " + request.token);
+    return run_curl(request, log, {"--continue-at", "-", "--output", request.part});
   });
   bool shown = false;
   while (running.wait_for(std::chrono::milliseconds(250)) != std::future_status::ready) {
@@ -106,11 +110,19 @@ DownloadResult download_once(const DownloadRequest& request) {
   const std::filesystem::path log = request.part.string() + ".headers";
   const std::int64_t before = bytes_in(request.part);
   std::filesystem::remove(log);
-  const ProgramResult curl = run_curl(request, log);
+  const ProgramResult curl = fetch_body(request, log);
   auto [result, hash, size] = Answers(log);
+  const bool answered = result.status / 100 == 2;
+  if (answered && result.header("x-repo-commit").empty()) {
+    // Mirrors may describe a file only in answer to HEAD, where the hub's own client asks.
+    run_curl(request, log, {"--head"});
+    const Answers described(log);
+    result.headers["x-repo-commit"] = described.result.header("x-repo-commit");
+    hash = described.hash;
+    size = described.size;
+  }
   std::filesystem::remove(log);
 
-  const bool answered = result.status / 100 == 2;
   bool keeps_part = false;
   if (answered && result.header("x-repo-commit").empty()) {
     result.failure = "the answer is no hub's; a proxy may want you to sign in";

@@ -40,6 +40,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         content = hub.files[name]
         facts = {"X-Repo-Commit": COMMIT, "X-Linked-Size": len(content)}
         facts["X-Linked-Etag"] = f'"{hashlib.sha256(content).hexdigest()}"'
+        if hub.is_mirror and self.command == "GET":
+            facts = {}
         if self.command == "HEAD" or not name.endswith(".safetensors"):
             return self.reply(200, content, facts)
         first = int(self.headers.get("Range", "bytes=0-")[6:-1])
@@ -71,6 +73,7 @@ def hub(exported):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files = {file.name: file.read_bytes() for file in exported.iterdir()}
         server.revision, server.token, server.troubles, server.starts = "main", None, [], []
+        server.is_mirror = False
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         yield server
         server.shutdown()
@@ -99,6 +102,12 @@ def test_a_download_goes_on_after_trouble(hub, fetch):
     hub.troubles = ["busy", "drop"]
     fetch()
     assert hub.starts == [0, 0, 1000]
+
+
+def test_a_mirror_may_describe_files_only_in_answer_to_head(hub, fetch):
+    hub.is_mirror, hub.troubles = True, ["drop", "garble"]
+    fetch()
+    assert hub.starts == [0, 1000, 0]
 
 
 def test_wrong_bytes_are_never_cached(hub, fetch):
