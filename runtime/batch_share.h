@@ -45,6 +45,8 @@ class BatchShare {
   [[nodiscard]] std::int64_t local_count(std::int64_t whole) const;
   /// Where a row of batches that were joined end to end lies in the whole ones.
   [[nodiscard]] std::int64_t global_row(std::int64_t own) const;
+  /// The same for the first `own` rows.
+  [[nodiscard]] Tensor row_indices(std::int64_t own, at::Device device) const;
 
   // All of these have gradients. Each but `local_rows` gives the same bits on every rank.
 
@@ -57,8 +59,6 @@ class BatchShare {
   [[nodiscard]] Tensor select_rows(const Tensor& own, const Tensor& whole_indices) const;
 
  private:
-  [[nodiscard]] Tensor row_indices(std::int64_t own, at::Device device) const;
-
   Ranks* ranks_ = nullptr;
   std::vector<int> owners_ = {0};
   std::vector<std::int64_t> places_ = {0};

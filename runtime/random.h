@@ -32,10 +32,10 @@ class Random {
   /// In [0, bound).
   std::int64_t below(std::int64_t bound);
 
-  /// float32 on the CPU. Each row of the first axis has its own stream, so a row does not depend
-  /// on how many rows are drawn.
-  Tensor uniform(at::IntArrayRef shape, double low, double high);
-  Tensor normal(at::IntArrayRef shape);
+  /// float32, with the same numbers on any device. Each row of the first axis has its own stream,
+  /// so a row does not depend on how many rows are drawn.
+  Tensor uniform(at::IntArrayRef shape, double low, double high, at::Device device = at::kCPU);
+  Tensor normal(at::IntArrayRef shape, at::Device device = at::kCPU);
 
   /// Where a shuffle of 0..size-1 puts `index`. Takes no draw and no memory, so one generator is
   /// one order.

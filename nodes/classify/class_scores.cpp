@@ -48,7 +48,7 @@ Classified class_targets(const Call& call, bool has_run) {
   const Tensor classes = target.to(at::kLong);
   // Out of range, ATen would leave out -100 in silence, and abort on a GPU.
   const Tensor is_bad = (classes != target) | (classes < 0) | (classes >= logits.size(1));
-  const bool must_not_wait = is_bad.is_cuda() && call.training() && has_run;
+  const bool must_not_wait = !is_bad.is_cpu() && call.training() && has_run;
   if (must_not_wait) {
     return {classes.masked_fill(is_bad, 0), logits.masked_fill(is_bad.unsqueeze(1), NAN), lengths};
   }

@@ -2,7 +2,6 @@
 
 #include "nodes/layers/function_layer.h"
 #include "nodes/layers/layer_parts.h"
-#include "runtime/transfer.h"
 
 namespace flowrun {
 namespace {
@@ -34,7 +33,7 @@ Value dropout_layer(const Value& value, const Options& options, const LayerCall&
   const double p = options.number("p");
   if (!call.training || p == 0) return value;
   const Tensor input = value.tensor();
-  const Tensor kept = to_device(call.random->uniform(input.sizes(), 0, 1) >= p, input.device());
+  const Tensor kept = call.random->uniform(input.sizes(), 0, 1, input.device()) >= p;
   return value.with(input * (kept.to(input.options()) / (1 - p)));
 }
 

@@ -13,9 +13,9 @@
 #include "nodes/kernels/floats.h"
 #include "nodes/kernels/matrix/nearest.h"
 #include "nodes/kernels/matrix/product.h"
-#include "nodes/kernels/parallel.h"
 #include "nodes/layers/full_precision.h"
 #include "runtime/batch_share.h"
+#include "runtime/parallel.h"
 #include "runtime/transfer.h"
 
 namespace flowrun {
@@ -31,7 +31,7 @@ Tensor nearest_center_in_kernels(const Tensor& rows, const Tensor& centers) {
   const Tensor squares = centers.square().sum(1);
   Tensor codes = at::empty({all_rows.rows}, at::kLong);
   auto* const found = codes.data_ptr<std::int64_t>();
-  kernels::parallel_for(all_rows.rows, few, [&](std::int64_t begin, std::int64_t end) {
+  parallel_for(all_rows.rows, few, [&](std::int64_t begin, std::int64_t end) {
     const Tensor scratch = at::empty({few, size}, at::kFloat);
     auto* const products = scratch.data_ptr<float>();
     for (; begin < end; begin += few) {

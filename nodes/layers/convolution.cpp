@@ -29,7 +29,7 @@ Tensor convolve_as_one_row(const conv::Layer& layer, const Tensor& input, const 
 Tensor aten_convolution(const conv::Layer& layer, const conv::Operands& operands) {
   const Tensor input = layer.elu_before ? at::elu(operands.input) : operands.input;
   const bool as_one_row =
-      input.dim() == 3 && (input.is_cuda() || at::autocast::is_autocast_enabled(at::kCPU));
+      input.dim() == 3 && (!input.is_cpu() || at::autocast::is_autocast_enabled(at::kCPU));
   if (layer.transposed) {
     const Tensor whole =
         as_one_row ? convolve_as_one_row(layer, input, {}, operands)

@@ -10,8 +10,8 @@
 #include "nodes/kernels/eligible.h"
 #include "nodes/kernels/floats.h"
 #include "nodes/kernels/norm/moments.h"
-#include "nodes/kernels/parallel.h"
 #include "nodes/layers/layer_parts.h"
+#include "runtime/parallel.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -36,7 +36,7 @@ void normalize_item(const Tensor& item, const Tensor& weight, const Tensor& bias
   };
 
   std::vector<kernels::Moments> parts(blocks);
-  kernels::parallel_for(blocks, blocks_for_a_thread, [&](std::int64_t begin, std::int64_t end) {
+  parallel_for(blocks, blocks_for_a_thread, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t index = begin; index < end; ++index)
       parts[index] =
           FLOWRUN_KERNEL(set, kernels::moments_of)(values + (index * block), size_of(index));
@@ -53,7 +53,7 @@ void normalize_item(const Tensor& item, const Tensor& weight, const Tensor& bias
 
   const Tensor scales = (weight / std::sqrt((squares / count) + eps)).repeat({rows});
   const Tensor shifts = bias.repeat({rows});
-  kernels::parallel_for(blocks, blocks_for_a_thread, [&](std::int64_t begin, std::int64_t end) {
+  parallel_for(blocks, blocks_for_a_thread, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t index = begin; index < end; ++index) {
       FLOWRUN_KERNEL(set, kernels::normalize_in_place)(
           values + (index * block), static_cast<float>(mean), kernels::floats_of(scales),

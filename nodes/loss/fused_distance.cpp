@@ -9,7 +9,7 @@
 #include "nodes/kernels/eligible.h"
 #include "nodes/kernels/floats.h"
 #include "nodes/kernels/loss/distance.h"
-#include "nodes/kernels/parallel.h"
+#include "runtime/parallel.h"
 
 namespace flowrun {
 namespace {
@@ -24,13 +24,13 @@ kernels::AbsoluteSums sum_distance(const Tensor& target, const Tensor& values) {
   const auto* const given = kernels::floats_of(values);
   const std::int64_t size = values.numel();
   std::vector<kernels::AbsoluteSums> pieces((size + piece - 1) / piece);
-  kernels::parallel_for(
-      std::ssize(pieces), distance_grain / piece, [&](std::int64_t begin, std::int64_t end) {
-        for (std::int64_t n = begin; n < end; ++n) {
-          const std::int64_t first = n * piece;
-          pieces[n] = kernel(wanted + first, given + first, std::min(piece, size - first));
-        }
-      });
+  parallel_for(std::ssize(pieces), distance_grain / piece,
+               [&](std::int64_t begin, std::int64_t end) {
+                 for (std::int64_t n = begin; n < end; ++n) {
+                   const std::int64_t first = n * piece;
+                   pieces[n] = kernel(wanted + first, given + first, std::min(piece, size - first));
+                 }
+               });
   kernels::AbsoluteSums total;
   for (const kernels::AbsoluteSums& sums : pieces) {
     total.difference += sums.difference;
@@ -45,7 +45,7 @@ Tensor distance_gradient(const Tensor& target, const Tensor& values, float scale
   const auto* const wanted = kernels::floats_of(target);
   const auto* const given = kernels::floats_of(values);
   auto* const result = gradient.data_ptr<float>();
-  kernels::parallel_for(values.numel(), distance_grain, [&](std::int64_t begin, std::int64_t end) {
+  parallel_for(values.numel(), distance_grain, [&](std::int64_t begin, std::int64_t end) {
     kernel(wanted + begin, given + begin, scale, result + begin, end - begin);
   });
   return gradient;

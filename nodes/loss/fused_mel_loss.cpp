@@ -9,8 +9,8 @@
 #include "nodes/kernels/eligible.h"
 #include "nodes/kernels/floats.h"
 #include "nodes/kernels/loss/mel_error.h"
-#include "nodes/kernels/parallel.h"
 #include "nodes/spectral/kernel_stft.h"
+#include "runtime/parallel.h"
 
 namespace flowrun {
 namespace {
@@ -106,11 +106,11 @@ MelLossAndGradient run_mel_kernels(const Tensor& real, const Tensor& fake, std::
     scratch_size =
         std::max(scratch_size, prepared.emplace_back(scale, rate, items, samples).scratch_size());
   }
-  std::vector<Tensor> scratch(kernels::worker_count());
+  std::vector<Tensor> scratch(worker_count());
   const Tensor gradients =
       with_gradient ? at::empty({std::ssize(scales), fake.numel()}, at::kFloat) : Tensor();
   std::vector<double> parts(scales.size() * items);
-  kernels::parallel_tasks(std::ssize(parts), [&](std::int64_t task, int worker) {
+  parallel_tasks(std::ssize(parts), [&](std::int64_t task, int worker) {
     if (!scratch[worker].defined()) scratch[worker] = at::empty({scratch_size}, at::kFloat);
     const std::int64_t first = task % items * samples;
     parts[task] = prepared[task / items].run(

@@ -4,8 +4,6 @@
 
 #include <numbers>
 
-#include "runtime/transfer.h"
-
 namespace flowrun {
 namespace {
 
@@ -43,7 +41,7 @@ Tensor griffin_lim(const Tensor& magnitudes, const StftSettings& settings, std::
     return overlapped(frames * window, settings) / weight;
   };
   const Tensor angles =
-      to_device(random.uniform(magnitudes.sizes(), 0, 2 * std::numbers::pi), magnitudes.device());
+      random.uniform(magnitudes.sizes(), 0, 2 * std::numbers::pi, magnitudes.device());
   Tensor before = at::polar(magnitudes, angles);
   Tensor audio = audio_with(before);
   StftSettings unpadded = settings;

@@ -10,8 +10,8 @@
 #include "nodes/kernels/eligible.h"
 #include "nodes/kernels/floats.h"
 #include "nodes/kernels/hand_over.h"
-#include "nodes/kernels/parallel.h"
 #include "nodes/spectral/constant_cache.h"
+#include "runtime/parallel.h"
 
 namespace flowrun {
 namespace {
@@ -37,7 +37,7 @@ Tensor run_on_each_item(StftPass pass, const kernels::StftPlan& plan, const Tens
   const Tensor dense = input.contiguous();
   const float* const from = kernels::floats_of(dense);
   auto* const to = result.data_ptr<float>();
-  kernels::parallel_for(dense.size(0), /*grain=*/1, [&](std::int64_t begin, std::int64_t end) {
+  parallel_for(dense.size(0), /*grain=*/1, [&](std::int64_t begin, std::int64_t end) {
     const Tensor scratch = at::empty({plan.scratch_size()}, at::kFloat);
     for (std::int64_t item = begin; item < end; ++item) {
       pass(plan, from + (item * dense.stride(0)), to + (item * result.stride(0)),

@@ -2,7 +2,6 @@
 #include <fmt/format.h>
 
 #include "runtime/registry.h"
-#include "runtime/transfer.h"
 
 namespace flowrun {
 namespace {
@@ -52,10 +51,9 @@ class SegmentMixNode : public Node {
           "'real' and 'fake' must have one shape [batch, frames, features]; give the generator the "
           "data's frames and feature size");
     }
-    const Tensor draws =
-        call.in("draws").absent()
-            ? to_device(call.random().uniform({real.size(0), 2, 4}, 0, 1), real.device())
-            : call.in("draws").tensor().reshape({real.size(0), 2, 4});
+    const Tensor draws = call.in("draws").absent()
+                             ? call.random().uniform({real.size(0), 2, 4}, 0, 1, real.device())
+                             : call.in("draws").tensor().reshape({real.size(0), 2, 4});
     const Blend first = blend_of(real, fake, draws.select(1, 0));
     real = at::where(first.inside, first.values, real);
     const Blend second = blend_of(real, fake, draws.select(1, 1));

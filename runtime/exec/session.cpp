@@ -10,6 +10,7 @@
 #include "runtime/errors.h"
 #include "runtime/exec/built_flow.h"
 #include "runtime/exec/flow_run.h"
+#include "runtime/host/device.h"
 #include "runtime/model_parts.h"
 #include "runtime/models/model_tree.h"
 #include "runtime/registry.h"
@@ -121,6 +122,7 @@ NodeSetup Session::setup_for(const GraphFlow& flow, const GraphNode& node, const
 }
 
 std::vector<NamedValue> Session::evaluate(const std::string& name, const ModelAliases& aliases) {
+  const WithoutTuning shapes_vary;
   return FlowRun(*this, flow(name), aliases).run_through();
 }
 

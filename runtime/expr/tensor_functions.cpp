@@ -35,6 +35,13 @@ Tensor power(const Tensor& base, const Tensor& exponent) {
   return number ? at::pow(base, exponent.item()) : at::pow(base, exponent);
 }
 
+/// `at::where` would copy a host number to the device, and wait for that.
+Tensor choose(const Tensor& condition, const Tensor& chosen, const Tensor& other) {
+  std::vector<Tensor> all = on_one_device({condition, chosen, other});
+  const at::ScalarType type = at::result_type(chosen, other);
+  return at::where(all[0], all[1].to(type), all[2].to(type));
+}
+
 const std::map<std::string_view, Elementwise>& elementwise_functions() {
   using X = const std::vector<Tensor>&;
   static const std::map<std::string_view, Elementwise> functions{
@@ -78,7 +85,7 @@ const std::map<std::string_view, Elementwise>& elementwise_functions() {
       {"max", [](X x) { return x.size() == 1 ? x[0].max() : at::maximum(x[0], x[1]); }},
       {"clamp", [](X x) { return at::minimum(at::maximum(x[0], x[1]), x[2]); }},
       {"lerp", [](X x) { return x[0] + (x[1] - x[0]) * x[2]; }},
-      {"where", [](X x) { return at::where(x[0].to(at::kBool), x[1], x[2]); }},
+      {"where", [](X x) { return choose(x[0].to(at::kBool), x[1], x[2]); }},
   };
   return functions;
 }
@@ -98,6 +105,11 @@ Value call_on_padded(Elementwise function, Args args, std::vector<Tensor> operan
 Value call_elementwise(Elementwise function, Args args) {
   std::vector<Tensor> operands;
   for (const Value& arg : args) operands.push_back(operand(arg));
+  if (std::ranges::any_of(operands,
+                          [](const Tensor& one) { return one.is_cpu() && one.dim() > 0; })) {
+    const at::Device device = device_among(operands);
+    for (Tensor& each : operands) each = each.dim() > 0 ? to_device(each, device) : each;
+  }
   Value result = std::ranges::any_of(args, &Value::padded)
                      ? call_on_padded(function, args, operands)
                      : function(operands);
@@ -142,15 +154,13 @@ Value equal_part(Args a, FunctionContext& /*context*/) {
 
 Value draw_uniform(Args a, FunctionContext& context) {
   if (a.size() == 2) return context.random.uniform(a[0].number(), a[1].number());
-  return to_device(context.random.uniform(shape_of(a[2]), a[0].number(), a[1].number()),
-                   context.device);
+  return context.random.uniform(shape_of(a[2]), a[0].number(), a[1].number(), context.device);
 }
 
 Value draw_normal(Args a, FunctionContext& context) {
   const std::vector<std::int64_t> shape = shape_of(a[0]);
-  return to_device(a.size() == 1 ? context.random.normal(shape)
-                                 : context.stream.at(a[1].literal().str()).normal(shape),
-                   context.device);
+  return a.size() == 1 ? context.random.normal(shape, context.device)
+                       : context.stream.at(a[1].literal().str()).normal(shape, context.device);
 }
 
 const std::map<std::string_view, Function>& shaping_and_drawing_functions() {
@@ -188,10 +198,11 @@ const std::map<std::string_view, Function>& shaping_and_drawing_functions() {
        }},
       {"cat",
        [](Args a, C) {
-         Tensor joined = at::cat(a[0].tensors(), a[1].integer());
+         Tensor joined = at::cat(on_one_device(a[0].tensors()), a[1].integer());
          return rearranged(a[0].list().front(), std::move(joined));
        }},
-      {"stack", [](Args a, C) -> Value { return at::stack(a[0].tensors(), a[1].integer()); }},
+      {"stack",
+       [](Args a, C) -> Value { return at::stack(on_one_device(a[0].tensors()), a[1].integer()); }},
       {"reshape", [](Args a, C) -> Value { return a[0].tensor().reshape(shape_of(a[1])); }},
       {"transpose",
        [](Args a, C) -> Value { return a[0].tensor().transpose(a[1].integer(), a[2].integer()); }},
@@ -206,7 +217,7 @@ const std::map<std::string_view, Function>& shaping_and_drawing_functions() {
       {"normal_like",
        [](Args a, C c) {
          const Tensor like = floating(a[0].tensor());
-         return a[0].with(to_device(c.random.normal(like.sizes()), like.device()).to(like.dtype()));
+         return a[0].with(c.random.normal(like.sizes(), like.device()).to(like.dtype()));
        }},
       {"choice", [](Args a, C c) { return a[0].list()[c.random.below(std::ssize(a[0].list()))]; }},
   };

@@ -8,28 +8,43 @@
 #include <charconv>
 #include <filesystem>
 #include <iostream>
+#include <map>
 #include <set>
 #include <stdexcept>
 
 #include "core/diagnostic.h"
 #include "core/text.h"
-#include "runtime/cuda/module.h"
+#include "runtime/host/device_module.h"
 #include "runtime/installation.h"
 
 namespace flowrun {
 namespace {
 
-/// N for "cuda:N", 0 for "cuda".
-size_t requested_gpu(std::string_view request) {
-  if (request == "cuda") return 0;
-  constexpr std::string_view prefix = "cuda:";
-  if (request.starts_with(prefix)) {
-    size_t index = 0;
-    const char* end = request.data() + request.size();
-    const auto [stop, error] = std::from_chars(request.data() + prefix.size(), end, index);
-    if (error == std::errc() && stop == end) return index;
-  }
+struct DeviceName {
+  std::string kind;
+  size_t index = 0;
+};
+
+[[noreturn]] void throw_unknown_device(std::string_view request) {
   throw InputError(fmt::format("unknown device '{}'; use cpu, cuda or cuda:N", printable(request)));
+}
+
+DeviceName parse_device_name(std::string_view request) {
+  DeviceName name{std::string(request.substr(0, request.find(':')))};
+  if (name.kind.size() == request.size()) return name;
+  const char* end = request.data() + request.size();
+  const auto [stop, error] = std::from_chars(&request[name.kind.size()] + 1, end, name.index);
+  if (error != std::errc() || stop != end) throw_unknown_device(request);
+  return name;
+}
+
+std::map<c10::DeviceType, const DeviceModule*>& loaded_modules() {
+  static std::map<c10::DeviceType, const DeviceModule*> modules;
+  return modules;
+}
+
+std::filesystem::path module_file(const std::string& kind) {
+  return engine_folder() / fmt::format("libflowrun_device_{}.so", kind);
 }
 
 bool has_nvidia_driver() { return ::dlopen("libcuda.so.1", RTLD_LAZY) != nullptr; }
@@ -42,22 +57,43 @@ std::filesystem::path library_folder(Function* function) {
   return std::filesystem::path(library.dli_fname).parent_path();
 }
 
-Device open_gpu(size_t first, const Ranks::Place& place) {
-  const CudaModule& cuda = cuda_module();
-  const std::vector<std::string> gpus = cuda.describe_gpus();
-  if (first >= gpus.size()) {
-    throw std::runtime_error(fmt::format("the last GPU is cuda:{}", gpus.size() - 1));
+void expect_cuda() {
+  if (!has_nvidia_driver()) throw std::runtime_error("no NVIDIA driver is installed");
+  if (!std::filesystem::exists(library_folder(&c10::GetCPUAllocator) / "libtorch_cuda.so")) {
+    throw std::runtime_error("this LibTorch is CPU-only; build with LIBTORCH=<a CUDA LibTorch>");
   }
-  const size_t index = place.gpu_is_bound && gpus.size() == 1 ? 0 : first + place.local_rank;
-  if (index >= gpus.size()) {
+  if (!std::filesystem::exists(module_file("cuda"))) {
+    throw std::runtime_error(
+        "flowrun was built without a CUDA toolkit that matches its LibTorch; install one, remove "
+        "the build folder and build again");
+  }
+}
+
+/// The library stays loaded for good.
+const DeviceModule& load_module(const std::string& kind) {
+  if (kind == "cuda") expect_cuda();
+  void* library = ::dlopen(module_file(kind).c_str(), RTLD_LAZY);
+  void* entry = library != nullptr ? ::dlsym(library, "flowrun_device_module") : nullptr;
+  if (entry == nullptr) throw std::runtime_error(::dlerror());
+  const DeviceModule* module = reinterpret_cast<decltype(&flowrun_device_module)>(entry)();
+  return *(loaded_modules()[module->type()] = module);
+}
+
+Device open_device(const DeviceName& first, const Ranks::Place& place) {
+  const DeviceModule& module = load_module(first.kind);
+  const std::vector<std::string> devices = module.describe_devices();
+  const std::string last = fmt::format("the last device is {}:{}", first.kind, devices.size() - 1);
+  if (first.index >= devices.size()) throw std::runtime_error(last);
+  const size_t index =
+      place.gpu_is_bound && devices.size() == 1 ? 0 : first.index + place.local_rank;
+  if (index >= devices.size()) {
     throw InputError(fmt::format(
-        "rank {} needs cuda:{}, but the last GPU is cuda:{}; start one rank for each GPU, or give "
-        "--device cpu",
-        place.rank, index, gpus.size() - 1));
+        "rank {} needs {}:{}, but {}; start one rank for each GPU, or give --device cpu",
+        place.rank, first.kind, index, last));
   }
-  cuda.use_gpu(static_cast<int>(index));
-  return {c10::Device(c10::kCUDA, static_cast<c10::DeviceIndex>(index)),
-          fmt::format("cuda:{} ({})", index, gpus[index])};
+  module.use_device(static_cast<int>(index));
+  return {c10::Device(module.type(), static_cast<c10::DeviceIndex>(index)),
+          fmt::format("{}:{} ({})", first.kind, index, devices[index])};
 }
 
 /// Says each of LibTorch's warnings once, where some would come at every step.
@@ -75,28 +111,24 @@ class WarningsOnce final : public c10::WarningHandler {
 
 }  // namespace
 
-const CudaModule& cuda_module() {
-  if (!has_nvidia_driver()) throw std::runtime_error("no NVIDIA driver is installed");
-  if (!std::filesystem::exists(library_folder(&c10::GetCPUAllocator) / "libtorch_cuda.so")) {
-    throw std::runtime_error("this LibTorch is CPU-only; build with LIBTORCH=<a CUDA LibTorch>");
-  }
-  const auto file = engine_folder() / "libflowrun_cuda.so";
-  if (!std::filesystem::exists(file)) {
-    throw std::runtime_error(
-        "flowrun was built without a CUDA toolkit that matches its LibTorch; install one, remove "
-        "the build folder and build again");
-  }
-  void* library = ::dlopen(file.c_str(), RTLD_LAZY);
-  void* entry = library != nullptr ? ::dlsym(library, "flowrun_cuda_module") : nullptr;
-  if (entry == nullptr) throw std::runtime_error(::dlerror());
-  return *reinterpret_cast<decltype(&flowrun_cuda_module)>(entry)();
+const DeviceModule* module_of(at::Device device) {
+  return device.is_cpu() ? nullptr : loaded_modules().at(device.type());
 }
+
+WithoutTuning::WithoutTuning() : tuned_before_(at::globalContext().benchmarkCuDNN()) {
+  at::globalContext().setBenchmarkCuDNN(false);
+}
+
+WithoutTuning::~WithoutTuning() { at::globalContext().setBenchmarkCuDNN(tuned_before_); }
 
 Device select_device(std::string_view request, const Ranks::Place& place) {
   if (request == "cpu" || (request.empty() && !has_nvidia_driver())) return {c10::kCPU, "cpu"};
-  const size_t index = request.empty() ? 0 : requested_gpu(request);
+  const DeviceName name = parse_device_name(request.empty() ? "cuda" : request);
+  std::error_code no_such_name;
+  if (name.kind != "cuda" && !std::filesystem::exists(module_file(name.kind), no_such_name))
+    throw_unknown_device(request);
   try {
-    return open_gpu(index, place);
+    return open_device(name, place);
   } catch (const InputError&) {
     throw;
   } catch (const std::runtime_error& reason) {
@@ -108,7 +140,7 @@ Device select_device(std::string_view request, const Ranks::Place& place) {
 
 void choose_kernels(const RunSettings& settings, at::Device device, bool trains) {
   at::Context& torch = at::globalContext();
-  if (device.is_cuda()) {
+  if (!device.is_cpu()) {
     torch.setAllowTF32CuBLAS(settings.tf32);
     torch.setAllowTF32CuDNN(settings.tf32);
     torch.setBenchmarkCuDNN(trains && !settings.deterministic);

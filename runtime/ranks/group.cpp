@@ -5,9 +5,9 @@
 
 #include <cstring>
 
-#include "runtime/cuda/module.h"
 #include "runtime/errors.h"
 #include "runtime/host/device.h"
+#include "runtime/host/device_module.h"
 #include "runtime/ranks/activity.h"
 #include "runtime/ranks/gloo.h"
 #include "runtime/ranks/monitor.h"
@@ -42,10 +42,11 @@ class Group final : public Ranks {
   std::string connect(at::Device device) override {
     monitor_.count_call();
     gloo_ = open_gloo(rendezvous_.prefixed_store("gloo"), job_, transport_timeout_);
-    if (!device.is_cuda()) return "Gloo";
-    nccl_ = cuda_module().open_nccl(rendezvous_.prefixed_store("nccl"), rank(), size(),
-                                    transport_timeout_);
-    return "NCCL";
+    if (device.is_cpu()) return "Gloo";
+    DeviceModule::Transport transport =
+        module_of(device)->connect(gloo_, rendezvous_.prefixed_store("device"), transport_timeout_);
+    of_devices_ = std::move(transport.backend);
+    return transport.name;
   }
 
   void all_reduce(const Tensor& tensor) override {
@@ -72,7 +73,7 @@ class Group final : public Ranks {
     activity().enter("its last lines");
     all_gather_bytes("");
     monitor_.stop();
-    if (nccl_) nccl_->shutdown();
+    if (of_devices_) of_devices_->shutdown();
     try {
       gloo_->barrier()->wait();
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): all work is done.
@@ -120,7 +121,7 @@ class Group final : public Ranks {
 
   void in_place(const Tensor& tensor, Work (*start)(c10d::Backend&, std::vector<Tensor>&)) {
     if (tensor.numel() == 0) return;
-    const Backend& backend = tensor.is_cuda() ? nccl_ : gloo_;
+    const Backend& backend = tensor.is_cpu() ? gloo_ : of_devices_;
     const Tensor dense = tensor.contiguous();
     std::vector<Tensor> own{dense.view({-1})};
     perform(backend, [&] { return start(*backend, own); });
@@ -151,7 +152,7 @@ class Group final : public Ranks {
   Rendezvous rendezvous_;
   Monitor monitor_;
   Backend gloo_;
-  Backend nccl_;
+  Backend of_devices_;
 };
 
 }  // namespace

@@ -22,6 +22,7 @@
 #include "runtime/state/weight_plan.h"
 #include "runtime/store/checkpoint_folder.h"
 #include "runtime/store/run_lock.h"
+#include "runtime/values/draw_op.h"
 
 namespace flowrun {
 namespace {
@@ -70,6 +71,7 @@ void check_trace_path(const std::filesystem::path& trace, const std::filesystem:
 
 /// One real step, which reaches every flow that the run will use, and then all state put back.
 void rehearse(Session& session, const BuiltFlow& flow, std::int64_t step) {
+  check_draws(session.device());
   const TensorFiles before = take_snapshot(session, flow);
   session.set_mode(Session::Mode::rehearsal);
   FlowRun(session, flow, step).run_through();

@@ -52,6 +52,7 @@ StepLoop::StepLoop(Session& session, const BuiltFlow& flow, RunStore* store,
       first_step_(resumed.value_or(0)),
       flow_(session, flow, resumed.value_or(0)),
       progress_(session, flow_.steps_done(), flow_.pass().steps),
+      device_metrics_(session.device()),
       closed_step_(first_step_),
       closed_bad_items_(flow_.bad_items().size()),
       closed_skipped_rows_(session.skipped().rows()) {}
@@ -77,6 +78,7 @@ void StepLoop::take_step() {
   const Instant began = now();
   std::optional<TensorFiles> snapshot;
   bool has_begun = false;
+  device_metrics_.begin_step();
   try {
     wait_seconds_ += flow_.fetch();
     // An evaluation reads its data in the middle of a step, when the state is that of no step.
@@ -98,6 +100,7 @@ void StepLoop::take_step() {
   }
   step_seconds_ += seconds_between(began, now());
   ++timed_steps_;
+  device_metrics_.end_step();
 }
 
 bool StepLoop::may_evaluate() const {
@@ -172,6 +175,7 @@ void StepLoop::write_metrics() {
     metrics.emplace_back("time/step_s", step_seconds_ / static_cast<double>(timed_steps_));
     metrics.emplace_back("time/data_wait_share", wait_seconds_ / step_seconds_);
   }
+  device_metrics_.take(metrics);
   timed_steps_ = 0;
   step_seconds_ = wait_seconds_ = 0;
   session_->in_background(flow_.pass().flow->name, "(metrics)",

@@ -6,6 +6,7 @@
 #include "runtime/dashboard/run_status.h"
 #include "runtime/exec/flow_run.h"
 #include "runtime/exec/progress.h"
+#include "runtime/run/device_metrics.h"
 #include "runtime/run/time_report.h"
 #include "runtime/state/run_store.h"
 
@@ -45,6 +46,7 @@ class StepLoop {
   std::int64_t first_step_;
   FlowRun flow_;
   Progress progress_;
+  DeviceMetrics device_metrics_;
   // When the last step was closed.
   std::int64_t closed_step_;
   std::size_t closed_bad_items_;

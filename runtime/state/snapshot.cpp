@@ -9,6 +9,7 @@
 
 #include "runtime/exec/built_flow.h"
 #include "runtime/exec/session.h"
+#include "runtime/transfer.h"
 
 namespace flowrun {
 namespace {
@@ -23,8 +24,7 @@ std::string optimizer_file(const Optimizer& optimizer) {
 }
 
 /// Most of a new run's state is zeros, and the rehearsal should not need room for them twice.
-Tensor compact_copy(const Tensor& tensor) {
-  const Tensor dense = tensor.cpu().contiguous();
+Tensor compact_copy(const Tensor& tensor, const Tensor& dense) {
   const std::string_view bytes(static_cast<const char*>(dense.const_data_ptr()), dense.nbytes());
   // Each byte is compared with the next, which memcmp does at memory speed.
   if (bytes.starts_with('\0') && bytes.starts_with(bytes.substr(1))) {
@@ -67,9 +67,16 @@ TensorFiles take_snapshot(Session& session, const BuiltFlow& flow) {
       constant.insert(parameter.unsafeGetTensorImpl());
   }
   for (auto& [file, tensors] : files) {
+    std::vector<Tensor*> places;
+    std::vector<Tensor> live;
     for (auto& [name, tensor] : tensors) {
-      if (!constant.contains(tensor.unsafeGetTensorImpl())) tensor = compact_copy(tensor.detach());
+      if (constant.contains(tensor.unsafeGetTensorImpl())) continue;
+      places.push_back(&tensor);
+      live.push_back(tensor.detach());
     }
+    std::vector<Tensor> dense = to_host(live);
+    for (std::size_t i = 0; i < live.size(); ++i)
+      *places[i] = compact_copy(live[i], std::exchange(dense[i], {}));
   }
   return files;
 }

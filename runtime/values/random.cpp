@@ -10,6 +10,7 @@
 #include <stdexcept>
 
 #include "runtime/batch_share.h"
+#include "runtime/values/draw_op.h"
 
 namespace flowrun {
 namespace {
@@ -19,21 +20,14 @@ std::uint64_t next_64(at::Philox4_32& engine) {
   return high << 32U | engine();
 }
 
-float unit_float(at::Philox4_32& engine) { return static_cast<float>(engine() >> 8U) * 0x1p-24F; }
-
-/// Calls `fill(engine, row, row_size)` for each row of a new tensor.
-template <class Fill>
-Tensor fill_rows(std::uint64_t key, const BatchShare* share, at::IntArrayRef shape, Fill fill) {
-  Tensor result = at::empty(shape, at::kFloat);
+Tensor drawn_tensor(std::uint64_t key, const BatchShare* share, at::IntArrayRef shape,
+                    const draws::Distribution& from, at::Device device) {
+  Tensor result = at::empty(shape, at::TensorOptions(device).dtype(at::kFloat));
   if (result.numel() == 0) return result;
   const std::int64_t rows = shape.empty() ? 1 : shape[0];
-  const std::int64_t row_size = result.numel() / rows;
-  const bool by_item = share != nullptr && !shape.empty();
-  auto* const data = result.data_ptr<float>();
-  for (std::int64_t row = 0; row < rows; ++row) {
-    at::Philox4_32 engine(key, by_item ? share->global_row(row) : row);
-    fill(engine, data + (row * row_size), row_size);
-  }
+  const bool by_item = share != nullptr && share->split() && !shape.empty();
+  draw_into(result.view({rows, -1}), by_item ? share->row_indices(rows, device) : Tensor(), key,
+            from);
   return result;
 }
 
@@ -78,25 +72,12 @@ std::int64_t Random::below(std::int64_t bound) {
   return static_cast<std::int64_t>(bits() % static_cast<std::uint64_t>(bound));
 }
 
-Tensor Random::uniform(at::IntArrayRef shape, double low, double high) {
-  return fill_rows(bits(), share_, shape,
-                   [&](at::Philox4_32& engine, float* row, std::int64_t size) {
-                     for (std::int64_t i = 0; i < size; ++i) {
-                       row[i] = static_cast<float>(low + ((high - low) * unit_float(engine)));
-                     }
-                   });
+Tensor Random::uniform(at::IntArrayRef shape, double low, double high, at::Device device) {
+  return drawn_tensor(bits(), share_, shape, {.low = low, .high = high}, device);
 }
 
-Tensor Random::normal(at::IntArrayRef shape) {
-  return fill_rows(bits(), share_, shape,
-                   [](at::Philox4_32& engine, float* row, std::int64_t size) {
-                     for (std::int64_t i = 0; i < size; i += 2) {
-                       const float radius = std::sqrt(-2 * std::log(1 - unit_float(engine)));
-                       const float angle = 2 * std::numbers::pi_v<float> * unit_float(engine);
-                       row[i] = radius * std::cos(angle);
-                       if (i + 1 < size) row[i + 1] = radius * std::sin(angle);
-                     }
-                   });
+Tensor Random::normal(at::IntArrayRef shape, at::Device device) {
+  return drawn_tensor(bits(), share_, shape, {.normal = true}, device);
 }
 
 std::int64_t Random::shuffled(std::int64_t index, std::int64_t size) const {

@@ -1,8 +1,8 @@
 #include <ATen/ATen.h>
 #include <gmock/gmock.h>
 
-#include "runtime/cuda/module.h"
 #include "runtime/host/device.h"
+#include "runtime/host/device_module.h"
 #include "tests/support/device.h"
 #include "tests/support/program.h"
 #include "tests/support/run_graph.h"
@@ -74,7 +74,7 @@ TEST_F(Gpu, OneRankInAGroupTrainsAsAProcessAlone) {
 }
 
 TEST_F(Gpu, StepWaitsOnlyOnceForEachUpdate) {
-  if (!test_device().is_cuda()) GTEST_SKIP() << "only CUDA reports waits";
+  if (test_device().is_cpu()) GTEST_SKIP() << "the CPU never waits";
   WaitCounter counter;
   std::optional<c10::WarningUtils::WarningHandlerGuard> counting;
   Trial trial{.overrides = {"d_chance=1", "validate=false", "log_every=100", "save_every=100",
@@ -83,7 +83,7 @@ TEST_F(Gpu, StepWaitsOnlyOnceForEachUpdate) {
               .settings = {.out = folder / "run"}};
   trial.on_probe = [&](Call& call) {
     if (call.step() == 5) counting.emplace(&counter);
-    cuda_module().warn_of_waits(call.step() >= 5 && call.step() < 15);
+    module_of(test_device())->warn_of_waits(call.step() >= 5 && call.step() < 15);
   };
   const Outcome outcome = run_graph_file(shipped_graph("encodec.toml"), trial);
   ASSERT_EQ(outcome.status, 0) << outcome.err;

@@ -2,7 +2,7 @@
 option(FLOWRUN_CUDA "Build the CUDA module if LibTorch and the toolkit allow it" ON)
 
 # Sets `result` to why the module cannot be built, or to nothing.
-function(flowrun_cuda_obstacle result)
+function(flowrun_device_cuda_obstacle result)
   if(NOT FLOWRUN_CUDA)
     set(${result} "FLOWRUN_CUDA is off" PARENT_SCOPE)
     return()
@@ -19,6 +19,8 @@ function(flowrun_cuda_obstacle result)
     set(${result} "no CUDA ${major} toolkit was found" PARENT_SCOPE)
   elseif(NOT CUDAToolkit_VERSION_MAJOR EQUAL major)
     set(${result} "LibTorch needs a CUDA ${major} toolkit, not ${CUDAToolkit_VERSION}" PARENT_SCOPE)
+  elseif(NOT CUDAToolkit_NVCC_EXECUTABLE)
+    set(${result} "the CUDA toolkit has no nvcc" PARENT_SCOPE)
   else()
     set(${result} "" PARENT_SCOPE)
   endif()
@@ -27,30 +29,38 @@ endfunction()
 set(stub_driver "${PROJECT_BINARY_DIR}/stub_driver.so")
 file(REMOVE "${stub_driver}")
 
-flowrun_cuda_obstacle(obstacle)
+flowrun_device_cuda_obstacle(obstacle)
 if(obstacle)
   message(STATUS "Building without CUDA: ${obstacle}")
-  file(REMOVE "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libflowrun_cuda.so")
+  file(REMOVE "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libflowrun_device_cuda.so")
   return()
 endif()
 message(STATUS "Building with CUDA")
 
-add_library(flowrun_cuda MODULE)
-flowrun_sources(flowrun_cuda runtime/cuda)
-target_include_directories(flowrun_cuda PRIVATE ${PROJECT_SOURCE_DIR})
+add_library(flowrun_device_cuda MODULE)
+flowrun_sources(flowrun_device_cuda runtime/cuda)
+# One small kernel needs no more than this. It has code for every major architecture, and PTX for
+# later ones. Without fused multiply-adds, it draws the CPU's bits.
+set(kernel ${PROJECT_SOURCE_DIR}/runtime/cuda/draw_kernel.cu)
+add_custom_command(OUTPUT draw_kernel.o
+  COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -c ${kernel} -o draw_kernel.o -I${PROJECT_SOURCE_DIR}
+          -std=c++17 -O2 -arch=all-major -fmad=false -allow-unsupported-compiler -Xcompiler=-fPIC
+  DEPENDS ${kernel} runtime/cuda/draw_kernel.h runtime/values/draws.h VERBATIM)
+target_sources(flowrun_device_cuda PRIVATE ${PROJECT_BINARY_DIR}/draw_kernel.o)
+target_include_directories(flowrun_device_cuda PRIVATE ${PROJECT_SOURCE_DIR})
 # Nothing names a symbol of torch_cuda: loading it is what registers the CUDA kernels.
-target_link_options(flowrun_cuda PRIVATE LINKER:--no-as-needed)
-target_link_libraries(flowrun_cuda PRIVATE flowrun::torch fmt::fmt CUDA::cudart
+target_link_options(flowrun_device_cuda PRIVATE LINKER:--no-as-needed)
+target_link_libraries(flowrun_device_cuda PRIVATE flowrun::torch fmt::fmt CUDA::cudart
   "${FLOWRUN_TORCH}/lib/libtorch_cuda.so" "${FLOWRUN_TORCH}/lib/libc10_cuda.so")
-add_dependencies(flowrun_engine flowrun_cuda)
+add_dependencies(flowrun_engine flowrun_device_cuda)
 
 # NCCL's header must be the one that LibTorch was built with, which pip puts beside it.
 find_path(nccl_headers nccl.h NO_CACHE
           HINTS "${FLOWRUN_TORCH}/../nvidia/nccl/include" ${CUDAToolkit_INCLUDE_DIRS})
 if(nccl_headers)
   message(STATUS "Building with NCCL: ${nccl_headers}")
-  target_include_directories(flowrun_cuda SYSTEM BEFORE PRIVATE ${nccl_headers})
-  target_compile_definitions(flowrun_cuda PRIVATE USE_C10D_NCCL)
+  target_include_directories(flowrun_device_cuda SYSTEM BEFORE PRIVATE ${nccl_headers})
+  target_compile_definitions(flowrun_device_cuda PRIVATE USE_C10D_NCCL)
 else()
   message(STATUS "Building without NCCL: nccl.h was not found")
 endif()

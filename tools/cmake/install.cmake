@@ -4,7 +4,7 @@ file(CREATE_LINK ${PROJECT_SOURCE_DIR}/graphs ${PROJECT_BINARY_DIR}/share/flowru
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME flowrun)
 set(installed flowrun graphdot flowrun_core flowrun_engine)
-foreach(module flowrun_cuda flowrun_python)
+foreach(module flowrun_device_cuda flowrun_python)
   if(TARGET ${module})
     list(APPEND installed ${module})
   endif()
@@ -12,7 +12,9 @@ endforeach()
 
 # The LibTorch of the build comes first, since CUDA and Python need the rest of it.
 set(search_path "$ORIGIN/../lib" "${FLOWRUN_TORCH}/lib" "$ORIGIN/../lib/flowrun")
-set_target_properties(${installed} PROPERTIES
+# The build uses it too: CMake would pad a path of its own with empty entries, which mean the
+# working directory.
+set_target_properties(${installed} PROPERTIES BUILD_WITH_INSTALL_RPATH ON
   INSTALL_RPATH "${search_path}" INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS ${installed} RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 install(FILES ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/flowrun_bridge.py ${tbb_link}

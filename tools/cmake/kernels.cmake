@@ -20,3 +20,9 @@ foreach(set avx2 avx512)
   endif()
   target_sources(flowrun_engine PRIVATE $<TARGET_OBJECTS:flowrun_${set}>)
 endforeach()
+
+# The generator's loop is left to the compiler to vectorize. Its bits must not depend on the CPU.
+set_source_files_properties(runtime/values/draw_blocks.cpp PROPERTIES
+  COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-math-errno"
+  COMPILE_DEFINITIONS "$<$<BOOL:${FLOWRUN_SANITIZE}>:FLOWRUN_SANITIZED>"
+  SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)

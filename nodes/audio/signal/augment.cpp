@@ -34,8 +34,7 @@ Value add_noise(const Value& audio, const std::vector<double>& snr_db, Random& r
   const Tensor level = (energy / (lengths.clamp_min(1) * samples.size(-2))).sqrt();
   const Tensor noise_level =
       level * at::pow(10, as_item_factors(snr_db, samples, at::kFloat) / -20);
-  const Tensor noise =
-      to_device(random.normal(samples.sizes()), samples.device()) * noise_level * valid;
+  const Tensor noise = random.normal(samples.sizes(), samples.device()) * noise_level * valid;
   return audio.with(samples + noise.to(samples.scalar_type()));
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "nodes/kernels/parallel.h"
+#include "runtime/parallel.h"
 
 namespace flowrun::kernels::conv {
 namespace {

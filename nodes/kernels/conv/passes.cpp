@@ -8,7 +8,7 @@
 #include "nodes/kernels/conv/blocks.h"
 #include "nodes/kernels/conv/packing.h"
 #include "nodes/kernels/eligible.h"
-#include "nodes/kernels/parallel.h"
+#include "runtime/parallel.h"
 
 namespace flowrun::kernels::conv {
 namespace {

@@ -5,7 +5,7 @@
 #include "nodes/kernels/floats.h"
 #include "nodes/kernels/lstm/cell.h"
 #include "nodes/kernels/matrix/product.h"
-#include "nodes/kernels/parallel.h"
+#include "runtime/parallel.h"
 
 namespace flowrun::kernels::lstm {
 namespace {

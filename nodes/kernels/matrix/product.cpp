@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "nodes/kernels/floats.h"
-#include "nodes/kernels/parallel.h"
+#include "runtime/parallel.h"
 
 namespace flowrun::kernels::matrix {
 namespace {

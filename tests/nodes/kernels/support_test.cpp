@@ -6,7 +6,7 @@
 
 #include "core/diagnostic.h"
 #include "nodes/kernels/eligible.h"
-#include "nodes/kernels/parallel.h"
+#include "runtime/parallel.h"
 #include "tests/nodes/kernels/each_instruction_set.h"
 
 namespace flowrun::test {
@@ -45,7 +45,7 @@ TEST(ParallelLoops, CoverEachIndexOnceInRangesNoShorterThanTheGrain) {
   const ThreadCount threads(3);
   for (const std::int64_t count : {0, 5, 21, 100}) {
     std::vector<int> visits(count);
-    kernels::parallel_for(count, 10, [&](std::int64_t begin, std::int64_t end) {
+    parallel_for(count, 10, [&](std::int64_t begin, std::int64_t end) {
       EXPECT_GE(end - begin, std::min<std::int64_t>(count, 10));
       for (; begin < end; ++begin) ++visits[begin];
     });
@@ -55,12 +55,12 @@ TEST(ParallelLoops, CoverEachIndexOnceInRangesNoShorterThanTheGrain) {
 
 TEST(ParallelLoops, UseAsManyThreadsAsLibTorchAndDoNotNest) {
   const ThreadCount threads(3);
-  ASSERT_EQ(kernels::worker_count(), 3);
+  ASSERT_EQ(worker_count(), 3);
   std::vector<int> workers(3);
   std::atomic<int> arrived = 0;
-  kernels::parallel_tasks(3, [&](std::int64_t task, int worker) {
+  parallel_tasks(3, [&](std::int64_t task, int worker) {
     workers[task] = worker;
-    EXPECT_EQ(kernels::worker_count(), 1);
+    EXPECT_EQ(worker_count(), 1);
     ++arrived;
     while (arrived < 3) std::this_thread::yield();
   });
@@ -72,7 +72,7 @@ TEST(ParallelLoops, RethrowWhatATaskThrows) {
   const auto fail = [](std::int64_t task, int) {
     if (task == 5) throw std::range_error("task 5");
   };
-  EXPECT_THROW(kernels::parallel_tasks(8, fail), std::range_error);
+  EXPECT_THROW(parallel_tasks(8, fail), std::range_error);
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 
 // Loops on LibTorch's own threads. `at::parallel_for` is inline, and so serial in code that is not
 // compiled with OpenMP; compiling with it could bring a second OpenMP runtime into the process.
-namespace flowrun::kernels {
+namespace flowrun {
 
 /// How many threads a loop started on this thread may use: 1 inside another loop.
 int worker_count();
@@ -20,4 +20,4 @@ void parallel_tasks(std::int64_t tasks, const std::function<void(std::int64_t, i
 void parallel_for(std::int64_t count, std::int64_t grain,
                   const std::function<void(std::int64_t, std::int64_t)>& body);
 
-}  // namespace flowrun::kernels
+}  // namespace flowrun

@@ -1,4 +1,4 @@
-#include "nodes/kernels/parallel.h"
+#include "runtime/parallel.h"
 
 #include <ATen/Parallel.h>
 #include <dlfcn.h>
@@ -7,7 +7,7 @@
 #include <atomic>
 #include <exception>
 
-namespace flowrun::kernels {
+namespace flowrun {
 namespace {
 
 using StartTeam = void (*)(void (*work)(void*), void* argument, unsigned threads, unsigned flags);
@@ -68,4 +68,4 @@ void parallel_for(std::int64_t count, std::int64_t grain,
   });
 }
 
-}  // namespace flowrun::kernels
+}  // namespace flowrun

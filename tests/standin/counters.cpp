@@ -1,0 +1,34 @@
+#include "tests/standin/counters.h"
+
+#include <c10/util/Exception.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+namespace flowrun::standin {
+namespace {
+
+void trace(const char* kind, const char* name) {
+  static const bool wanted = std::getenv("FLOWRUN_STANDIN_TRACE") != nullptr;
+  if (wanted) std::fprintf(stderr, "%s %s\n", kind, name);
+}
+
+}  // namespace
+
+Counters& counters() {
+  static Counters all;
+  return all;
+}
+
+void count_launch(const char* name) {
+  ++counters().launches;
+  trace("launch", name);
+}
+
+void count_wait(const char* name) {
+  ++counters().waits;
+  trace("wait", name);
+  if (counters().warns_of_waits) TORCH_WARN("called a synchronizing operation");
+}
+
+}  // namespace flowrun::standin
