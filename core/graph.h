@@ -46,6 +46,8 @@ struct GraphNode {
   std::optional<Every> every;
   std::vector<int> needs;
   std::vector<std::optional<Expr>> otherwise;  ///< Empty, or one for each output.
+  int concurrency =
+      0;  ///< The most items that it takes at once in the data lane; 0 for any number.
   Location where;
 
   // The plan.
@@ -99,6 +101,12 @@ struct GraphLoop {
   [[nodiscard]] bool holds(int node) const { return node >= first && node < end; }
 };
 
+/// Calls of one method that may run as one, at the place of the last.
+struct JointCall {
+  std::vector<int> calls;
+  std::vector<int> postponed;  ///< The nodes between them that read their results.
+};
+
 /// A node that a mistake kept out of its flow, as far as it can be drawn.
 struct FaultyNode {
   std::string name;
@@ -135,7 +143,9 @@ struct GraphFlow {
   Location where;
   /// The flow whose run it starts from. If it trains, it has a run and optimizers of its own.
   std::string builds_on;
-  std::vector<std::string> inherits;  ///< The models that it takes from there; empty for all.
+  std::vector<std::string> inherits;     ///< The models that it takes from there; empty for all.
+  std::optional<std::int64_t> prefetch;  ///< The batches that are prepared ahead of the step.
+  std::vector<JointCall> joint_calls;
 
   // For drawings.
   std::vector<SubgraphUse> uses;
@@ -162,6 +172,7 @@ struct GraphModel {
   Literal remember = {};  ///< A table of params, which whoever loads this model's weights gets too.
   /// Those of them that a flow which does not train the model cannot change.
   std::vector<std::string> insists_on = {};
+  bool recompute = false;  ///< Its blocks keep no tape, and run again in the backward pass.
 };
 
 struct GraphOptimizer {

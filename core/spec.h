@@ -201,6 +201,8 @@ struct NodeSpec {
   Role role = Role::plain;
   std::set<Effect> effects = {};
   OptionCheck check = {};
+  /// Above `batch` it may wait for files, and so runs on threads that are kept for that.
+  bool reads_files = false;
 
   [[nodiscard]] bool has(Effect effect) const { return effects.contains(effect); }
 };
@@ -211,6 +213,9 @@ struct MethodSpec {
   std::vector<PortSpec> inputs = {};
   std::vector<PortSpec> outputs = {};
   bool streams = false;  ///< Takes a long item piece by piece; see `Stream`.
+  /// All its tensors have the items along their first axis, each item's result depends on nothing
+  /// else, and it draws and changes nothing. So several calls in a step may run as one.
+  bool joins_calls = false;
 };
 
 /// What a model's input `audio` must be like; 0 where anything goes.

@@ -55,7 +55,7 @@ class BatchShare {
   [[nodiscard]] Tensor mean(const Tensor& own) const;
   [[nodiscard]] Tensor all_gather(const Tensor& own, std::int64_t axis) const;
   [[nodiscard]] Tensor local_rows(const Tensor& whole, std::int64_t axis) const;
-  /// `index_select` on the whole batch's [rows, width], in which each item's rows lie together.
+  /// Picks [..., count] of the whole batch's [..., rows, width], where an item's rows lie together.
   [[nodiscard]] Tensor select_rows(const Tensor& own, const Tensor& whole_indices) const;
 
  private:
@@ -75,17 +75,29 @@ Value local_part(const Value& whole, std::int64_t axis, const BatchShare& share)
 /// Gives lengths to each tensor that has some on another rank. Waits for the other ranks.
 void agree_on_padding(std::vector<Value>& values, const BatchShare& share);
 
+/// Sums over the ranks that wait until one of them is read, and then travel in one exchange.
+class PendingSums {
+ public:
+  void add(const Tensor& own_part, Ranks& ranks);
+  /// Completes all of them if the value holds one. Waits for the other ranks then.
+  void complete_for(const Value& value);
+
+ private:
+  std::vector<Tensor> parts_;
+  Ranks* ranks_ = nullptr;
+};
+
 /// What a node made from this rank's items, as the rest of the flow must see it. Throws InputError
-/// for one real number whose spread is undeclared.
-Value apply_spread(const Value& value, Spread spread, const BatchShare& share);
+/// for one real number whose spread is undeclared. The gradient of a mean or a sum must be the same
+/// on all ranks, so it may meet items only through `beside_items`.
+Value apply_spread(const Value& value, Spread spread, const BatchShare& share,
+                   PendingSums* pending = nullptr);
+
+/// For a value that is about to meet this rank's items. The gradients of its tensors that are the
+/// same on all ranks will be averaged.
+Value beside_items(const Value& value, const BatchShare& share);
 
 /// Rank 0's number, so that no rounding can make ranks decide differently.
 double broadcast_number(double number, Ranks& ranks);
-
-/// Replaces the gradients and their loss by those of the whole batch, in one exchange for each
-/// type of parameter. All gradients are defined afterwards; the result has a number for each
-/// parameter, which is 0 if no rank had a gradient for it.
-Tensor all_reduce_gradients(std::vector<Tensor>& gradients, Tensor& loss,
-                            const std::vector<Tensor>& parameters, const BatchShare& share);
 
 }  // namespace flowrun

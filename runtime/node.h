@@ -124,6 +124,8 @@ class Call : public Ports {
   /// Call before changing `tensor` in place, so that a non-finite step can be undone. A `lasting`
   /// change is undone only if it is itself not finite.
   void will_change(const Tensor& tensor, bool lasting = false) const;
+  /// The same for all of a model's buffers.
+  void will_change(const Model& model) const;
   /// Returns false, and changes nothing, if the value is not finite.
   [[nodiscard]] bool set_state(const std::string& name, const Value& value) const;
   /// Lets the optimizer collect this step's gradients, and returns whether its update is due. If
@@ -148,6 +150,8 @@ class Node {
 
   /// Below `batch`: before the first step of a new run, and each time `eval` starts the flow.
   virtual void start(Call& /*call*/) {}
+  /// For a node that runs another flow: in the last few steps before it is due.
+  virtual void get_ready() {}
   virtual void run(Call& call) = 0;
   /// Below `batch`: when the flow ends or pauses. A reducer sets its outputs here.
   virtual void finish(Call& /*call*/) {}

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
@@ -41,6 +42,13 @@ class Ranks {
   /// These two work in place, and on a GPU do not make the host wait.
   virtual void all_reduce(const Tensor& /*tensor*/) {}
   virtual void broadcast(const Tensor& /*tensor*/) {}
+  /// Sums a contiguous tensor while the caller goes on. Call the result before reading the tensor.
+  [[nodiscard]] virtual std::function<void()> start_all_reduce(const Tensor& /*tensor*/) {
+    return [] {};
+  }
+  /// In one exchange for each type and device among them.
+  void broadcast_together(const std::vector<Tensor>& tensors);
+  void all_reduce_together(const std::vector<Tensor>& tensors);
   virtual std::string broadcast_bytes(std::string bytes) { return bytes; }
   /// Every rank's message, in the order of the ranks.
   std::vector<nlohmann::json> all_gather(const nlohmann::json& message);

@@ -84,6 +84,8 @@ class Flows {
 
   /// Builds the flow's nodes now, so that their mistakes show before step 0.
   virtual void prepare(const std::string& name) = 0;
+  /// Begins the first batches of the next `evaluate` with these arguments.
+  virtual void prefetch(const std::string& name, const ModelAliases& aliases) = 0;
   /// Runs the flow to its end without gradients, and returns its outputs.
   virtual std::vector<NamedValue> evaluate(const std::string& name,
                                            const ModelAliases& aliases) = 0;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+
 namespace flowrun {
 
 /// While it lives, tensor operations on this thread use no other thread and record no tape. Sums
@@ -14,6 +16,19 @@ class SingleThreadGuard {
  private:
   int threads_before_;
   bool grad_before_;
+};
+
+/// Marks a call that may wait for a disk or a network. The more of their time the nodes that read
+/// files spend in such calls, the more items they take at once.
+class WaitingForFile {
+ public:
+  WaitingForFile();
+  WaitingForFile(const WaitingForFile&) = delete;
+  WaitingForFile& operator=(const WaitingForFile&) = delete;
+  ~WaitingForFile();
+
+ private:
+  std::chrono::steady_clock::time_point began_;
 };
 
 }  // namespace flowrun

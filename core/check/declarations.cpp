@@ -48,6 +48,7 @@ void read_copy(const Literal& table, const Literal& original, const Place& place
   }
   model.spec = earlier[static_cast<std::size_t>(index)].spec;
   model.options = earlier[static_cast<std::size_t>(index)].options;
+  model.recompute = earlier[static_cast<std::size_t>(index)].recompute;
 }
 
 /// Reads the type and options of a model or an optimizer.
@@ -76,9 +77,13 @@ GraphModel read_model(const Literal::Entry& entry, LoadContext& load) {
   if (original && original->is<std::string>()) {
     read_copy(entry.value, *original, place, model);
   } else if (original) {
-    std::vector<std::string> other_keys = {"type", "copy_of", "weights"};
+    std::vector<std::string> other_keys = {"type", "copy_of", "weights", "recompute"};
     other_keys.insert(other_keys.end(), model_origin_keys.begin(), model_origin_keys.end());
     read_typed(entry.value, load.catalog.models, std::move(other_keys), place, model);
+    if (model.spec != nullptr && index_of(model.spec->options, "recompute") < 0)
+      model.recompute = read_option(entry.value, {"recompute", OptionKind::flag, "", false}, place)
+                            .value_or(false)
+                            .as<bool>();
     read_model_origin(entry.value, place, model);
   }
   return model;

@@ -148,13 +148,17 @@ void FlowChecker::expand(const Literal::Entry& declaration, Checked& checked) {
   GraphFlow& flow = checked.draft.flow;
   const Literal& table = declaration.value;
   const Place place{load_, load_.params, {"flow", flow.name}, flow.where};
-  const auto meant =
-      check_keys(table, {"help", "steps", "until", "outputs", "precision", "builds_on", "inherits"},
-                 "key of a flow named", report);
+  const auto meant = check_keys(
+      table,
+      {"help", "steps", "until", "outputs", "precision", "builds_on", "inherits", "prefetch"},
+      "key of a flow named", report);
   flow.help =
       read_option(table, {"help", OptionKind::text, "", ""}, place).value_or("").as<std::string>();
   read_flow_length(table, place, flow);
   flow.precision = read_precision(table, place);
+  const auto prefetch = read_option(
+      table, {.name = "prefetch", .kind = OptionKind::integer, .range = between(1, 4096)}, place);
+  if (prefetch && prefetch->is<std::int64_t>()) flow.prefetch = prefetch->as<std::int64_t>();
   read_base(table, place, flow);
   NodeScope scope(checked.draft, NodeExpander::node_names(load_.document, flow.name));
   if (scope.names().empty()) {
@@ -187,6 +191,7 @@ void FlowChecker::plan(Checked& checked) {
   check_evaluations(checked);
   link_optimizers(flow, load_.graph, if_sound());
   plan_tapes(flow, load_.graph, if_sound());
+  if (report.tally.mistakes == 0) plan_joint_calls(flow, load_.graph);
   find_guards(flow);
   check_audio(flow, load_);
 }

@@ -37,6 +37,14 @@ class NodeChecker {
                     "put this node into a subgraph, and repeat that");
       other_keys.emplace_back("repeat");
     }
+    if (index_of(spec_.options, "concurrency") < 0 && !holds(other_keys, "concurrency")) {
+      other_keys.emplace_back("concurrency");
+      const auto most = read_option(
+          table_, {.name = "concurrency", .kind = OptionKind::integer, .range = between(1, 4096)},
+          place_);
+      if (most && most->is<std::int64_t>())
+        node_.concurrency = static_cast<int>(most->as<std::int64_t>());
+    }
     node_.options = read_options(
         table_, {spec_.type, spec_.options, other_keys, is_switched_off(node_)}, place_);
     if (!find_ports()) return std::nullopt;

@@ -38,6 +38,7 @@ constexpr std::string_view language_schema = R"json({
       "steps": {"description": "How many steps to take."},
       "until": {"description": "Ends the flow when it holds."},
       "precision": {"description": "float32, bf16 or fp16; the param of that name if left out."},
+      "prefetch": {"description": "The batches that are prepared ahead of the step."},
       "builds_on": {"description": "An earlier flow, whose run this one starts from."},
       "inherits": {"description": "The models that it takes from there; all if left out."},
       "outputs": {"description": "What an eval of this flow yields."}}}},
@@ -65,6 +66,7 @@ constexpr std::string_view language_schema = R"json({
       "in": {"description": "Wires by input name; a single one wires the first input."},
       "when": {"description": "The node runs only if this expression is true."},
       "every": {"description": "Runs the node after each n-th step."},
+      "concurrency": {"description": "Above batch, the most items that it takes at once."},
       "needs": {"description": "The node is skipped whenever one of these is."},
       "otherwise": {"description": "What the node yields when it is skipped."},
       "repeat": {"description": "Runs a subgraph so often, its outputs feeding its inputs."},
@@ -76,6 +78,7 @@ constexpr std::string_view language_schema = R"json({
       "stored_as": {"description": "The name that the weights are searched for first."},
       "trained_by": {"description": "{ graph, preset, set }: a run that stands in for missing weights."},
       "remember": {"description": "Params that whoever loads this model's weights gets too."},
+      "recompute": {"description": "Saves memory by running its blocks again in the backward pass."},
       "insists_on": {"description": "Those of them that only a training of the model may change."},
       "remove": {"description": "Removes the parent graph's model."}}},
     "optimizer": {"properties": {

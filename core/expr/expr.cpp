@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/expr/precedence.h"
@@ -69,6 +70,10 @@ std::string Expr::str() const {
   if (kind == Kind::constant) return constant_source(value);
   if (kind == Kind::list) return "[" + arguments_source(args) + "]";
   return kind == Kind::call ? call_source(*this) : name;
+}
+
+bool reads_a_wire(const Expr& expr) {
+  return expr.kind == Expr::Kind::wire || std::ranges::any_of(expr.args, reads_a_wire);
 }
 
 }  // namespace flowrun

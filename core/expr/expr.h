@@ -50,4 +50,6 @@ void for_each_part(E& expr, const Visit& visit) {
   for (E& arg : expr.args) for_each_part(arg, visit);
 }
 
+bool reads_a_wire(const Expr& expr);
+
 }  // namespace flowrun

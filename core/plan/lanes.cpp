@@ -59,6 +59,11 @@ bool check_placement(const GraphNode& node, const GraphFlow& flow, Report& repor
         flow.batch < 0 ? "add those to the flow" : "move it above " + batch);
     return false;
   }
+  if (node.concurrency > 0 && (node.lane != Lane::data || node.spec->role == Role::batch)) {
+    report.error(node.where, "only a node above the batch takes several items at once",
+                 "remove concurrency");
+    return false;
+  }
   if ((node.spec->placement == Placement::step || node.spec->role == Role::reduce) &&
       node.lane == Lane::data) {
     report.error(node.where,

@@ -21,6 +21,9 @@ void link_optimizers(GraphFlow& flow, const Graph& graph, Report& report);
 /// Decides which nodes record a tape and which must not free one, and checks each gradient's path.
 void plan_tapes(GraphFlow& flow, const Graph& graph, Report& report);
 
+/// Finds the calls of a model that may run as one.
+void plan_joint_calls(GraphFlow& flow, const Graph& graph);
+
 /// The models that the node overwrites, or steps through its optimizer.
 std::vector<std::string> models_changed_by(const GraphNode& node, const Graph& graph);
 

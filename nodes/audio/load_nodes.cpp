@@ -75,7 +75,8 @@ class LoadAudioNode : public Node {
                                     true),
                     Resampler::engine_option(),
                     Resampler::quality_option()},
-        .placement = Placement::data};
+        .placement = Placement::data,
+        .reads_files = true};
   }
 
   explicit LoadAudioNode(const NodeSetup& setup)

@@ -43,6 +43,8 @@ class Eval : public Node {
     if (at_start_) run(call);
   }
 
+  void get_ready() override { flows_->prefetch(flow_, aliases_); }
+
   void run(Call& call) override {
     for (const auto& [name, value] : flows_->evaluate(flow_, aliases_)) {
       if (value.is_one_number()) reporter_->log(prefix_ + name, value.number());

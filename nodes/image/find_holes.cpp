@@ -52,7 +52,8 @@ class FindHolesNode : public Node {
                      .help = "How a field named `bbox` gives a box. COCO's has width and height",
                      .default_value = "unknown",
                      .choices = {"unknown", "corners", "coco"}}},
-        .placement = Placement::data};
+        .placement = Placement::data,
+        .reads_files = true};
   }
 
   explicit FindHolesNode(const NodeSetup& setup)

@@ -19,7 +19,8 @@ class LoadImageNode : public Node {
         .options = {{"gray", OptionKind::flag, "One channel instead of red, green and blue", false},
                     ItemFile::suffix_option("mask.png"),
                     ItemFile::folder_option()},
-        .placement = Placement::data};
+        .placement = Placement::data,
+        .reads_files = true};
   }
 
   explicit LoadImageNode(const NodeSetup& setup)
@@ -47,7 +48,8 @@ class LoadPhotoNode : public Node {
             .inputs = {{"path", "The file"}},
             .outputs = per_item({{"image", "[1 to 4, height, width]: bytes, or int32 for 16 bits"},
                                  {"color_space", "It is meant for `write_image`"}}),
-            .placement = Placement::data};
+            .placement = Placement::data,
+            .reads_files = true};
   }
 
   void run(Call& call) override {

@@ -12,6 +12,7 @@
 #include "nodes/io/segment.h"
 #include "nodes/io/shards.h"
 #include "runtime/node.h"
+#include "runtime/threading.h"
 
 namespace flowrun {
 namespace {
@@ -34,6 +35,7 @@ void throw_io_error(const std::string& action, int error) {
 std::shared_ptr<const InputFile> InputFile::open(const std::string& file_or_segment) {
   const std::string path = split_segment_path(file_or_segment).file;
   if (auto member = open_shard_member(path)) return member;
+  const WaitingForFile waiting;
   // Merely opening a device can have effects, so look first.
   struct stat status = {};
   if (::stat(path.c_str(), &status) != 0) throw_cannot_open(errno);
@@ -71,6 +73,7 @@ FileCursor::FileCursor(std::shared_ptr<const InputFile> file)
 
 std::int64_t FileCursor::read_directly(char* target, std::int64_t count) {
   const std::int64_t offset = position_ + file_->window().value_or(InputFile::Window{}).offset;
+  const WaitingForFile waiting;
   ssize_t got = ::pread(file_->descriptor(), target, count, offset);
   while (got < 0 && errno == EINTR) got = ::pread(file_->descriptor(), target, count, offset);
   // Nothing before the end means that the file shrank while it was open.

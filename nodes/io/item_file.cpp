@@ -13,6 +13,7 @@
 #include "nodes/io/shards.h"
 #include "runtime/node.h"
 #include "runtime/result_writer.h"
+#include "runtime/threading.h"
 
 namespace flowrun {
 
@@ -50,6 +51,7 @@ std::string ItemFile::operator()(const std::string& given) const {
   if (!options_->has("folder")) return given;
   const std::string stem =
       fmt::format("{}/{}.", options_->text("folder"), without_extension(given));
+  const WaitingForFile waiting;
   for (std::string extension : extensions_) {
     if (std::filesystem::exists(stem + extension)) return stem + extension;
     std::ranges::transform(extension, extension.begin(), [](unsigned char letter) {

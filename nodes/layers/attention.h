@@ -10,8 +10,8 @@ namespace flowrun {
 
 struct AttentionSettings {
   std::int64_t heads = 1;
-  bool causal = false;               ///< Query j sees keys 0 to j.
-  Tensor bias = {};                  ///< Added to the scores [batch, heads, queries, keys].
+  bool causal = false;  ///< Query j sees keys 0 to j.
+  Tensor bias = {};     ///< Added to the scores [batch, heads, queries, keys], or a mask of them.
   std::optional<double> scale = {};  ///< Of the scores; without it, 1 / sqrt(a head's width).
 };
 

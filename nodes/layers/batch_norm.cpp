@@ -10,6 +10,7 @@
 #include "core/diagnostic.h"
 #include "nodes/layers/layer_parts.h"
 #include "runtime/batch_share.h"
+#include "runtime/recompute.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -76,6 +77,7 @@ Value BatchNorm::forward(const Value& input, const LayerCall& call) const {
     throw InputError(
         R"(one value has no variance, so a batch of one item cannot train; use larger batches, with last = "drop" or "fill")");
   }
+  keep_tape();
   if (call.training) batches_.add_(1);
   const Lengths lengths = lengths_unless_along(input, 1);
   if (call.training && (lengths || call.share->split())) {

@@ -52,9 +52,11 @@ Tensor nearest_center(const Tensor& rows, const Tensor& centers) {
     return nearest_center_in_kernels(rows, centers);
   }
   const FullPrecision full_precision;
-  // The squared distance, less the row's own square, which is the same for every centre.
-  const Tensor distances =
-      at::addmm(centers.square().sum(1), rows, centers.t(), /*beta=*/1, /*alpha=*/-2);
+  // The squared distance, less the row's own square, which is the same for every centre. As a batch
+  // of one, since CUDA's `addmm` with a bias would use TF32 in spite of the guard.
+  const Tensor distances = at::baddbmm(centers.square().sum(1), rows.unsqueeze(0),
+                                       centers.t().unsqueeze(0), /*beta=*/1, /*alpha=*/-2)
+                               .squeeze(0);
   return std::get<1>(distances.min(1));
 }
 
@@ -63,25 +65,58 @@ struct Clusters {
   Tensor sums;
 };
 
+/// From rows [codebooks, count, width] and their codes to [codebooks, size] and [codebooks, size,
+/// width].
 Clusters gather_clusters(const Tensor& rows, const Tensor& codes, std::int64_t size,
                          const ValidRows& valid) {
+  const std::int64_t entries = rows.size(0) * size;
+  const Tensor places =
+      (codes + at::arange(0, entries, size, codes.options()).unsqueeze(1)).flatten();
   const bool padded = valid.weights.defined();
-  const Tensor weights = padded ? valid.weights : rows.new_ones({rows.size(0)});
-  Clusters own{.counts = rows.new_zeros({size}).index_add_(0, codes, weights),
-               .sums = rows.new_zeros({size, rows.size(1)})
-                           .index_add_(0, codes, padded ? rows * weights.unsqueeze(1) : rows)};
-  const BatchShare& share = *valid.share;
-  if (!share.split()) return own;
-  const Tensor both = share.sum(at::cat({own.counts, own.sums.flatten()}));
-  return {.counts = both.slice(0, 0, size), .sums = both.slice(0, size).view_as(own.sums)};
+  const Tensor weights = padded ? valid.weights : rows.new_ones({1});
+  Tensor both = rows.new_zeros({entries * (1 + rows.size(2))});
+  both.slice(0, 0, entries).index_add_(0, places, weights.expand(codes.sizes()).flatten());
+  both.slice(0, entries)
+      .view({entries, -1})
+      .index_add_(0, places, (padded ? rows * weights.unsqueeze(1) : rows).flatten(0, 1));
+  both = valid.share->sum(both);
+  return {.counts = both.slice(0, 0, entries).view({-1, size}),
+          .sums = both.slice(0, entries).view({rows.size(0), size, -1})};
 }
 
-/// Sends the places 0..count-1 to distinct random indices below `count`, with no copy to the
-/// device.
-Tensor scatter_places(const Tensor& places, std::int64_t count, Random& random) {
-  std::int64_t stride = 1 + random.below(count);
-  while (std::gcd(stride, count) != 1) ++stride;
-  return (places * stride + random.below(count)).remainder(count);
+/// The usage [..., size], kept away from zero so that it can divide; [..., size, 1].
+Tensor smoothed(const Tensor& usage) {
+  constexpr double epsilon = 1e-5;
+  const Tensor total = usage.sum(-1, /*keepdim=*/true);
+  return ((usage + epsilon) / (total + static_cast<double>(usage.size(-1)) * epsilon) * total)
+      .unsqueeze(-1);
+}
+
+/// The buffers of several codebooks, along a new first axis.
+struct Stacked {
+  Tensor usage;
+  Tensor sums;
+  Tensor entries = {};
+};
+
+void revive(Stacked& all, const Tensor& rows, const std::vector<Codebook::Revival>& revivals,
+            double below, const ValidRows& valid) {
+  std::vector<std::int64_t> numbers;
+  for (const auto& [stride, offset] : revivals) numbers.insert(numbers.end(), {stride, offset});
+  const std::vector<Tensor> drawn =
+      to_device(at::tensor(numbers).view({-1, 2}), rows.device()).chunk(2, 1);
+  const Tensor mean_usage = all.usage.mean(1, /*keepdim=*/true);
+  const Tensor dead = all.usage < below * mean_usage;
+  // Of two entries on one row the second would never be picked, so it waits for the next batch.
+  const Tensor place = dead.cumsum(1) - 1;
+  const std::int64_t count = valid.count(rows[0]);
+  const Tensor revived = dead & (place < count) & (drawn[0] > 0);
+  const Tensor chosen =
+      valid.share->select_rows(rows, valid.rows_at((place * drawn[0] + drawn[1]).remainder(count)));
+  // The mean usage gives the entry time to prove itself before it counts as dead again.
+  at::where_out(all.usage, revived, mean_usage, all.usage);
+  at::where_out(all.entries, revived.unsqueeze(2), chosen, all.entries);
+  at::where_out(all.sums, revived.unsqueeze(2), chosen.mul_(mean_usage.unsqueeze(2)), all.sums);
 }
 
 }  // namespace
@@ -99,7 +134,7 @@ std::int64_t ValidRows::count(const Tensor& rows) const {
 }
 
 Tensor ValidRows::rows_at(const Tensor& indices) const {
-  return places.defined() ? to_device(places, indices.device()).index_select(0, indices) : indices;
+  return places.defined() ? to_device(places, indices.device()).take(indices) : indices;
 }
 
 Codebook::Codebook(const Scope& scope, const CodebookSettings& settings)
@@ -126,16 +161,16 @@ void Codebook::start(const Tensor& rows, const Tensor& first_centers, const Vali
   const at::NoGradGuard no_grad;
   Tensor centers = valid.share->select_rows(rows, to_device(first_centers, rows.device()));
   for (std::int64_t iteration = 0; iteration < settings_.kmeans_iterations; ++iteration) {
-    const Clusters clusters =
-        gather_clusters(rows, nearest_center(rows, centers), settings_.size, valid);
-    usage_.copy_(clusters.counts);
-    const Tensor counts = clusters.counts.unsqueeze(1);
+    const Clusters clusters = gather_clusters(
+        rows.unsqueeze(0), nearest_center(rows, centers).unsqueeze(0), settings_.size, valid);
+    usage_.copy_(clusters.counts[0]);
+    const Tensor counts = usage_.unsqueeze(1);
     const Tensor before =
-        std::exchange(centers, at::where(counts > 0, clusters.sums / counts, centers));
+        std::exchange(centers, at::where(counts > 0, clusters.sums[0] / counts, centers));
     if (centers.equal(before)) break;
   }
   entries_.copy_(centers);
-  sums_.copy_(settings_.weigh_start ? centers * smoothed_usage() : centers);
+  sums_.copy_(settings_.weigh_start ? centers * smoothed(usage_) : centers);
   started_.fill_(1);
 }
 
@@ -150,36 +185,32 @@ void Codebook::start(const Tensor& rows, Random& random, const ValidRows& valid)
   start(rows, valid.rows_at(at::tensor(first_centers)), valid);
 }
 
-void Codebook::learn(const Tensor& rows, const Tensor& codes, const ValidRows& valid) {
-  const at::NoGradGuard no_grad;
-  const Clusters clusters = gather_clusters(rows, codes, settings_.size, valid);
-  usage_.lerp_(clusters.counts, 1 - settings_.decay);
-  sums_.lerp_(clusters.sums, 1 - settings_.decay);
-  at::div_out(entries_, sums_, smoothed_usage());
+Codebook::Revival Codebook::draw_revival(std::int64_t valid_rows, Random& random) const {
+  if (settings_.revive_below == 0) return {};
+  std::int64_t stride = 1 + random.below(valid_rows);
+  while (std::gcd(stride, valid_rows) != 1) ++stride;
+  return {stride, random.below(valid_rows)};
 }
 
-void Codebook::revive(const Tensor& rows, Random& random, const ValidRows& valid) {
-  if (settings_.revive_below == 0) return;
+void Codebook::learn(std::span<Codebook> codebooks, const Tensor& rows, const Tensor& codes,
+                     const std::vector<Revival>& revivals, const ValidRows& valid) {
   const at::NoGradGuard no_grad;
-  const Tensor mean_usage = usage_.mean();
-  const Tensor dead = usage_ < settings_.revive_below * mean_usage;
-  // Of two entries on one row the second would never be picked, so it waits for the next batch.
-  const Tensor place = dead.cumsum(0) - 1;
-  const BatchShare& share = *valid.share;
-  const std::int64_t count = valid.count(rows);
-  const Tensor revived = dead & (place < count);
-  const Tensor drawn = share.select_rows(rows, valid.rows_at(scatter_places(place, count, random)));
-  // The mean usage gives the entry time to prove itself before it counts as dead again.
-  at::where_out(usage_, revived, mean_usage, usage_);
-  at::where_out(entries_, revived.unsqueeze(1), drawn, entries_);
-  at::where_out(sums_, revived.unsqueeze(1), drawn * mean_usage, sums_);
-}
-
-Tensor Codebook::smoothed_usage() const {
-  constexpr double epsilon = 1e-5;
-  const Tensor total = usage_.sum();
-  return ((usage_ + epsilon) / (total + static_cast<double>(settings_.size) * epsilon) * total)
-      .unsqueeze(1);
+  const FullPrecision full_precision;
+  const CodebookSettings& settings = codebooks.front().settings_;
+  const auto each = [&](Tensor Codebook::* buffer) {
+    std::vector<Tensor> tensors;
+    for (const Codebook& codebook : codebooks) tensors.push_back(codebook.*buffer);
+    return tensors;
+  };
+  const Clusters clusters = gather_clusters(rows, codes, settings.size, valid);
+  Stacked all{
+      .usage = at::stack(each(&Codebook::usage_)).lerp_(clusters.counts, 1 - settings.decay),
+      .sums = at::stack(each(&Codebook::sums_)).lerp_(clusters.sums, 1 - settings.decay)};
+  all.entries = all.sums / smoothed(all.usage);
+  if (settings.revive_below > 0) revive(all, rows, revivals, settings.revive_below, valid);
+  at::_foreach_copy_(each(&Codebook::usage_), all.usage.unbind());
+  at::_foreach_copy_(each(&Codebook::sums_), all.sums.unbind());
+  at::_foreach_copy_(each(&Codebook::entries_), all.entries.unbind());
 }
 
 }  // namespace flowrun

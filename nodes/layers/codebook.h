@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <vector>
 
 #include "runtime/model.h"
 
@@ -52,15 +54,21 @@ class Codebook {
   /// The same from random rows, which are distinct as far as there are enough.
   void start(const Tensor& rows, Random& random, const ValidRows& valid = {});
 
-  /// Moves each entry towards the rows that were given its code.
-  void learn(const Tensor& rows, const Tensor& codes, const ValidRows& valid = {});
-  /// Moves dead entries onto random rows, at most one onto each.
-  void revive(const Tensor& rows, Random& random, const ValidRows& valid = {});
+  /// Where the dead entries of a codebook go: the n-th onto the row n * stride + offset.
+  struct Revival {
+    std::int64_t stride = 0;  ///< 0 revives none.
+    std::int64_t offset = 0;
+  };
+  /// Makes the draws for `learn`.
+  [[nodiscard]] Revival draw_revival(std::int64_t valid_rows, Random& random) const;
+
+  /// Moves each entry towards the rows that were given its code, and then dead entries onto rows,
+  /// at most one onto each. `rows` and `codes` have the codebooks along their first axis, so that
+  /// all of them together take the launches and exchanges of one.
+  static void learn(std::span<Codebook> codebooks, const Tensor& rows, const Tensor& codes,
+                    const std::vector<Revival>& revivals, const ValidRows& valid = {});
 
  private:
-  /// The usage, kept away from zero so that it can divide; [size, 1].
-  [[nodiscard]] Tensor smoothed_usage() const;
-
   CodebookSettings settings_;
   Tensor started_;
   Tensor usage_;  ///< The moving average of how many rows each entry gets.

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "nodes/layers/full_precision.h"
+#include "runtime/recompute.h"
 
 namespace flowrun {
 namespace {
@@ -74,6 +75,7 @@ Tensor ConvWeights::bias() const {
 }
 
 Tensor ConvWeights::spectrally_normalized(bool refines) const {
+  keep_tape();
   const FullPrecision full_precision;
   const Tensor matrix = stored_.flatten(1);
   if (refines) {

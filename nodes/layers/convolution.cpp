@@ -15,13 +15,17 @@ namespace conv = kernels::conv;
 /// Tensor cores want the channels last, and ATen keeps them so only in a 2-D convolution.
 Tensor convolve_as_one_row(const conv::Layer& layer, const Tensor& input, const Padding& padding,
                            const conv::Operands& operands) {
-  const Tensor row =
-      pad_channels_last(input, padding).transpose(1, 2).unsqueeze(1).permute({0, 3, 1, 2});
+  const bool pads_itself = padding.mode == Padding::Mode::zeros && padding.left == padding.right;
+  const Tensor row = pad_channels_last(input, pads_itself ? Padding{} : padding)
+                         .transpose(1, 2)
+                         .unsqueeze(1)
+                         .permute({0, 3, 1, 2});
   const Tensor weight = operands.weight.unsqueeze(2);
-  const Tensor output = layer.transposed
-                            ? at::conv_transpose2d(row, weight, operands.bias, {1, layer.stride})
-                            : at::conv2d(row, weight, operands.bias, {1, layer.stride},
-                                         at::IntArrayRef{0, 0}, {1, layer.dilation});
+  const Tensor output =
+      layer.transposed
+          ? at::conv_transpose2d(row, weight, operands.bias, {1, layer.stride})
+          : at::conv2d(row, weight, operands.bias, {1, layer.stride},
+                       at::IntArrayRef{0, pads_itself ? padding.left : 0}, {1, layer.dilation});
   return output.squeeze(2);
 }
 

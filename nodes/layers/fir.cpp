@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "nodes/layers/constant_cache.h"
 #include "nodes/layers/full_precision.h"
 
 namespace flowrun {
@@ -18,10 +19,12 @@ struct BinomialBlur : torch::autograd::Function<BinomialBlur> {
     context->saved_data["padding"] = std::vector{before, after};
     context->saved_data["gain"] = gain;
     const FullPrecision full_precision;
-    // 1, 3, 3, 1, made on the device.
-    const Tensor taps = 4 - at::arange(-3, 4, 2, input.options()).abs();
     const std::int64_t channels = input.size(1);
-    const Tensor filter = at::outer(taps * (gain / 64), taps).repeat({channels, 1, 1, 1});
+    static ConstantCache<std::tuple<std::int64_t, double, at::ScalarType>> filters;
+    const Tensor filter = filters.get({channels, gain, input.scalar_type()}, input.device(), [&] {
+      const Tensor taps = at::tensor({1.F, 3.F, 3.F, 1.F});
+      return at::outer(taps * (gain / 64), taps).repeat({channels, 1, 1, 1}).to(input.dtype());
+    });
     const std::int64_t both = std::max(before, after);
     const Tensor full = at::conv2d(input.contiguous(at::MemoryFormat::ChannelsLast), filter, {}, 1,
                                    both, 1, channels);
@@ -45,7 +48,9 @@ struct BinomialBlur : torch::autograd::Function<BinomialBlur> {
 }  // namespace
 
 Tensor binomial_blur(const Tensor& input, std::int64_t before, std::int64_t after, double gain) {
-  return BinomialBlur::apply(input.to(at::kFloat), before, after, gain).to(input.dtype());
+  // The taps are exact in 16 bits, but the CPU is slow with those.
+  return BinomialBlur::apply(input.is_cpu() ? input.to(at::kFloat) : input, before, after, gain)
+      .to(input.dtype());
 }
 
 }  // namespace flowrun

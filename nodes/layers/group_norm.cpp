@@ -10,6 +10,7 @@
 #include "nodes/kernels/eligible.h"
 #include "nodes/kernels/floats.h"
 #include "nodes/kernels/norm/moments.h"
+#include "nodes/layers/causal_norm.h"
 #include "nodes/layers/layer_parts.h"
 #include "runtime/parallel.h"
 #include "runtime/registry.h"
@@ -114,18 +115,7 @@ Tensor GroupNorm::padded(const Tensor& input, const Lengths& lengths) const {
 }
 
 Tensor GroupNorm::causal(const Tensor& input) const {
-  // [batch, frames, groups, a group's channels]
-  const Tensor values = input.to(weight_.dtype()).transpose(1, 2).unflatten(2, {groups_, -1});
-  const auto members = static_cast<double>(values.size(3));
-  const Tensor frame_means = values.mean(3, /*keepdim=*/true);
-  const Tensor within = (values - frame_means).square().mean(3, /*keepdim=*/true).to(at::kDouble);
-  const Tensor means = frame_means.to(at::kDouble);
-  const Tensor frames = at::arange(1, values.size(1) + 1, means.options()).view({-1, 1, 1});
-  const Tensor mean = means.cumsum(1) / frames;
-  const Tensor variance = (within + means.square()).cumsum(1) / frames - mean.square();
-  const Tensor scale = (variance.clamp_min(0) + eps_ + 1 / (frames * members)).rsqrt();
-  const Tensor unit = (values - mean.to(values.dtype())) * scale.to(values.dtype());
-  return at::addcmul(bias_, unit.flatten(2), weight_).transpose(1, 2);
+  return causal_group_norm(input.to(weight_.dtype()), groups_, weight_, bias_, eps_);
 }
 
 Tensor GroupNorm::consume(const Tensor& signal, const Tensor& addend) const {

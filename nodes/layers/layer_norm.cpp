@@ -31,9 +31,13 @@ Value LayerNorm::forward(const Value& input, const LayerCall& /*call*/) const {
       .with_lengths(lengths_unless_along(input, -1));
 }
 
-Tensor LayerNorm::over_time(const Tensor& signal) const {
-  const Tensor centred = signal.to(at::kFloat) - signal.mean(1, /*keepdim=*/true, at::kFloat);
-  const Tensor variance = centred.square().mean(1, /*keepdim=*/true);
+Tensor LayerNorm::over_time(const Tensor& signal, const Tensor& valid) const {
+  const auto mean = [&](const Tensor& all) {
+    if (!valid.defined()) return all.mean(1, /*keepdim=*/true, at::kFloat);
+    return (all * valid).sum(1, /*keepdim=*/true, at::kFloat) / valid.sum(1, /*keepdim=*/true);
+  };
+  const Tensor centred = signal.to(at::kFloat) - mean(signal);
+  const Tensor variance = mean(centred.square());
   return at::addcmul(bias_, centred, weight_ * (variance + eps_).rsqrt());
 }
 

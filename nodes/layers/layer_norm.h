@@ -13,8 +13,9 @@ class LayerNorm : public Layer {
   LayerNorm(const Options& options, const Scope& scope) : LayerNorm(scope, options.integer("in")) {}
   LayerNorm(const Scope& scope, std::int64_t channels, double eps = 1e-5);
 
-  /// Normalizes each channel of [batch, frames, channels] over its frames instead.
-  [[nodiscard]] Tensor over_time(const Tensor& signal) const;
+  /// Normalizes each channel of [batch, frames, channels] over its frames instead, or over those
+  /// where `valid`, [batch, frames, 1], is true.
+  [[nodiscard]] Tensor over_time(const Tensor& signal, const Tensor& valid = {}) const;
 
  protected:
   [[nodiscard]] Value forward(const Value& input, const LayerCall& call) const override;

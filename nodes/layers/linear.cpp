@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
+#include "nodes/layers/full_precision.h"
 #include "nodes/layers/layer_parts.h"
 #include "runtime/registry.h"
 
@@ -31,7 +32,10 @@ Linear::Linear(const Scope& scope, std::int64_t in, std::int64_t out,
 
 Value Linear::forward(const Value& input, const LayerCall& call) const {
   expect_width(input.tensor(), -1, in());
-  return Value(at::linear(input.tensor(), weights_.weight(call), weights_.bias()))
+  const Tensor weight = weights_.weight(call);
+  return Value(at::NoTF32Guard::should_disable_tf32()
+                   ? precise_linear(input.tensor(), weight, weights_.bias())
+                   : at::linear(input.tensor(), weight, weights_.bias()))
       .with_lengths(lengths_unless_along(input, -1));
 }
 

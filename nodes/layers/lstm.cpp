@@ -4,6 +4,7 @@
 #include <ATen/core/grad_mode.h>
 #include <fmt/format.h>
 #include <torch/csrc/autograd/custom_function.h>
+#include <torch/csrc/autograd/graph_task.h>
 
 #include <algorithm>
 #include <cmath>
@@ -37,6 +38,58 @@ Tensor aten_lstm(const Tensor& input, at::TensorList weights) {
 Tensor aten_lstm_layer(const std::vector<Tensor>& tensors) {
   return aten_lstm(tensors[0], {tensors[1], tensors[2], tensors[3], at::zeros_like(tensors[3])});
 }
+
+/// Takes the input and then the weights, and works step by step.
+Tensor unrolled_lstm(const std::vector<Tensor>& tensors) {
+  Tensor signal = tensors[0];
+  for (auto layer = tensors.begin() + 1; layer != tensors.end(); layer += tensors_per_lstm_layer) {
+    Tensor cell = at::zeros_like(signal[0]);
+    std::vector<Tensor> hidden = {cell};
+    for (const Tensor& projected : at::linear(signal, layer[0], layer[2] + layer[3]).unbind()) {
+      const std::vector<Tensor> gates =
+          (projected + at::linear(hidden.back(), layer[1])).chunk(4, 1);
+      cell = gates[1].sigmoid() * cell + gates[0].sigmoid() * gates[2].tanh();
+      hidden.push_back(gates[3].sigmoid() * cell.tanh());
+    }
+    signal = at::stack(at::TensorList(hidden).slice(1));
+  }
+  return signal;
+}
+
+/// cuDNN's LSTM has no second derivative, so a gradient penalty unrolls it instead.
+struct DeviceLstm : torch::autograd::Function<DeviceLstm> {
+  static Tensor forward(torch::autograd::AutogradContext* context, at::TensorList tensors) {
+    const at::AutoGradMode tape(true);
+    std::vector<Tensor> own;
+    for (const Tensor& tensor : tensors)
+      own.push_back(tensor.detach().requires_grad_(tensor.requires_grad()));
+    const Tensor output = aten_lstm(own[0], at::TensorList(own).slice(1));
+    own.push_back(output);
+    context->save_for_backward(tensors.vec());
+    context->saved_data["own"] = own;
+    return output.detach();
+  }
+
+  static std::vector<Tensor> backward(torch::autograd::AutogradContext* context,
+                                      const std::vector<Tensor>& output_gradients) {
+    const std::vector<Tensor> tensors = context->get_saved_variables();
+    if (at::GradMode::is_enabled())
+      return kernels::taped_gradients(unrolled_lstm, tensors, output_gradients[0]);
+    const std::vector<Tensor> own = context->saved_data["own"].toTensorVector();
+    std::vector<Tensor> wanted;
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+      if (context->needs_input_grad(i)) wanted.push_back(own[i]);
+    }
+    const std::vector<Tensor> found =
+        torch::autograd::grad({own.back()}, wanted, output_gradients,
+                              torch::autograd::get_current_graph_task_keep_graph());
+    std::vector<Tensor> gradients(tensors.size());
+    for (std::size_t i = 0, next = 0; i < tensors.size(); ++i) {
+      if (context->needs_input_grad(i)) gradients[i] = found[next++];
+    }
+    return gradients;
+  }
+};
 
 /// All that does not wait for the step before is one large matrix product.
 kernels::lstm::Trace project_input(kernels::InstructionSet set, const Tensor& input,
@@ -124,6 +177,11 @@ Tensor Lstm::operator()(const Tensor& sequence) const {
   // Rounding would build up over the steps, and most CPUs have no 16-bit LSTM.
   const FullPrecision full_precision;
   const Tensor input = sequence.to(weights_.front().scalar_type());
+  if (!input.is_cpu() && at::GradMode::is_enabled()) {
+    std::vector<Tensor> tensors = {input};
+    tensors.insert(tensors.end(), weights_.begin(), weights_.end());
+    return DeviceLstm::apply(at::TensorList(tensors));
+  }
   if (!kernels_take_lstm(input, weights_)) return aten_lstm(input, weights_);
   Tensor signal = input.contiguous();
   for (auto layer = weights_.begin(); layer != weights_.end(); layer += tensors_per_lstm_layer) {

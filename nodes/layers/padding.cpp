@@ -38,6 +38,13 @@ Tensor pad_ends(const Tensor& input, const Padding& padding) {
 
 Tensor pad_channels_last(const Tensor& input, const Padding& padding) {
   const auto [left, right, mode] = padding;
+  if (mode == Padding::Mode::zeros && left > 0 && right == 0) {
+    // Joining takes fewer launches than padding, and none in the backward pass.
+    return at::cat({input.new_zeros({input.size(0), left, input.size(1)}), input.transpose(1, 2)},
+                   1)
+        .contiguous()
+        .transpose(1, 2);
+  }
   // LibTorch's reflection would put the channels first.
   const bool mirrors =
       mode == Padding::Mode::reflect && left + right > 0 && std::max(left, right) < input.size(-1);

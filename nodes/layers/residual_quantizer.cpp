@@ -7,23 +7,15 @@
 namespace flowrun {
 namespace {
 
-struct StageChoice {
-  Tensor codes;
-  Tensor entries;
-};
-
-StageChoice run_stage(Codebook& codebook, const Tensor& rows, Random* learning,
-                      const ValidRows& valid) {
-  const bool starts = learning != nullptr && !codebook.started();
-  if (starts) codebook.start(rows, *learning, valid);
-  const Tensor codes = codebook.nearest(rows);
-  StageChoice choice{.codes = codes, .entries = codebook.entries(codes)};
-  if (learning != nullptr) {
-    codebook.learn(rows, codes, valid);
-    // The rows that k-means has just fitted have nothing new to offer.
-    if (!starts) codebook.revive(rows, *learning, valid);
-  }
-  return choice;
+/// Each row's mean over the stages of its squared errors `left`, [stages, rows, width]. An error is
+/// the row less a constant, so the mean error of the `taped` first stages carries their whole
+/// gradient.
+Tensor squared_errors(const Tensor& rows, const Tensor& left, std::int64_t taped) {
+  Tensor squares = left.square().mean(0);
+  if (!rows.requires_grad()) return squares;
+  const Tensor carrier = (left.slice(0, 0, taped).mean(0) + (rows - rows.detach())).square();
+  return squares.add(carrier - carrier.detach(),
+                     /*alpha=*/static_cast<double>(taped) / static_cast<double>(left.size(0)));
 }
 
 /// [batch * frames, n] to [batch, n, frames].
@@ -45,26 +37,40 @@ Quantized ResidualQuantizer::quantize(const Tensor& latent, std::int64_t stages,
   const Tensor rows = latent.to(at::kFloat).transpose(1, 2).flatten(0, 1).contiguous();
   const ValidRows valid(latent, learning != nullptr ? frames : Lengths(), share);
   if (valid.places.defined() && valid.count(rows) == 0) learning = nullptr;
-  Tensor residual = rows;
+  // What each stage gets, and last what all of them leave.
+  const Tensor residuals = rows.new_empty({stages + 1, rows.size(0), rows.size(1)});
+  residuals[0].copy_(rows.detach());
   Tensor sum = at::zeros_like(rows);
   std::vector<Tensor> codes;
-  std::vector<Tensor> errors;
+  std::vector<Codebook::Revival> revivals;
   for (std::int64_t stage = 0; stage < stages; ++stage) {
-    const StageChoice choice = run_stage(codebook(stage), residual.detach(), learning, valid);
-    codes.push_back(choice.codes);
-    sum += choice.entries;
-    residual = residual - choice.entries;
-    const Tensor squares = residual.square();
-    errors.push_back(frames ? frames.mean(rows_to_frames(squares, latent.size(0)))
-                            : squares.mean());
-    if (settings_.commit_first_stage_only) residual = residual.detach();
+    Codebook& own = codebook(stage);
+    const Tensor residual = residuals[stage];
+    if (learning != nullptr) {
+      const bool starts = !own.started();
+      if (starts) own.start(residual, *learning, valid);
+      // The rows that k-means has just fitted have nothing new to offer.
+      revivals.push_back(starts ? Codebook::Revival()
+                                : own.draw_revival(valid.count(rows), *learning));
+    }
+    codes.push_back(own.nearest(residual));
+    const Tensor entries = own.entries(codes.back());
+    sum += entries;
+    Tensor left = residuals[stage + 1];
+    at::sub_out(left, residual, entries);
   }
+  const Tensor all_codes = at::stack(codes);
+  if (learning != nullptr)
+    Codebook::learn(std::span(codebooks_).first(stages), residuals.slice(0, 0, stages), all_codes,
+                    revivals, valid);
+  const Tensor errors =
+      squared_errors(rows, residuals.slice(0, 1), settings_.commit_first_stage_only ? 1 : stages);
   if (rows.requires_grad()) {
     sum = sum.add(rows - rows.detach(), /*alpha=*/settings_.gradient_per_stage ? stages : 1);
   }
   return {.latent = rows_to_frames(sum, latent.size(0)),
-          .codes = rows_to_frames(at::stack(codes, 1), latent.size(0)).contiguous(),
-          .commitment = at::stack(errors).mean()};
+          .codes = rows_to_frames(all_codes.t(), latent.size(0)).contiguous(),
+          .commitment = frames.mean(rows_to_frames(errors, latent.size(0)))};
 }
 
 Tensor ResidualQuantizer::decode(const Tensor& codes) const {

@@ -25,11 +25,10 @@ Tensor find_loss(const std::vector<NamedValue>& losses, const std::string& name)
   return found->value.tensor().reshape({});
 }
 
-Tensor mean_item_norm(const Tensor& gradient, const BatchShare& share) {
+Tensor mean_item_norm(const Tensor& gradient) {
   // In float64, where the squares of a tiny gradient do not vanish.
   const Tensor items = at::atleast_1d(gradient).to(at::kDouble);
-  const Tensor own = items.reshape({items.size(0), -1}).square().sum(1).sqrt().mean();
-  return share.split() ? share.mean(own * share.weight()) : own;
+  return items.reshape({items.size(0), -1}).square().sum(1).sqrt().mean();
 }
 
 }  // namespace
@@ -67,7 +66,8 @@ Tensor Balancer::balanced_gradient(const Tensor& target, const std::vector<Share
   double total_weight = 0;
   for (const Share& share : shares) total_weight += share.term->weight.value;
 
-  Tensor balanced = at::zeros_like(target, at::kFloat);
+  std::vector<Tensor> gradients;
+  std::vector<Tensor> own_norms;
   for (const Share& share : shares) {
     const Term& term = *share.term;
     // Losses may have a part of their tape in common, so only the last may free it.
@@ -83,11 +83,19 @@ Tensor Balancer::balanced_gradient(const Tensor& target, const std::vector<Share
           printable(term.weight.name)));
     }
     if (loss_scale) gradient = gradient.to(at::kFloat) / seed;
-    term.norm_sum.mul_(decay_).add_(mean_item_norm(gradient, batch));
+    gradients.push_back(gradient);
+    own_norms.push_back(mean_item_norm(gradient));
+  }
+  Tensor balanced = at::zeros_like(target, at::kFloat);
+  if (shares.empty()) return balanced;
+  const Tensor norms = batch.mean(at::stack(own_norms) * batch.weight());
+  for (std::int64_t i = 0; i < std::ssize(shares); ++i) {
+    const Term& term = *shares[i].term;
+    term.norm_sum.mul_(decay_).add_(norms[i]);
     term.count.mul_(decay_).add_(1);
     const Tensor factor =
         (accumulated_steps_ * term.weight.value / total_weight) / (term.average_norm() + epsilon);
-    balanced += gradient.to(at::kFloat) * factor;
+    balanced += gradients[i].to(at::kFloat) * factor;
   }
   return balanced;
 }

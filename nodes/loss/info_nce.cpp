@@ -41,7 +41,7 @@ class InfoNceNode : public Node {
     const Tensor queries = unit(query) / temperature;
     const Tensor keys = unit(key);
     const Tensor all_keys = call.share().all_gather(keys, 0);
-    call.out("loss", queries.mm(all_keys.t()).logsumexp(1) - (queries * keys).sum(1));
+    call.out("loss", precise_linear(queries, all_keys).logsumexp(1) - (queries * keys).sum(1));
   }
 };
 

@@ -49,11 +49,9 @@ class GradientNormsNode : public Node {
   }
 
   void run(Call& call) override {
-    std::vector<Tensor> gradients = optimizer_->gradients();
+    std::vector<Tensor> gradients = optimizer_->batch_gradients(call.batch_share());
     if (gradients.empty()) return;
-    Tensor zero = at::zeros({}, device_);
-    if (call.batch_share().split())
-      all_reduce_gradients(gradients, zero, optimizer_->parameters(), call.batch_share());
+    const Tensor zero = at::zeros({}, device_);
     for (Tensor& gradient : gradients) gradient = gradient.defined() ? gradient.norm() : zero;
     const Tensor norms = at::stack(gradients).to(at::kCPU, at::kDouble);
     std::map<std::string, double> by_tag;

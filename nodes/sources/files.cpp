@@ -262,7 +262,8 @@ NodeSpec files_spec() {
       .outputs_from = Outputs::on_demand,
       .options = files_options(),
       .role = Role::source,
-      .check = check_files_options};
+      .check = check_files_options,
+      .reads_files = true};
 }
 
 NodeSpec file_source_spec() {

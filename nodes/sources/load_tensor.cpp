@@ -47,7 +47,8 @@ class LoadTensorNode : public Node {
               .help = "The advice that goes with such a file",
               .default_value = "change one of them",
               .harmless = true}},
-        .placement = Placement::data};
+        .placement = Placement::data,
+        .reads_files = true};
   }
 
   explicit LoadTensorNode(const NodeSetup& setup)

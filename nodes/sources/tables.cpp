@@ -53,7 +53,8 @@ class LoadRowNode : public Node {
         .outputs = per_item({{"row", "float32, or int64 for whole numbers"}}),
         .options = {table_option(
             "Its rows are in the order of the names, with 2.png before 10.png")},
-        .placement = Placement::data};
+        .placement = Placement::data,
+        .reads_files = true};
   }
 
   explicit LoadRowNode(const NodeSetup& setup) : table_(read_table(setup.options.text("table"))) {

@@ -10,7 +10,7 @@
 #include "nodes/kernels/eligible.h"
 #include "nodes/kernels/floats.h"
 #include "nodes/kernels/hand_over.h"
-#include "nodes/spectral/constant_cache.h"
+#include "nodes/layers/constant_cache.h"
 #include "runtime/parallel.h"
 
 namespace flowrun {

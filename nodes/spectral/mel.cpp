@@ -5,8 +5,8 @@
 #include <cmath>
 #include <tuple>
 
+#include "nodes/layers/constant_cache.h"
 #include "nodes/layers/full_precision.h"
-#include "nodes/spectral/constant_cache.h"
 
 namespace flowrun {
 namespace {
@@ -50,8 +50,7 @@ Tensor mel_filters(const MelSettings& settings, at::Device device) {
 }
 
 Tensor to_mel(const Tensor& spectrogram, const MelSettings& settings) {
-  const FullPrecision full_precision;
-  return at::matmul(spectrogram, mel_filters(settings, spectrogram.device()).t());
+  return precise_linear(spectrogram, mel_filters(settings, spectrogram.device()));
 }
 
 StftSettings MelScale::stft() const {

@@ -7,9 +7,9 @@
 #include <tuple>
 #include <vector>
 
+#include "nodes/layers/constant_cache.h"
 #include "nodes/layers/full_precision.h"
 #include "nodes/layers/padding.h"
-#include "nodes/spectral/constant_cache.h"
 #include "nodes/spectral/kernel_stft.h"
 
 namespace flowrun {

@@ -5,6 +5,7 @@
 #include "runtime/node.h"
 #include "runtime/precision.h"
 #include "runtime/ranks.h"
+#include "runtime/recompute.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -45,6 +46,7 @@ class Forward : public Node {
     if (type.audio_needs) hop_ = type.audio_needs(model.options).hop;
     method_ = dot == std::string::npos ? type.methods.front().name : target.substr(dot + 1);
     const auto declared = std::ranges::find(type.methods, method_, &MethodSpec::name);
+    recomputes_ = model.recompute;
     shares_buffers_ = type.collective;
     streams_ = declared != type.methods.end() && declared->streams;
 
@@ -61,10 +63,7 @@ class Forward : public Node {
   void run(Call& call) override {
     Model& model = call.model(model_);
     const bool training = training_ && call.training();
-    for (const ModelTensor& entry : model.tensors()) {
-      if (training && entry.role != ModelTensor::Role::parameter)
-        call.will_change(entry.tensor, entry.role == ModelTensor::Role::lasting_buffer);
-    }
+    if (training) call.will_change(model);
     MethodCall method{.method = method_,
                       .ports = call,
                       .training = training,
@@ -73,7 +72,11 @@ class Forward : public Node {
                       .share = call.share()};
     {
       const Autocast autocast(precision_, device_);
+      std::optional<Recomputing> recomputing;
+      if (recomputes_) recomputing.emplace(model);
       call_without_padding(model, method, hop_);
+      if (recomputing && recomputing->found_no_block())
+        call.warn(fmt::format("model '{}' has no blocks that recompute could work on", model_));
     }
     // Lists stay as they are: float32 copies of a critic's features would double its memory.
     for (Value& output : call.outputs()) output = widened(output);
@@ -82,12 +85,15 @@ class Forward : public Node {
 
  private:
   static void broadcast_buffers(const Model& model, Ranks& ranks) {
+    if (!ranks.grouped()) return;
+    std::vector<Tensor> buffers;
     for (const ModelTensor& entry : model.tensors()) {
       // `variable_data` hides the change from autograd, which has saved batch norm's running
       // statistics although it does not need them.
-      if (ranks.grouped() && entry.role != ModelTensor::Role::parameter)
-        ranks.broadcast(entry.tensor.variable_data());
+      if (entry.role != ModelTensor::Role::parameter)
+        buffers.push_back(entry.tensor.variable_data());
     }
+    ranks.broadcast_together(buffers);
   }
 
   Stream* stream_for(const Piece& piece) {
@@ -110,6 +116,7 @@ class Forward : public Node {
   bool training_ = false;
   bool shares_buffers_ = false;
   bool streams_ = false;
+  bool recomputes_ = false;
   Stream stream_;
 };
 

@@ -57,6 +57,7 @@ void ItemWork::retrying_io(const BuiltNode& node, const std::function<void()>& w
         return;
       } catch (const IoError&) {
         if (tries == io_tries) node.rethrow_named(frame_);
+        const WaitingForFile waiting;
         std::this_thread::sleep_for(first_io_pause * tries * tries);
       }
     }

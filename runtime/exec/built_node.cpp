@@ -15,15 +15,9 @@
 #include "runtime/exec/session.h"
 #include "runtime/ranks/activity.h"
 #include "runtime/registry.h"
+#include "runtime/transfer.h"
 
 namespace flowrun {
-namespace {
-
-bool reads_a_wire(const Expr& expr) {
-  return expr.kind == Expr::Kind::wire || std::ranges::any_of(expr.args, reads_a_wire);
-}
-
-}  // namespace
 
 BuiltNode::BuiltNode(const GraphFlow& flow, int index, Session& session)
     : flow_(&flow),
@@ -117,13 +111,16 @@ void BuiltNode::take_turn(Frame& frame) const {
   if (goes) {
     const Working working(frame.session().profile(), *account_, frame.step());
     std::vector<NamedValue> inputs = read_wires(frame);
-    const auto is_met = [](const Wire& wire, const NamedValue& input) {
-      return wire.optional || !input.value.absent();
-    };
-    if (std::ranges::equal(declared_->wires, inputs, is_met))
-      call(frame, std::move(inputs), is_due);
+    if (are_enough(inputs)) call(frame, std::move(inputs), is_due);
   }
   if (!frame.ran(index_)) yield_otherwise(frame);
+}
+
+bool BuiltNode::are_enough(const std::vector<NamedValue>& inputs) const {
+  return std::ranges::equal(declared_->wires, inputs,
+                            [](const Wire& wire, const NamedValue& input) {
+                              return wire.optional || !input.value.absent();
+                            });
 }
 
 void BuiltNode::report_activity(Session& session, std::int64_t step) const {
@@ -201,6 +198,16 @@ bool BuiltNode::prepare_inputs(const Frame& frame, std::vector<NamedValue>& inpu
                 (wire.spread == Spread::undeclared && declared_->spec->has(Effect::writes)))) {
       value = gather_batch(value, frame.share);
     }
+    // Counts and positions may be on the host, where nodes can read them without a wait.
+    if (declared_->spec->outputs_from == Outputs::of_method && wire.gradient != Gradient::enables) {
+      value = value.map(
+          [&](const Tensor& tensor) { return to_device(tensor, frame.session().device()); });
+    }
+  }
+  if (std::ranges::none_of(inputs, &Value::holds_items, &NamedValue::value)) return wants_tape;
+  for (auto& [port, value] : inputs) {
+    if (std::ranges::find(declared_->wires, port, &Wire::port)->gradient == Gradient::passes)
+      value = beside_items(value, frame.share);
   }
   return wants_tape;
 }
@@ -221,7 +228,7 @@ void BuiltNode::call(Frame& frame, std::vector<NamedValue> inputs, bool due) con
     behaviour_->run(call);
     for (std::size_t port = 0; takes_items && port < call.outputs().size(); ++port) {
       Value& output = call.outputs()[port];
-      output = apply_spread(output, declared_->output_spec(port).spread, call.share());
+      output = apply_spread(output, declared_->output_spec(port).spread, call.share(), &frame.sums);
     }
   };
   naming_failures(frame, run, call.inputs());

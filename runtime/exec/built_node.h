@@ -31,6 +31,8 @@ class BuiltNode {
 
   /// The two halves of a turn, which `batch` takes apart: wires for each item, then one call.
   [[nodiscard]] std::vector<NamedValue> read_wires(Frame& frame) const;
+  /// Only optional ones are absent.
+  [[nodiscard]] bool are_enough(const std::vector<NamedValue>& inputs) const;
   void call(Frame& frame, std::vector<NamedValue> inputs, bool due) const;
 
   /// Lets other ranks know that this one's step is in this node.

@@ -68,7 +68,19 @@ std::int64_t Call::write(std::function<void()> write) const {
 }
 
 void Call::will_change(const Tensor& tensor, bool lasting) const {
-  if (training()) frame_->session().undo().remember(tensor, frame_->node, lasting);
+  if (training()) frame_->session().undo().remember({tensor}, frame_->node, lasting);
+}
+
+void Call::will_change(const Model& model) const {
+  if (!training()) return;
+  for (const auto role : {ModelTensor::Role::buffer, ModelTensor::Role::lasting_buffer}) {
+    std::vector<Tensor> buffers;
+    for (const ModelTensor& entry : model.tensors()) {
+      if (entry.role == role) buffers.push_back(entry.tensor);
+    }
+    frame_->session().undo().remember(buffers, frame_->node,
+                                      role == ModelTensor::Role::lasting_buffer);
+  }
 }
 
 bool Call::set_state(const std::string& name, const Value& value) const {
@@ -76,7 +88,7 @@ bool Call::set_state(const std::string& name, const Value& value) const {
 }
 
 bool Call::collect_gradients(Optimizer& optimizer) const {
-  if (!flowrun::collect_gradients(optimizer, *frame_)) return false;
+  if (!flowrun::collect_gradients(optimizer, *frame_, /*for_update=*/true)) return false;
   Session& session = frame_->session();
   session.undo().keep(frame_->pass().flow->nodes[frame_->node].tape_nodes);
   // Accumulation is a schedule too.

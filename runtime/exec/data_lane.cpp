@@ -16,11 +16,8 @@ class DataLane::Workers {
  public:
   Workers(const BuiltFlow& flow, const Pass& pass, std::int64_t first_step)
       : flow_(&flow), pass_(&pass), next_to_begin_(first_step) {
-    Threads& threads = pass.session->threads();
-    threads.in_data_arena([this] { build(); });
-    // Enough batches to even out slow items and to give every worker something to do.
-    const std::int64_t ahead = 3 + (threads.data() / flow.batch_size());
-    for (std::int64_t i = 0; i < ahead; ++i) begin_batch();
+    pass.session->threads().in_data_arena([this] { build(); });
+    begin_batches();
   }
   Workers(const Workers&) = delete;
   Workers& operator=(const Workers&) = delete;
@@ -36,28 +33,90 @@ class DataLane::Workers {
     Batch batch = std::move(ready_.extract(step).mapped());
     lock.unlock();
     under_way_.pop_front();
-    begin_batch();
+    begin_batches();
     return batch;
   }
 
  private:
+  /// Where items enter and leave some consecutive nodes.
+  struct Stage {
+    tbb::flow::receiver<ItemWork*>* entry;
+    tbb::flow::sender<ItemWork*>* exit;
+  };
+  using Reading = tbb::flow::async_node<ItemWork*, ItemWork*>;
+
+  template <class Node, class... Arguments>
+  Node& add(Arguments&&... arguments) {
+    auto node = std::make_unique<Node>(*graph_, std::forward<Arguments>(arguments)...);
+    Node& added = *node;
+    nodes_.push_back(std::move(node));
+    return added;
+  }
+
+  void run_nodes(ItemWork& item, int first, int end) const {
+    for (int node = first; node < end && !abandoned_; ++node) item.run_node(node);
+  }
+
+  Stage computing_stage(int first, int end, std::size_t concurrency) {
+    auto& node =
+        add<tbb::flow::function_node<ItemWork*, ItemWork*>>(concurrency, [=, this](ItemWork* item) {
+          run_nodes(*item, first, end);
+          return item;
+        });
+    return {&node, &node};
+  }
+
+  /// It hands its items to the readers, so that no worker waits for a file.
+  Stage reading_stage(int first, int end, std::size_t concurrency) {
+    auto& node = add<Reading>(tbb::flow::unlimited,
+                              [=, this](ItemWork* item, Reading::gateway_type& gateway) {
+                                gateway.reserve_wait();
+                                pass_->session->threads().readers().post([=, this, &gateway] {
+                                  run_nodes(*item, first, end);
+                                  gateway.try_put(item);
+                                  gateway.release_wait();
+                                });
+                              });
+    auto& done = tbb::flow::output_port<0>(node);
+    if (concurrency == tbb::flow::unlimited) return {&node, &done};
+    auto& queue = add<tbb::flow::queue_node<ItemWork*>>();
+    auto& limiter = add<tbb::flow::limiter_node<ItemWork*>>(concurrency);
+    auto& release =
+        add<tbb::flow::function_node<ItemWork*>>(tbb::flow::unlimited, [](ItemWork*) {});
+    tbb::flow::make_edge(queue, limiter);
+    tbb::flow::make_edge(limiter, node);
+    tbb::flow::make_edge(done, release);
+    tbb::flow::make_edge(release, limiter.decrementer());
+    return {&queue, &done};
+  }
+
   void build() {
     graph_.emplace();
-    for (int node = 0; node < flow_->declared().batch; ++node) {
-      item_nodes_.emplace_back(*graph_, tbb::flow::unlimited, [this, node](ItemWork* item) {
-        if (!abandoned_) item->run_node(node);
-        return item;
-      });
-      if (node > 0) tbb::flow::make_edge(item_nodes_[node - 1], item_nodes_[node]);
+    const GraphFlow& flow = flow_->declared();
+    const auto reads_freely = [&](int node) {
+      return flow.nodes[node].spec->reads_files && flow.nodes[node].concurrency == 0;
+    };
+    tbb::flow::sender<ItemWork*>* last = nullptr;
+    for (int first = 0, end = 1; first < flow.batch; first = end++) {
+      // Neighbours that read share one trip to the readers.
+      while (reads_freely(first) && end < flow.batch && reads_freely(end)) ++end;
+      const GraphNode& node = flow.nodes[first];
+      static_assert(tbb::flow::unlimited == 0);
+      const Stage stage = node.spec->reads_files ? reading_stage(first, end, node.concurrency)
+                                                 : computing_stage(first, end, node.concurrency);
+      if (last != nullptr) tbb::flow::make_edge(*last, *stage.entry);
+      if (entry_ == nullptr) entry_ = stage.entry;
+      last = stage.exit;
     }
-    batch_node_.emplace(*graph_, tbb::flow::unlimited, [this](ItemWork* item) { gather(*item); });
-    tbb::flow::make_edge(item_nodes_.back(), *batch_node_);
+    tbb::flow::make_edge(
+        *last, add<tbb::flow::function_node<ItemWork*>>(tbb::flow::unlimited,
+                                                        [this](ItemWork* item) { gather(*item); }));
   }
 
   void gather(ItemWork& item) {
     if (abandoned_) return;
     if (item.needs_another_round()) {
-      item_nodes_.front().try_put(&item);
+      entry_->try_put(&item);
     } else if (BatchWork& work = item.batch(); work.item_done()) {
       Batch batch = work.join();
       const std::scoped_lock lock(mutex_);
@@ -66,11 +125,15 @@ class DataLane::Workers {
     }
   }
 
-  void begin_batch() {
+  void begin_batches() {
+    // Enough batches to even out slow items and to give every reader something to do.
+    const std::int64_t ahead = flow_->declared().prefetch.value_or(
+        3 + (pass_->session->threads().readers().width() / flow_->batch_size()));
     const bool endless = !pass_->steps || pass_->session->mode() == Session::Mode::benchmark;
-    if (!endless && next_to_begin_ >= *pass_->steps) return;
-    BatchWork& work = under_way_.emplace_back(*flow_, *pass_, next_to_begin_++);
-    for (ItemWork& item : work.items()) item_nodes_.front().try_put(&item);
+    while (std::ssize(under_way_) < ahead && (endless || next_to_begin_ < *pass_->steps)) {
+      BatchWork& work = under_way_.emplace_back(*flow_, *pass_, next_to_begin_++);
+      for (ItemWork& item : work.items()) entry_->try_put(&item);
+    }
   }
 
   const BuiltFlow* flow_;
@@ -84,8 +147,8 @@ class DataLane::Workers {
   std::map<std::int64_t, Batch> ready_;
 
   std::optional<tbb::flow::graph> graph_;
-  std::deque<tbb::flow::function_node<ItemWork*, ItemWork*>> item_nodes_;
-  std::optional<tbb::flow::function_node<ItemWork*>> batch_node_;
+  std::vector<std::unique_ptr<tbb::flow::graph_node>> nodes_;
+  tbb::flow::receiver<ItemWork*>* entry_ = nullptr;
 };
 
 DataLane::DataLane(const BuiltFlow& flow, const Pass& pass, std::int64_t first_step, bool serial)

@@ -10,7 +10,8 @@ namespace flowrun {
 /// Prepares a flow's batches ahead of the step, and hands them over in order.
 ///
 /// Each data node is a node of a TBB flow graph that any number of items pass through at once. A
-/// new batch is begun only when the step takes one, so memory is bounded and no worker ever waits.
+/// new batch is begun only when the step takes one, so memory is bounded. Nodes that read
+/// files are asynchronous nodes, so no worker waits.
 class DataLane {
  public:
   /// A `serial` lane has no graph, and makes each batch when it is taken.

@@ -66,13 +66,16 @@ void FlowRun::start() {
   for (const BuiltNode& node : step_nodes()) node.start(frame);
 }
 
+void FlowRun::begin_batches() {
+  if (data_lane_ || flow_->source() == nullptr || flow_->lacks_data()) return;
+  // A rehearsal needs one batch, so it prepares none ahead.
+  data_lane_.emplace(*flow_, pass_, steps_done_, serial_ || pass_.session->rehearsing());
+}
+
 double FlowRun::fetch() {
   frame_.reset();
   if (flow_->source() == nullptr) return 0;
-  // A rehearsal needs one batch, so it prepares none ahead.
-  if (!data_lane_) {
-    data_lane_.emplace(*flow_, pass_, steps_done_, serial_ || pass_.session->rehearsing());
-  }
+  begin_batches();
   const Instant began = now();
   flow_->nodes()[pass_.flow->batch].report_activity(*pass_.session, steps_done_);
   batch_ = data_lane_->take();
@@ -178,7 +181,8 @@ void FlowRun::step() {
   any_item_done_ = any_item_done_ || frame.piece.last();
   if (!pass_.training) return;
   // Gradients whose update was not due wait for a later one.
-  for (const auto& optimizer : session.optimizers()) collect_gradients(*optimizer, frame);
+  for (const auto& optimizer : session.optimizers())
+    collect_gradients(*optimizer, frame, /*for_update=*/false);
   session.undo().settle();
 }
 

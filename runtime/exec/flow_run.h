@@ -26,6 +26,8 @@ class FlowRun {
 
   /// Only before step 0.
   void start();
+  /// Sets the data lane going, which the first `fetch` does otherwise.
+  void begin_batches();
   /// Waits for the next batch, and returns for how many seconds. If this fails, all state is still
   /// that of the last step's end.
   double fetch();

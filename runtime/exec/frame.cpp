@@ -15,7 +15,9 @@ Model& Frame::model(const std::string& name) const {
 const Value& Frame::value(int node, int port) const {
   static const Value nothing;
   const std::vector<Value>& yielded = values(node);
-  return port < std::ssize(yielded) ? yielded[port] : nothing;
+  if (port >= std::ssize(yielded)) return nothing;
+  sums.complete_for(yielded[port]);
+  return yielded[port];
 }
 
 }  // namespace flowrun

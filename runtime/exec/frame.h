@@ -42,7 +42,7 @@ class Frame {
   /// The model that this pass uses under that name.
   [[nodiscard]] Model& model(const std::string& name) const;
 
-  /// Absent when the node has not yielded it.
+  /// Absent when the node has not yielded it. Only this completes a sum over the ranks.
   [[nodiscard]] const Value& value(int node, int port) const;
   [[nodiscard]] const std::vector<Value>& values(int node) const { return nodes_[node].values; }
   [[nodiscard]] bool ran(int node) const { return nodes_[node].ran; }
@@ -58,6 +58,7 @@ class Frame {
   std::vector<std::string> warnings;         ///< Of an item; said when its batch is taken.
   std::vector<std::int64_t> updates_before;  ///< Each optimizer's count when the step began.
   std::vector<std::int64_t> rounds;          ///< Of the loops around the node, outermost first.
+  mutable PendingSums sums;
 
  private:
   struct Result {

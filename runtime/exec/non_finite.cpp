@@ -66,29 +66,49 @@ Cause earliest_of_all_ranks(const Cause& own, const BatchShare& share) {
           first->at(2)};
 }
 
+void report_skip(const Optimizer& optimizer, const GradientStep& step, const std::string& cause,
+                 bool overflowed, Console& console) {
+  std::string message =
+      fmt::format("step {}: skipped the update of optimizer '{}': ", step.number + 1,
+                  optimizer.declared().name);
+  if (overflowed) {
+    console.say(fmt::format("{}fp16 overflowed, so its loss scale is now {:g}", message,
+                            optimizer.loss_scale()));
+    return;
+  }
+  message += cause;
+  for (const std::string& source : step.sources)
+    message += "\n  in the batch: " + printable(source);
+  console.warn(message);
+}
+
 }  // namespace
 
-bool collect_gradients(Optimizer& optimizer, const Frame& frame) {
-  const std::vector<Tensor> gradients = optimizer.gradients();
-  if (optimizer.collect(frame.share, std::max<std::int64_t>(1, std::ssize(frame.sources))))
-    return true;
+bool collect_gradients(Optimizer& optimizer, const Frame& frame, bool for_update) {
   Session& session = frame.session();
-  session.undo().undo();
-  if (session.rehearsing()) return false;
+  const std::vector<Tensor> gradients = optimizer.gradients();
+  const GradientStep step{frame.step(), frame.sources};
+  using enum Optimizer::Update;
+  const Optimizer::Collected collected = optimizer.collect(step, frame.share,
+                                                           !for_update            ? none
+                                                           : session.rehearsing() ? now
+                                                                                  : when_ready);
+  if (collected.finite.defined()) session.undo().undo_unless(collected.finite);
+  if (collected.dropped) session.undo().undo();
+  if (session.rehearsing() || (!collected.dropped && collected.dropped_before.empty()))
+    return !collected.dropped;
 
   const GraphOptimizer& declared = optimizer.declared();
-  const Cause cause = earliest_of_all_ranks(first_cause(optimizer, gradients, frame), frame.share);
-  std::string message = fmt::format(
-      "step {}: skipped the update of optimizer '{}': ", frame.step() + 1, declared.name);
-  if (optimizer.back_off(cause.in_gradients) && cause.in_gradients) {
-    session.console().say(fmt::format("{}fp16 overflowed, so its loss scale is now {:g}", message,
-                                      optimizer.loss_scale()));
-    return false;
-  }
-  message += cause.text;
-  for (const std::string& source : frame.sources)
-    message += "\n  in the batch: " + printable(source);
-  session.console().warn(message);
+  const Cause cause = collected.dropped ? earliest_of_all_ranks(
+                                              first_cause(optimizer, gradients, frame), frame.share)
+                                        : Cause();
+  const bool overflowed = optimizer.back_off(cause.in_gradients) && cause.in_gradients;
+  for (const GradientStep& earlier : collected.dropped_before)
+    report_skip(optimizer, earlier, "its loss or its gradients were not finite", overflowed,
+                session.console());
+  if (!collected.dropped) return true;
+  report_skip(optimizer, step, cause.text, overflowed, session.console());
+  if (overflowed) return false;
   if (optimizer.consecutive_skips() >= declared.options.integer("max_skips")) {
     throw std::runtime_error(fmt::format(
         "{} updates in a row had a non-finite loss or gradient (optimizer.{}.max_skips), so the "

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <set>
 
+#include "core/check/options.h"
 #include "core/plan/reads.h"
 #include "core/report.h"
 
@@ -85,14 +86,31 @@ std::string smaller_batch_advice(const Graph& graph, const GraphFlow& flow) {
       smaller, fmt::join(accumulating, " "), parts);
 }
 
+/// Empty if all the models whose tape the flow records recompute already.
+std::string recompute_advice(const Graph& graph, const GraphFlow& flow) {
+  std::set<std::string> keys;
+  for (const GraphNode& node : flow.nodes) {
+    if (node.pruned || !node.keeps_tape) continue;
+    for (const std::string& method : options_of_kind(node, OptionKind::method)) {
+      const GraphModel& model = *find_model(graph, method);
+      if (!model.recompute)
+        keys.insert(fmt::format("model.{}.recompute=true",
+                                model.copy_of.empty() ? model.name : model.copy_of));
+    }
+  }
+  if (keys.empty()) return "";
+  return fmt::format("\n  To keep the batch and its gradients, at the cost of time, try {}",
+                     fmt::join(keys, " "));
+}
+
 }  // namespace
 
 std::string out_of_memory_message(std::string_view message, const Graph& graph,
                                   const GraphFlow& flow) {
   // The rest is about PyTorch's allocator settings.
   const std::string_view facts = message.substr(0, message.find(" If reserved but unallocated"));
-  return fmt::format("out of memory. {}.\n  LibTorch says: {}", smaller_batch_advice(graph, flow),
-                     facts);
+  return fmt::format("out of memory. {}.{}\n  LibTorch says: {}", smaller_batch_advice(graph, flow),
+                     recompute_advice(graph, flow), facts);
 }
 
 }  // namespace flowrun

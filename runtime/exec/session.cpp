@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "core/text.h"
 #include "runtime/dashboard/dashboard.h"
 #include "runtime/errors.h"
 #include "runtime/exec/built_flow.h"
 #include "runtime/exec/flow_run.h"
+#include "runtime/host/cores.h"
 #include "runtime/host/device.h"
 #include "runtime/model_parts.h"
 #include "runtime/models/model_tree.h"
@@ -30,6 +32,14 @@ void leave_out_frozen(OptimizerSetup& setup) {
   }
 }
 
+/// This rank's share of the cores that it may use.
+int own_cores(Ranks& ranks) {
+  if (!ranks.grouped()) return usable_cores();
+  const nlohmann::json own = name_of_cores();
+  return std::max<int>(
+      1, usable_cores() / static_cast<int>(std::ranges::count(ranks.all_gather(own), own)));
+}
+
 bool used_in_fp16(const Graph& graph, std::int64_t optimizer) {
   return std::ranges::any_of(graph.flows, [&](const GraphFlow& flow) {
     return flow.precision == Precision::fp16 &&
@@ -45,7 +55,7 @@ Session::Session(const Graph& graph, RunSettings settings, at::Device device, Ra
       settings_(std::move(settings)),
       device_(device),
       ranks_(&ranks),
-      threads_(settings_.threads, settings_.data_threads),
+      threads_(settings_.threads, settings_.data_threads, own_cores(ranks)),
       console_(/*muted=*/!ranks.is_root()),
       state_(graph.state),
       frozen_models_(std::move(context.frozen_models)),
@@ -121,9 +131,17 @@ NodeSetup Session::setup_for(const GraphFlow& flow, const GraphNode& node, const
           .lineage = lineage_};
 }
 
+void Session::prefetch(const std::string& name, const ModelAliases& aliases) {
+  if (next_evaluations_.contains({name, aliases})) return;
+  auto run = std::make_unique<FlowRun>(*this, flow(name), aliases);
+  run->begin_batches();
+  next_evaluations_.emplace(std::pair(name, aliases), std::move(run));
+}
+
 std::vector<NamedValue> Session::evaluate(const std::string& name, const ModelAliases& aliases) {
   const WithoutTuning shapes_vary;
-  return FlowRun(*this, flow(name), aliases).run_through();
+  prefetch(name, aliases);
+  return next_evaluations_.extract({name, aliases}).mapped()->run_through();
 }
 
 void Session::retain(Reason reason, std::int64_t count) {

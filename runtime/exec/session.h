@@ -31,6 +31,7 @@ namespace flowrun {
 
 class BuiltFlow;
 class Dashboard;
+class FlowRun;
 
 /// What nodes have asked of the next checkpoint.
 struct CheckpointRequest {
@@ -92,6 +93,7 @@ class Session final : public Models,
   }
 
   void prepare(const std::string& name) override { flow(name); }
+  void prefetch(const std::string& name, const ModelAliases& aliases) override;
   std::vector<NamedValue> evaluate(const std::string& name, const ModelAliases& aliases) override;
 
   [[nodiscard]] Mode mode() const { return mode_; }
@@ -169,6 +171,7 @@ class Session final : public Models,
   Provenance provenance_;
   ResultWriter results_;
   std::unique_ptr<Dashboard> dashboard_;
+  std::map<std::pair<std::string, ModelAliases>, std::unique_ptr<FlowRun>> next_evaluations_;
   BackgroundLane background_;  // Last, so that its jobs end while all they refer to still lives.
 };
 

@@ -8,9 +8,33 @@
 #include <deque>
 #include <optional>
 
+#include "runtime/exec/joint_call.h"
 #include "runtime/exec/loop.h"
 
 namespace flowrun {
+
+namespace {
+
+/// Usually the node's own. Those of a joint call all come at the place of its last node.
+void add_turns_at(const BuiltNode& node, std::vector<std::function<void(Frame&)>>& turns) {
+  const auto node_at = [&](int index) { return &node + (index - node.index()); };
+  const auto add_turn = [&](const BuiltNode* own) {
+    turns.emplace_back([own](Frame& frame) { own->take_turn(frame); });
+  };
+  for (const auto& [calls, postponed] : node.flow().joint_calls) {
+    if (std::ranges::count(calls, node.index()) + std::ranges::count(postponed, node.index()) == 0)
+      continue;
+    if (node.index() != calls.back()) return;
+    std::vector<const BuiltNode*> joined;
+    std::ranges::transform(calls, std::back_inserter(joined), node_at);
+    turns.emplace_back([joined](Frame& frame) { take_turns_jointly(joined, frame); });
+    for (const int index : postponed) add_turn(node_at(index));
+    return;
+  }
+  add_turn(&node);
+}
+
+}  // namespace
 
 struct StepLane::Chain {
   explicit Chain(const std::vector<Turn>& turns) {
@@ -52,7 +76,7 @@ StepLane::StepLane(std::span<const BuiltNode> nodes, bool serial) {
   while (!nodes.empty()) {
     const BuiltNode& node = nodes.front();
     nodes = nodes.subspan(1);
-    turns_.emplace_back([&node](Frame& frame) { node.take_turn(frame); });
+    add_turns_at(node, turns_);
     const std::vector<GraphLoop>& loops = node.flow().loops;
     const auto loop = std::ranges::find(loops, node.index(), &GraphLoop::counter);
     if (loop == loops.end()) continue;

@@ -8,12 +8,21 @@
 
 namespace flowrun {
 
-void UndoLog::remember(const Tensor& tensor, int node, bool lasting) {
-  // A lazy clone is copied only when the tensor is written, which moves the tensor's data. A GPU
-  // copies quickly, and memory that LibTorch does not own cannot move.
-  const bool lazy = tensor.is_cpu() && tensor.has_storage() && tensor.storage().resizable();
-  const Tensor values = tensor.detach();
-  changes_.push_back({tensor, lazy ? at::_lazy_clone(values) : values.clone(), node, lasting});
+void UndoLog::remember(const std::vector<Tensor>& tensors, int node, bool lasting) {
+  std::vector<Tensor> originals;
+  std::vector<Tensor> copies;
+  for (const Tensor& tensor : tensors) {
+    // A lazy clone is copied only when the tensor is written, which moves the tensor's data. A GPU
+    // copies quickly, and memory that LibTorch does not own cannot move.
+    const bool lazy = tensor.is_cpu() && tensor.has_storage() && tensor.storage().resizable();
+    const Tensor values = tensor.detach();
+    changes_.push_back({tensor, lazy ? at::_lazy_clone(values) : at::empty_like(values), node,
+                        lasting, tensor._version()});
+    if (lazy) continue;
+    originals.push_back(values);
+    copies.push_back(changes_.back().before);
+  }
+  if (!copies.empty()) at::_foreach_copy_(copies, originals);
 }
 
 void UndoLog::keep(const std::vector<int>& nodes) {
@@ -22,15 +31,28 @@ void UndoLog::keep(const std::vector<int>& nodes) {
   });
 }
 
-void UndoLog::undo() {
+void UndoLog::restore(const Change& change, const Tensor& unless) {
   const at::NoGradGuard no_grad;
-  for (; !changes_.empty(); changes_.pop_back()) {
-    const Change& change = changes_.back();
-    restored_.push_back(change.live);
-    change.live.variable_data().copy_(
-        change.lasting ? at::where(change.live.isfinite().all(), change.live, change.before)
-                       : change.before);
+  // What is cached by a tensor's version stays right if the version is still that of the copy.
+  if (change.live._version() != change.version) restored_.push_back(change.live);
+  Tensor live = change.live.variable_data();
+  Tensor stays = unless.defined() ? unless.to(live.device()) : Tensor();
+  if (change.lasting)
+    stays = stays.defined() ? stays | live.isfinite().all() : live.isfinite().all();
+  if (stays.defined()) {
+    at::where_out(live, stays, live, change.before);
+  } else {
+    live.copy_(change.before);
   }
+}
+
+void UndoLog::undo() {
+  for (; !changes_.empty(); changes_.pop_back()) restore(changes_.back(), {});
+}
+
+void UndoLog::undo_unless(const Tensor& finite) {
+  for (auto change = changes_.rbegin(); change != changes_.rend(); ++change)
+    restore(*change, finite);
 }
 
 void UndoLog::settle() {

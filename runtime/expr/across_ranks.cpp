@@ -139,7 +139,7 @@ class CallAcrossRanks {
       return on_gathered_batch();
     if (args_.size() == 2 && axis_argument(1) != axis())
       return plain().along_items(axis() - (axis_argument(1) < axis() ? 1 : 0));
-    return is(Sharding::mean) ? share_.mean(plain().tensor()) : share_.sum(plain().tensor());
+    return apply_spread(plain().tensor(), is(Sharding::mean) ? Spread::mean : Spread::sum, share_);
   }
 
   /// From one number for each row, which is all that the ranks exchange.
@@ -220,6 +220,7 @@ bool is_sharded(const Value& value) {
 
 Value call_across_ranks(Sharding rule, Value::List args, const PlainFunction& plain,
                         FunctionContext& context, const BatchShare& share) {
+  if (std::ranges::any_of(args, &Value::holds_items)) args = beside_items(args, share).list();
   return CallAcrossRanks(rule, std::move(args), plain, context, share).result();
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/host/cores.h"
 
+#include <sched.h>
 #include <tbb/info.h>
 
 #include <algorithm>
@@ -47,6 +48,20 @@ int usable_cores() {
   if (const double of_task = std::strtod(given.c_str(), nullptr); of_task >= 1)
     cores = std::min(cores, of_task);
   return static_cast<int>(cores);
+}
+
+std::string name_of_cores() {
+  std::string name;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> name;
+  cpu_set_t allowed{};
+  ::sched_getaffinity(0, sizeof allowed, &allowed);
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    if (CPU_ISSET(core, &allowed)) name += " " + std::to_string(core);
+  }
+  // Slurm has shared them out among its tasks already.
+  if (environment_variable("SLURM_CPUS_PER_TASK"))
+    name += " of task " + environment_variable("SLURM_PROCID").value_or("");
+  return name;
 }
 
 }  // namespace flowrun

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 
 namespace flowrun {
 
@@ -11,5 +12,8 @@ int usable_cores();
 /// The tightest CPU quota of a process's control groups, in cores; infinite without one.
 double cpu_quota(const std::filesystem::path& memberships = "/proc/self/cgroup",
                  const std::filesystem::path& groups = "/sys/fs/cgroup");
+
+/// Equal for the processes that have those same cores.
+std::string name_of_cores();
 
 }  // namespace flowrun

@@ -3,7 +3,6 @@
 #include <ATen/Parallel.h>
 #include <ATen/core/grad_mode.h>
 #include <dlfcn.h>
-#include <sched.h>
 #include <tbb/global_control.h>
 #include <tbb/task_arena.h>
 #include <tbb/task_scheduler_observer.h>
@@ -12,7 +11,6 @@
 #include <utility>
 
 #include "core/environment.h"
-#include "runtime/host/cores.h"
 
 namespace flowrun {
 namespace {
@@ -30,8 +28,6 @@ void set_own_compute_threads(int count) {
 
 }  // namespace
 
-/// Marks the arena's workers as batch jobs. They keep their share of the cores, but waking one no
-/// longer takes the core from the step at once, so their work tends to fall into the step's gaps.
 class LowPriorityWorkers : public tbb::task_scheduler_observer {
  public:
   explicit LowPriorityWorkers(tbb::task_arena& arena) : task_scheduler_observer(arena) {
@@ -43,9 +39,7 @@ class LowPriorityWorkers : public tbb::task_scheduler_observer {
 
   void on_scheduler_entry(bool is_worker) override {
     thread_local bool marked = false;
-    const sched_param no_priority{};
-    if (is_worker && !std::exchange(marked, true))
-      ::sched_setscheduler(0, SCHED_BATCH, &no_priority);
+    if (is_worker && !std::exchange(marked, true)) run_as_batch_job();
   }
 };
 
@@ -59,14 +53,14 @@ struct Threads::Workers {
   LowPriorityWorkers low_priority{data_arena};
 };
 
-Threads::Threads(int compute, int data)
+Threads::Threads(int compute, int data, int cores)
     : compute_(at::get_num_threads()),
-      data_(data > 0 ? data : std::clamp(usable_cores(), 1, 8)),
+      data_(data > 0 ? data : cores),
       workers_(std::make_unique<Workers>(data_)) {
   if (compute > 0) {
     compute_ = compute;
   } else if (!environment_variable("OMP_NUM_THREADS")) {
-    compute_ = std::min(compute_, usable_cores());
+    compute_ = std::min(compute_, cores);
   }
   at::set_num_threads(compute_);
 }

@@ -4,9 +4,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/diagnostic.h"
 #include "runtime/errors.h"
+#include "runtime/recompute.h"
 
 namespace flowrun {
 namespace {
@@ -48,6 +50,36 @@ Tensor run_in_windows(const SignalFunction& run, const Timing& timing, const Ten
   kept_lead = at::scalar_tensor(context, at::kLong);
   return run(input.slice(-1, 0, (complete + lookahead) * timing.stride))
       .narrow(-1, lead * timing.upsampling, (complete - lead) * timing.upsampling);
+}
+
+/// A block may run again when the call is over, so it gets copies of all that the call points to.
+Value run_as_block(Sequential::Layers layers, const Value& input, const LayerCall& call) {
+  struct Kept {
+    std::vector<std::shared_ptr<const Layer>> layers;
+    BatchShare share;
+    Random before;
+    Random after;
+    Value like_input;
+    Value like_output = {};
+  };
+  const auto without_elements = [](const Tensor& tensor) {
+    return tensor.new_empty({}).expand(tensor.sizes());
+  };
+  const Random random = call.random != nullptr ? *call.random : Random(0);
+  const auto kept = std::make_shared<Kept>(Kept{
+      {layers.begin(), layers.end()}, *call.share, random, random, input.map(without_elements)});
+  const Tensor output = run_block({input.tensor()}, [=](const std::vector<Tensor>& given) {
+    kept->after = kept->before.for_items(kept->share);
+    LayerCall own = call;
+    own.random = &kept->after;
+    own.share = &kept->share;
+    const Value result = Sequential::run(
+        kept->layers, kept->like_input.map([&](const Tensor&) { return given[0]; }), own);
+    kept->like_output = result.map(without_elements);
+    return result.tensor();
+  });
+  if (call.random != nullptr) *call.random = kept->after.for_items(*call.share);
+  return kept->like_output.map([&](const Tensor&) { return output; });
 }
 
 Timing timing_of(Sequential::Layers layers) {
@@ -116,6 +148,12 @@ void Sequential::add(std::shared_ptr<const Layer> layer) {
 }
 
 Value Sequential::run(Layers layers, Value signal, const LayerCall& call) {
+  if (Recomputing::applies() && call.stream == nullptr && signal.is_tensor()) {
+    // This keeps the fewest: the blocks' inputs, and what one block records.
+    const auto size = static_cast<std::size_t>(std::sqrt(layers.size()));
+    for (; !layers.empty(); layers = layers.subspan(std::min(size, layers.size())))
+      signal = run_as_block(layers.first(std::min(size, layers.size())), signal, call);
+  }
   for (const auto& layer : layers) {
     const auto explained = [&](const std::exception& error) {
       if (layer->label().empty()) return plain_message(error);

@@ -8,38 +8,12 @@
 #include <map>
 
 #include "runtime/batch_share.h"
+#include "runtime/optim/gradient_lists.h"
 #include "runtime/optim/lr_scales.h"
+#include "runtime/ranks/gradient_exchange.h"
 
 namespace flowrun {
 namespace {
-
-Tensor total_norm(const std::vector<Tensor>& tensors, const Tensor& like) {
-  std::vector<Tensor> defined;
-  std::ranges::copy_if(tensors, std::back_inserter(defined), &Tensor::defined);
-  if (defined.empty()) return at::zeros({}, like.options());
-  return at::stack(at::_foreach_norm(defined)).norm();
-}
-
-std::vector<Tensor> divided(std::vector<Tensor> tensors, double divisor) {
-  std::vector<Tensor> defined;
-  std::ranges::copy_if(tensors, std::back_inserter(defined), &Tensor::defined);
-  if (defined.empty()) return tensors;
-  const std::vector<Tensor> quotients = at::_foreach_div(defined, divisor);
-  auto next = quotients.begin();
-  for (Tensor& tensor : tensors) {
-    if (tensor.defined()) tensor = *next++;
-  }
-  return tensors;
-}
-
-/// Never in place: autograd may hand one tensor to several parameters.
-void add_gradients(std::vector<Tensor>& sums, const std::vector<Tensor>& gradients) {
-  sums.resize(gradients.size());
-  for (std::size_t i = 0; i < gradients.size(); ++i) {
-    if (!gradients[i].defined()) continue;
-    sums[i] = sums[i].defined() ? sums[i] + gradients[i] : gradients[i].contiguous();
-  }
-}
 
 /// Fused kernels pair a weight with its gradient by their places in memory.
 Tensor in_layout_of(const Tensor& weight, const Tensor& gradient) {
@@ -103,55 +77,16 @@ Optimizer::Optimizer(const OptimizerSetup& setup)
   if (setup.scales_loss) scale_.emplace(declared_->options);
 }
 
-void Optimizer::add(const std::vector<Tensor>& gradients, const Tensor& loss) {
-  const Tensor value = loss.detach().to(at::kFloat).reshape({});
-  fresh_loss_ = fresh_.empty() ? value : fresh_loss_ + value;
-  const double divisor = loss_scale() * unit_;
-  add_gradients(fresh_, divisor == 1 ? gradients : divided(gradients, divisor));
-}
-
-bool Optimizer::collect(const BatchShare& share, std::int64_t items) {
-  if (fresh_.empty()) return true;
-  std::vector<Tensor> gradients = std::exchange(fresh_, {});
-  const Tensor used = share.split()
-                          ? all_reduce_gradients(gradients, fresh_loss_, parameters_, share)
-                          : fresh_loss_.new_empty({0});
-  const Tensor norm = total_norm(gradients, fresh_loss_);
-  const Tensor on_host = at::cat({at::stack({fresh_loss_, norm}), used}).to(at::kCPU, at::kDouble);
-  const auto* const numbers = on_host.data_ptr<double>();
-  last_loss_ = numbers[0];
-  if (!std::isfinite(last_loss_) || !std::isfinite(numbers[1])) {
-    consecutive_skips_.add_(1);
-    return false;
-  }
-  for (std::int64_t i = 0; i < used.numel(); ++i) {
-    if (numbers[2 + i] == 0) gradients[i] = Tensor();
-  }
-  consecutive_skips_.zero_();
-  if (scale_) scale_->count_finite_step();
-  const double weight = weigh_step(items);
-  add_gradients(pending_, weight == 1 ? gradients : divided(gradients, 1 / weight));
-  pending_steps_.add_(1);
-  last_norm_ = norm;
-  return true;
-}
-
-double Optimizer::weigh_step(std::int64_t items) {
-  // Pending steps whose items a checkpoint did not record count like this one.
-  if (!pending_items_.defined())
-    pending_items_ = at::tensor({items, items * pending_steps_.item<std::int64_t>()}, at::kLong);
-  pending_items_[1].add_(items);
-  return static_cast<double>(items) / pending_items_[0].item<double>();
-}
+Optimizer::~Optimizer() = default;
 
 bool Optimizer::back_off(bool overflow) {
   if (!scale_ || !scale_->back_off()) return false;
-  if (overflow) consecutive_skips_.sub_(1);
+  if (overflow) consecutive_skips_.sub_(std::min(newly_dropped_, consecutive_skips()));
   return true;
 }
 
 bool Optimizer::ready() const {
-  return pending_steps_.item<std::int64_t>() >= declared_->options.integer("accumulate");
+  return pending_steps() >= declared_->options.integer("accumulate");
 }
 
 Tensor Optimizer::update(double lr) {
@@ -163,7 +98,7 @@ Tensor Optimizer::update(double lr) {
     used.push_back(i);
     gradients.push_back(std::exchange(pending_[i], Tensor()));
   }
-  const auto steps = pending_steps_.item<std::int64_t>();
+  const auto steps = pending_steps();
   const Tensor items = std::exchange(pending_items_, {});
   const double weight = items.defined() ? items[1].item<double>() / items[0].item<double>()
                                         : static_cast<double>(steps);
@@ -172,8 +107,8 @@ Tensor Optimizer::update(double lr) {
   Tensor norm = std::exchange(last_norm_, {});
   if (used.empty()) return at::zeros({});
 
-  if (steps > 1) gradients = at::_foreach_div(gradients, weight);
-  if (steps > 1 || !norm.defined()) norm = total_norm(gradients, gradients[0]);
+  gradients = divided(gradients, weight);
+  if (steps > 1 || weight != 1 || !norm.defined()) norm = total_norm(gradients, gradients[0]);
   if (unit_ != 1) norm = norm * unit_;
   if (const Options& options = declared_->options;
       options.has("clip") && updates() > options.integer("clip_from")) {
@@ -188,29 +123,6 @@ Tensor Optimizer::update(double lr) {
   }
   for (const auto& [rate, group] : by_rate) apply(group.first, group.second, rate);
   return norm;
-}
-
-TensorMap Optimizer::state() const {
-  TensorMap tensors = rule_state();
-  if (scale_) tensors.merge(scale_->state());
-  tensors.insert(
-      {{"updates", updates_}, {"pending_steps", pending_steps_}, {"skips", consecutive_skips_}});
-  if (pending_items_.defined()) tensors.emplace("pending_items", pending_items_);
-  for (std::size_t i = 0; i < pending_.size(); ++i) {
-    if (pending_[i].defined()) tensors.emplace(names_[i] + ".pending", pending_[i]);
-  }
-  return tensors;
-}
-
-void Optimizer::expect(const TensorMap& stored) {
-  fresh_.clear();
-  pending_items_ = stored.contains("pending_items") ? at::zeros({2}, at::kLong) : Tensor();
-  last_norm_ = Tensor();
-  last_loss_ = std::numeric_limits<double>::quiet_NaN();
-  for (std::size_t i = 0; i < pending_.size(); ++i) {
-    const bool pending = stored.contains(names_[i] + ".pending");
-    pending_[i] = pending ? at::zeros_like(parameters_[i].detach()) : Tensor();
-  }
 }
 
 }  // namespace flowrun

@@ -2,51 +2,15 @@
 
 #include <ATen/ATen.h>
 #include <fmt/format.h>
-#include <torch/csrc/autograd/custom_function.h>
 
 #include <utility>
 
 #include "core/diagnostic.h"
 #include "runtime/ranks.h"
+#include "runtime/ranks/taped_sum.h"
 #include "runtime/transfer.h"
 
 namespace flowrun {
-namespace {
-
-struct RankWeighting : torch::CustomClassHolder {
-  RankWeighting(Ranks* ranks, double weight, double factor)
-      : ranks(ranks), weight(weight), factor(factor) {}
-
-  Ranks* ranks;
-  double weight;
-  double factor;
-};
-
-/// The sum over the ranks of a tensor times each rank's `factor`.
-struct AllReduce : torch::autograd::Function<AllReduce> {
-  static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& own, Ranks* ranks,
-                        double weight, double factor) {
-    context->saved_data["weighting"] =
-        c10::IValue::make_capsule(c10::make_intrusive<RankWeighting>(ranks, weight, factor));
-    // Zeros, since a stand-in may hold NaN.
-    Tensor total = factor == 0 ? at::zeros(own.sizes(), own.options())
-                               : own.clone(at::MemoryFormat::Contiguous);
-    if (factor != 0 && factor != 1) total.mul_(factor);
-    ranks->all_reduce(total.is_complex() ? at::view_as_real(total) : total);
-    return total;
-  }
-
-  static std::vector<Tensor> backward(torch::autograd::AutogradContext* context,
-                                      const std::vector<Tensor>& gradients) {
-    const auto saved = c10::static_intrusive_pointer_cast<RankWeighting>(
-        context->saved_data["weighting"].toCapsule());
-    Tensor mean = apply(gradients[0], saved->ranks, saved->weight, saved->weight);
-    if (saved->factor != saved->weight) mean = mean * (saved->factor / saved->weight);
-    return {mean, Tensor(), Tensor(), Tensor()};
-  }
-};
-
-}  // namespace
 
 BatchShare::BatchShare(Ranks& ranks, std::vector<int> owners)
     : ranks_(&ranks), owners_(std::move(owners)) {
@@ -92,11 +56,11 @@ std::int64_t BatchShare::global_row(std::int64_t own) const {
 }
 
 Tensor BatchShare::sum(const Tensor& own) const {
-  return split() ? AllReduce::apply(own, ranks_, weight_, weight_ > 0 ? 1.0 : 0.0) : own;
+  return split() ? taped_sum(own, *this, weight_ > 0 ? 1 : 0, Exchanged::both_ways) : own;
 }
 
 Tensor BatchShare::mean(const Tensor& own) const {
-  return split() ? AllReduce::apply(own, ranks_, weight_, weight_) : own;
+  return split() ? taped_sum(own, *this, weight_, Exchanged::both_ways) : own;
 }
 
 Tensor BatchShare::row_indices(std::int64_t own, at::Device device) const {
@@ -119,16 +83,21 @@ Tensor BatchShare::local_rows(const Tensor& whole, std::int64_t axis) const {
 }
 
 Tensor BatchShare::select_rows(const Tensor& own, const Tensor& whole_indices) const {
-  if (!split()) return own.index_select(0, whole_indices);
-  const std::int64_t rows_each = global_count(own.size(0)) / std::ssize(owners_);
+  const auto rows_at = [&](const Tensor& indices) {
+    std::vector<std::int64_t> shape = indices.sizes().vec();
+    shape.push_back(own.size(-1));
+    return own.gather(-2, indices.unsqueeze(-1).expand(shape));
+  };
+  if (!split()) return rows_at(whole_indices);
+  const std::int64_t rows_each = global_count(own.size(-2)) / std::ssize(owners_);
   std::vector<std::int64_t> first_rows(owners_.size(), -rows_each);
   for (std::int64_t item = 0; item < std::ssize(places_); ++item)
     first_rows[places_[item]] = item * rows_each;
   // Negative for the rows of other ranks.
   const Tensor indices = to_device(at::tensor(first_rows, at::kLong), own.device())
-                             .index_select(0, whole_indices.floor_divide(rows_each)) +
+                             .take(whole_indices.floor_divide(rows_each)) +
                          whole_indices.remainder(rows_each);
-  return sum(own.index_select(0, indices.clamp_min(0)).masked_fill((indices < 0).unsqueeze(1), 0));
+  return sum(rows_at(indices.clamp_min(0)).masked_fill((indices < 0).unsqueeze(-1), 0));
 }
 
 }  // namespace flowrun

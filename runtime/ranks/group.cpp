@@ -53,6 +53,13 @@ class Group final : public Ranks {
     in_place(tensor, [](c10d::Backend& to, std::vector<Tensor>& own) { return to.allreduce(own); });
   }
 
+  std::function<void()> start_all_reduce(const Tensor& tensor) override {
+    const Backend& backend = backend_for(tensor);
+    std::vector<Tensor> own{tensor.view({-1})};
+    monitor_.count_call();
+    return [this, &backend, work = backend->allreduce(own)] { wait_for(backend, work); };
+  }
+
   void broadcast(const Tensor& tensor) override {
     in_place(tensor, [](c10d::Backend& to, std::vector<Tensor>& own) { return to.broadcast(own); });
   }
@@ -121,17 +128,24 @@ class Group final : public Ranks {
 
   void in_place(const Tensor& tensor, Work (*start)(c10d::Backend&, std::vector<Tensor>&)) {
     if (tensor.numel() == 0) return;
-    const Backend& backend = tensor.is_cpu() ? gloo_ : of_devices_;
+    const Backend& backend = backend_for(tensor);
     const Tensor dense = tensor.contiguous();
     std::vector<Tensor> own{dense.view({-1})};
     perform(backend, [&] { return start(*backend, own); });
     if (!dense.is_same(tensor)) tensor.copy_(dense);
   }
 
-  /// With NCCL, it is the stream that waits.
+  [[nodiscard]] const Backend& backend_for(const Tensor& tensor) const {
+    return tensor.is_cpu() ? gloo_ : of_devices_;
+  }
+
   void perform(const Backend& backend, const std::function<Work()>& start) {
     monitor_.count_call();
-    const Work work = start();
+    wait_for(backend, start());
+  }
+
+  /// With NCCL, it is the stream that waits.
+  void wait_for(const Backend& backend, const Work& work) {
     if (backend == gloo_) {
       const auto done = std::make_shared<std::atomic<bool>>(false);
       work->getFuture()->addCallback([this, done](c10::ivalue::Future& /*future*/) {

@@ -6,6 +6,7 @@
 #include "core/diagnostic.h"
 #include "runtime/batch_share.h"
 #include "runtime/ranks.h"
+#include "runtime/ranks/taped_sum.h"
 
 namespace flowrun {
 namespace {
@@ -96,12 +97,39 @@ void agree_on_padding(std::vector<Value>& values, const BatchShare& share) {
   values = own.map_values(mark).list();
 }
 
-Value apply_spread(const Value& value, Spread spread, const BatchShare& share) {
+void PendingSums::add(const Tensor& own_part, Ranks& ranks) {
+  parts_.push_back(own_part);
+  ranks_ = &ranks;
+}
+
+void PendingSums::complete_for(const Value& value) {
+  if (parts_.empty()) return;
+  if (value.is_list()) {
+    for (const Value& element : value.list()) complete_for(element);
+  }
+  const auto is_it = [&](const Tensor& part) { return part.is_same(value.tensor()); };
+  if (!value.is_tensor() || std::ranges::none_of(parts_, is_it)) return;
+  for (Tensor& part : parts_) part = part.variable_data();
+  ranks_->all_reduce_together(std::exchange(parts_, {}));
+}
+
+Value beside_items(const Value& value, const BatchShare& share) {
+  if (!share.split() || !at::GradMode::is_enabled()) return value;
+  return value.map_values([&](const Value& one) {
+    if (!one.is_tensor() || one.holds_items() || !one.tensor().requires_grad()) return one;
+    return one.map([&](const Tensor& tensor) {
+      return taped_sum(tensor, share, share.weight(), Exchanged::backward);
+    });
+  });
+}
+
+Value apply_spread(const Value& value, Spread spread, const BatchShare& share,
+                   PendingSums* pending) {
   if (spread == Spread::replicated || spread == Spread::inherited) return value;
   if (value.is_list()) {
     Value::List results;
     for (const Value& element : value.list())
-      results.push_back(apply_spread(element, spread, share));
+      results.push_back(apply_spread(element, spread, share, pending));
     return Value(std::move(results)).along_items(value.item_axis());
   }
   if (!value.is_tensor() && !value.is_scalar()) return value;
@@ -116,7 +144,12 @@ Value apply_spread(const Value& value, Spread spread, const BatchShare& share) {
   }
   if (spread == Spread::mean || spread == Spread::sum ||
       (is_number && spread == Spread::by_shape)) {
-    const Tensor total = spread == Spread::sum ? share.sum(tensor) : share.mean(tensor);
+    const bool waits = pending != nullptr && value.is_tensor() && tensor.is_floating_point();
+    const double factor = spread == Spread::sum && share.weight() > 0 ? 1 : share.weight();
+    const Tensor total = share.split() ? taped_sum(tensor, share, factor,
+                                                   waits ? Exchanged::later : Exchanged::forward)
+                                       : tensor;
+    if (waits && share.split()) pending->add(total, share.ranks());
     if (value.is_tensor()) return total;
     return is_number ? Value(total.item<double>()) : Value(total.item<std::int64_t>());
   }

@@ -9,6 +9,7 @@
 
 #include "core/text.h"
 #include "runtime/dashboard/dashboard.h"
+#include "runtime/errors.h"
 #include "runtime/exec/evaluate.h"
 #include "runtime/exec/session.h"
 #include "runtime/files.h"
@@ -76,26 +77,21 @@ int StepLoop::run() {
 
 void StepLoop::take_step() {
   const Instant began = now();
-  std::optional<TensorFiles> snapshot;
-  bool has_begun = false;
   device_metrics_.begin_step();
+  fetch_batch();
+  prepare_evaluations();
+  // An evaluation reads its data in the middle of a step, when the state is that of no step. By
+  // then the other ranks' accumulated gradients are out of reach.
+  std::optional<TensorFiles> snapshot;
+  const auto is_due = [&](const GraphNode& node) { return evaluates_within(node, 1); };
+  if (store_ != nullptr && closed_step_ > 0 && !ranks_hold_gradients() &&
+      std::ranges::any_of(built_->declared().nodes, is_due))
+    snapshot = take_snapshot(*session_, *built_);
+  session_->set_run_step(flow_.steps_done() + 1);
   try {
-    wait_seconds_ += flow_.fetch();
-    // An evaluation reads its data in the middle of a step, when the state is that of no step.
-    if (store_ != nullptr && may_evaluate()) snapshot = take_snapshot(*session_, *built_);
-    has_begun = true;
-    session_->set_run_step(flow_.steps_done() + 1);
     flow_.step();
   } catch (...) {
-    const auto is_troubled = [](const auto& optimizer) {
-      return optimizer->consecutive_skips() > 0;
-    };
-    if (store_ != nullptr && closed_step_ > 0 &&
-        (!has_begun || (snapshot && std::ranges::none_of(session_->optimizers(), is_troubled)))) {
-      session_->checkpoint_request().best = false;
-      save_closed_steps(std::move(snapshot));
-      session_->background().wait_for_all();
-    }
+    if (snapshot && !is_troubled()) save_after_failure(std::move(snapshot));
     throw;
   }
   step_seconds_ += seconds_between(began, now());
@@ -103,21 +99,65 @@ void StepLoop::take_step() {
   device_metrics_.end_step();
 }
 
-bool StepLoop::may_evaluate() const {
-  const Frame frame(flow_.pass(), flow_.steps_done());
-  return std::ranges::any_of(built_->declared().nodes, [&](const GraphNode& node) {
-    if (node.pruned || node.spec->outputs_from != Outputs::of_flow) return false;
-    if (!node.every) return !node.when || evaluate(*node.when, frame, Random(0)).truth();
-    const double interval = std::ceil(evaluate(node.every->interval, frame, Random(0)).number());
-    const int optimizer = node.every->optimizer;
-    const std::int64_t done =
-        optimizer < 0 ? frame.step() : session_->optimizer(optimizer).updates();
-    return std::fmod(static_cast<double>(done + 1), interval) == 0 ||
-           flow_.pass().steps == frame.step() + 1;
+void StepLoop::fetch_batch() {
+  try {
+    wait_seconds_ += flow_.fetch();
+  } catch (const std::exception& error) {
+    // Only the data's own faults are raised on all ranks alike.
+    const bool of_data = dynamic_cast<const NodeError*>(&error) != nullptr ||
+                         dynamic_cast<const InputError*>(&error) != nullptr;
+    if (flow_.pass().training && closed_step_ > 0 && (of_data || !ranks_hold_gradients()))
+      save_after_failure(std::nullopt);
+    throw;
+  }
+}
+
+void StepLoop::save_after_failure(std::optional<TensorFiles> snapshot) {
+  session_->checkpoint_request().best = false;
+  save_closed_steps(std::move(snapshot));
+  session_->background().wait_for_all();
+}
+
+bool StepLoop::ranks_hold_gradients() const {
+  return session_->ranks().size() > 1 &&
+         std::ranges::any_of(session_->optimizers(),
+                             [](const auto& optimizer) { return optimizer->pending_steps() > 0; });
+}
+
+bool StepLoop::is_troubled() const {
+  return std::ranges::any_of(session_->optimizers(), [](const auto& optimizer) {
+    return optimizer->consecutive_skips() > 0;
   });
 }
 
+void StepLoop::prepare_evaluations() {
+  constexpr std::int64_t steps_ahead = 3;
+  for (const BuiltNode& node : built_->nodes()) {
+    if (evaluates_within(node.declared(), steps_ahead)) node.behaviour()->get_ready();
+  }
+}
+
+bool StepLoop::evaluates_within(const GraphNode& node, std::int64_t steps) const {
+  if (node.pruned || node.spec->outputs_from != Outputs::of_flow) return false;
+  const Frame frame(flow_.pass(), flow_.steps_done());
+  if (!node.every) return !node.when || evaluate(*node.when, frame, Random(0)).truth();
+  const double interval = std::ceil(evaluate(node.every->interval, frame, Random(0)).number());
+  const int optimizer = node.every->optimizer;
+  const std::int64_t done = optimizer < 0 ? frame.step() : session_->optimizer(optimizer).updates();
+  const std::optional<std::int64_t> last = flow_.pass().steps;
+  return interval - std::fmod(static_cast<double>(done), interval) <= static_cast<double>(steps) ||
+         (last && *last <= frame.step() + steps);
+}
+
 void StepLoop::save_closed_steps(std::optional<TensorFiles> snapshot) {
+  if (!snapshot && ranks_hold_gradients()) {
+    const TensorFiles gathered = gather_own_states(*session_);
+    if (store_ != nullptr) snapshot = take_snapshot(*session_, *built_);
+    for (const auto& [file, tensors] : gathered) {
+      for (const auto& [name, tensor] : tensors) snapshot.value()[file][name] = tensor;
+    }
+  }
+  if (store_ == nullptr) return;
   std::vector<std::string> bad_items = flow_.bad_items();
   bad_items.resize(closed_bad_items_);
   store_->save({built_->epochs().position_of(closed_step_), std::move(bad_items),
@@ -151,15 +191,12 @@ void StepLoop::save_if_due(bool last) {
   constexpr std::int64_t steps_between_replica_checks = 1000;
   // While updates are being skipped, a routine save waits, lest it push out the good checkpoints.
   CheckpointRequest& request = session_->checkpoint_request();
-  const bool troubled = std::ranges::any_of(session_->optimizers(), [](const auto& optimizer) {
-    return optimizer->consecutive_skips() > 0;
-  });
-  const bool due = last || request.best || (request.due && !troubled);
+  const bool due = last || request.best || (request.due && !is_troubled());
   const std::int64_t step = flow_.steps_done();
   if (due || (step > 0 && step % steps_between_replica_checks == 0))
     check_replicas(*session_, *built_, step);
   if (!due) return;
-  if (store_ != nullptr) save_closed_steps();
+  save_closed_steps();
   request.due = request.best = false;
 }
 

@@ -25,8 +25,17 @@ class StepLoop {
 
  private:
   void take_step();
-  [[nodiscard]] bool may_evaluate() const;
+  void fetch_batch();
+  void prepare_evaluations();
+  /// The node runs another flow, and may do so in one of the next `steps`.
+  [[nodiscard]] bool evaluates_within(const GraphNode& node, std::int64_t steps) const;
+  /// Each rank has its own part of gradients that wait for an update.
+  [[nodiscard]] bool ranks_hold_gradients() const;
+  /// Updates are being skipped.
+  [[nodiscard]] bool is_troubled() const;
+  void save_after_failure(std::optional<TensorFiles> snapshot);
   /// Saves the steps that were closed, from the snapshot if the state has moved on since.
+  /// Without one, every rank must call it.
   void save_closed_steps(std::optional<TensorFiles> snapshot = {});
   /// Ends step 0 or a real one, and returns whether it was the last.
   bool close_step();

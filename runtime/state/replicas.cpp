@@ -74,7 +74,13 @@ void check_ranks_agree(Session& session, const BuiltFlow& flow) {
 std::optional<std::int64_t> broadcast_state(Session& session, const BuiltFlow& flow,
                                             std::optional<std::int64_t> resumed) {
   Ranks& ranks = session.ranks();
-  if (!ranks.grouped()) return resumed;
+  const auto scatter_own_state = [&] {
+    for (const auto& optimizer : session.optimizers()) optimizer->scatter_own_state(ranks);
+  };
+  if (!ranks.grouped()) {
+    scatter_own_state();
+    return resumed;
+  }
   const auto step = ranks.all_gather(resumed.value_or(-1)).front().get<std::int64_t>();
   for (const GraphModel& model : session.graph().models) {
     for (const ModelTensor& entry : session.model(model.name).tensors())
@@ -84,13 +90,25 @@ std::optional<std::int64_t> broadcast_state(Session& session, const BuiltFlow& f
 
   // An optimizer's tensors depend on what it has accumulated, so these come with their names.
   TensorFiles files = live_tensors(session, flow);
+  for (const auto& optimizer : session.optimizers()) {
+    for (const auto& [name, tensor] : optimizer->own_state())
+      files[optimizer_file(*optimizer)].erase(name);
+  }
   for (const auto& [file, tensors] : TensorFiles(files)) {
     if (std::ranges::count(session.graph().models, file, &GraphModel::name) > 0) continue;
     files[file] = decode_safetensors(
         ranks.broadcast_bytes(ranks.is_root() ? encode_safetensors(tensors) : ""));
   }
   if (!ranks.is_root()) restore_snapshot(session, flow, files);
+  scatter_own_state();
   return step;
+}
+
+TensorFiles gather_own_states(Session& session) {
+  TensorFiles files;
+  for (const auto& optimizer : session.optimizers())
+    files[optimizer_file(*optimizer)] = optimizer->gather_own_state(session.ranks());
+  return files;
 }
 
 void check_replicas(Session& session, const BuiltFlow& flow, std::int64_t step) {
@@ -107,6 +125,10 @@ void check_replicas(Session& session, const BuiltFlow& flow, std::int64_t step) 
   }
   for (const GraphModel& model : session.graph().models) {
     for (const auto& [name, tensor] : session.model(model.name).memory())
+      reports.insert(tensor.unsafeGetTensorImpl());
+  }
+  for (const auto& optimizer : session.optimizers()) {
+    for (const auto& [name, tensor] : optimizer->own_state())
       reports.insert(tensor.unsafeGetTensorImpl());
   }
   Facts hashes;

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "runtime/state/snapshot.h"
+
 // Keeps each rank's copy of the run the same.
 namespace flowrun {
 
@@ -20,5 +22,9 @@ std::optional<std::int64_t> broadcast_state(Session& session, const BuiltFlow& f
 
 /// Compares hashes of all the state that training reads, and says so. Throws if one differs.
 void check_replicas(Session& session, const BuiltFlow& flow, std::int64_t step);
+
+/// On rank 0: what a snapshot must take from all ranks in place of its own. Every rank must call
+/// it.
+TensorFiles gather_own_states(Session& session);
 
 }  // namespace flowrun

@@ -19,10 +19,6 @@ const std::string state_file = "run.state";
 const std::string nodes_file = "run.nodes";
 const std::string observers_file = "run.observers";
 
-std::string optimizer_file(const Optimizer& optimizer) {
-  return "optimizer." + optimizer.declared().name;
-}
-
 /// Most of a new run's state is zeros, and the rehearsal should not need room for them twice.
 Tensor compact_copy(const Tensor& tensor, const Tensor& dense) {
   const std::string_view bytes(static_cast<const char*>(dense.const_data_ptr()), dense.nbytes());
@@ -34,6 +30,10 @@ Tensor compact_copy(const Tensor& tensor, const Tensor& dense) {
 }
 
 }  // namespace
+
+std::string optimizer_file(const Optimizer& optimizer) {
+  return "optimizer." + optimizer.declared().name;
+}
 
 TensorFiles live_tensors(Session& session, const BuiltFlow& flow) {
   TensorFiles files{{state_file, session.state().tensors()}};

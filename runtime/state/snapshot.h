@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include "runtime/optimizer.h"
 #include "runtime/store/checkpoint.h"
 #include "runtime/tensor_match.h"
 
@@ -23,5 +24,8 @@ void forget_best_score(TensorFiles& snapshot, const GraphFlow& flow);
 /// run may come and go.
 std::map<std::string, Mismatch> restore_snapshot(Session& session, const BuiltFlow& flow,
                                                  const TensorFiles& snapshot);
+
+/// Its name among the files.
+std::string optimizer_file(const Optimizer& optimizer);
 
 }  // namespace flowrun

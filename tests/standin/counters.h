@@ -17,6 +17,9 @@ struct Counters {
 
 Counters& counters();
 
+/// Launches and waits count only on the step's thread, since no other can hold the step up.
+void count_on_this_thread();
+
 /// `name` says what it was, for FLOWRUN_STANDIN_TRACE.
 void count_launch(const char* name);
 void count_wait(const char* name);

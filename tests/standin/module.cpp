@@ -67,6 +67,7 @@ class StandIn final : public DeviceModule {
 
   void use_device(int index) const override {
     standin::use_device(static_cast<c10::DeviceIndex>(index));
+    count_on_this_thread();
   }
 
   [[nodiscard]] Transport connect(const c10::intrusive_ptr<c10d::Backend>& of_hosts,

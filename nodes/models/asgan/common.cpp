@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "nodes/spectral/constant_cache.h"
+#include "nodes/layers/constant_cache.h"
 
 namespace flowrun::asgan {
 namespace {

@@ -63,7 +63,7 @@ class StyledConvolution {
       const Tensor totals = energies.sum(1, /*keepdim=*/true);
       weight = stored * totals.rsqrt().unsqueeze(2);
       const double least = 1e-8 / static_cast<double>(stored[0].numel());
-      demodulation = (at::linear(style.square(), energies / totals) + least).rsqrt();
+      demodulation = (precise_linear(style.square(), energies / totals) + least).rsqrt();
     }
     const Tensor input = signal * (style * input_gain(signal, call)).unsqueeze(1);
     const Tensor output =

@@ -11,6 +11,7 @@
 #include "nodes/layers/fir.h"
 #include "nodes/models/option_specs.h"
 #include "nodes/models/shaped_input.h"
+#include "runtime/recompute.h"
 
 namespace flowrun::deep_privacy2 {
 namespace {
@@ -75,7 +76,11 @@ Conv::Conv(const Scope& scope, std::int64_t in, std::int64_t out, const ConvSett
                  {scope / "affine_beta", settings.style_width, in, {.equalized = true}}};
 }
 
-Tensor Conv::operator()(Tensor signal, const Tensor& w) const {
+Tensor Conv::operator()(const Tensor& signal, const Tensor& w) const {
+  return run_block({signal, w}, [this](const auto& in) { return forward(in[0], in[1]); });
+}
+
+Tensor Conv::forward(Tensor signal, const Tensor& w) const {
   if (style_)
     signal = at::addcmul(by_channel(style_->shift(w), signal), signal,
                          by_channel(style_->scale(w), signal));
@@ -105,7 +110,9 @@ ResidualBlock::ResidualBlock(const Scope& scope, std::int64_t in, std::int64_t o
              .bias = false}) {}
 
 Tensor ResidualBlock::operator()(const Tensor& signal, const Tensor& w) const {
-  return skip_(signal) + second_(first_(signal, w), w);
+  return run_block({signal, w}, [this](const auto& in) {
+    return skip_(in[0]) + second_(first_(in[0], in[1]), in[1]);
+  });
 }
 
 Pyramid::Pyramid(const Options& options)

@@ -38,9 +38,11 @@ class Conv {
  public:
   Conv(const Scope& scope, std::int64_t in, std::int64_t out, const ConvSettings& settings);
 
-  Tensor operator()(Tensor signal, const Tensor& w = {}) const;
+  Tensor operator()(const Tensor& signal, const Tensor& w = {}) const;
 
  private:
+  [[nodiscard]] Tensor forward(Tensor signal, const Tensor& w) const;
+
   struct Style {
     Linear scale;
     Linear shift;

@@ -81,7 +81,8 @@ class Encodec : public Model {
   };
 
   void forward(Ports& ports, Random* learning, const BatchShare& share) {
-    const Encoded encoded = run_encoder(ports, learning, nullptr, share);
+    const Encoded encoded =
+        run_encoder(ports, learning, nullptr, share, /*wants_commitments=*/true);
     const Value& input = ports.in("audio");
     const Tensor audio =
         run_decoder(quantizes() ? encoded.quantized : encoded.latents, encoded.scales, nullptr);
@@ -100,7 +101,8 @@ class Encodec : public Model {
   }
 
   void encode(Ports& ports, Stream* stream) {
-    const Encoded encoded = run_encoder(ports, nullptr, stream, BatchShare::whole());
+    const Encoded encoded =
+        run_encoder(ports, nullptr, stream, BatchShare::whole(), /*wants_commitments=*/false);
     ports.out("codes", by_segment(encoded.codes));
     ports.out("scale", by_segment(encoded.scales));
     if (stream == nullptr) ports.out("length", ports.in("audio").tensor().size(-1));
@@ -146,8 +148,8 @@ class Encodec : public Model {
     return audio.slice(-1, 0, std::max<std::int64_t>(0, length - before));
   }
 
-  Encoded run_encoder(const Ports& ports, Random* learning, Stream* stream,
-                      const BatchShare& share) {
+  Encoded run_encoder(const Ports& ports, Random* learning, Stream* stream, const BatchShare& share,
+                      bool wants_commitments) {
     const Value& input = ports.in("audio");
     const Tensor audio = audio_input(input, settings_.seanet.channels, settings_.sample_rate);
     const std::vector<std::int64_t> lengths =
@@ -168,8 +170,12 @@ class Encodec : public Model {
     }
     encoded.latents = run(encoder_, pieces, stream);
     if (in_windows && !encoded.latents[0].defined()) return {};
+    if (!quantizes()) return encoded;
+    if (segments && !audio.is_cpu() && !wants_commitments) {
+      quantize_together(encoded, stages);
+      return encoded;
+    }
     for (const Tensor& latent : encoded.latents) {
-      if (!quantizes()) continue;
       const Quantized quantized = quantizer_.quantize(
           latent, stages, learning, segments ? Lengths() : frames_of(input), share);
       encoded.quantized.push_back(quantized.latent);
@@ -177,6 +183,16 @@ class Encodec : public Model {
       encoded.commitments.push_back(quantized.commitment);
     }
     return encoded;
+  }
+
+  /// All segments in the launches of one.
+  void quantize_together(Encoded& encoded, std::int64_t stages) {
+    if (encoded.latents.empty()) return;
+    std::vector<std::int64_t> frames;
+    for (const Tensor& latent : encoded.latents) frames.push_back(latent.size(-1));
+    const Quantized all = quantizer_.quantize(at::cat(encoded.latents, -1), stages);
+    encoded.quantized = all.latent.split_with_sizes(frames, -1);
+    encoded.codes = all.codes.split_with_sizes(frames, -1);
   }
 
   [[nodiscard]] std::vector<Tensor> run(const Sequential& network,

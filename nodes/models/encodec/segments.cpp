@@ -97,20 +97,27 @@ std::vector<Tensor> run_on_segments(const Sequential& network, std::vector<Tenso
   const auto recurrent = std::ranges::find_if(layers, [](const auto& layer) {
     return !layer->timing().bounded() && std::isfinite(layer->timing().future);
   });
-  if (at::GradMode::is_enabled() || recurrent == layers.end()) {
+  // A CPU is fastest with one segment at a time, which stays in its cache, except in the LSTM. A
+  // GPU is fastest with all at once.
+  const bool on_cpu = segments.empty() || segments.front().is_cpu();
+  if (on_cpu && (at::GradMode::is_enabled() || recurrent == layers.end())) {
     for (Tensor& segment : segments) segment = network(segment);
     return segments;
   }
+  const Sequential::Layers together = on_cpu ? Sequential::Layers(recurrent, 1) : layers;
   for (Tensor& segment : segments)
-    segment = Sequential::run({layers.begin(), recurrent}, segment).tensor();
+    segment = Sequential::run({layers.data(), together.data()}, segment).tensor();
+  const Sequential::Layers after =
+      layers.subspan(together.data() - layers.data() + together.size());
   std::vector<Tensor> results;
   for (auto first = segments.begin(); first != segments.end();) {
     const auto last = std::find_if(first, segments.end(), [&](const Tensor& segment) {
       return segment.sizes() != first->sizes();
     });
-    for (const Tensor& part :
-         (**recurrent)(at::cat(std::vector(first, last))).split(first->size(0)))
-      results.push_back(Sequential::run({std::next(recurrent), layers.end()}, part).tensor());
+    for (const Tensor& part : Sequential::run(together, at::cat(std::vector(first, last)))
+                                  .tensor()
+                                  .split(first->size(0)))
+      results.push_back(Sequential::run(after, part).tensor());
     first = last;
   }
   return results;

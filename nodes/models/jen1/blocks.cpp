@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "nodes/layers/attention.h"
+#include "runtime/recompute.h"
 
 namespace flowrun::jen1 {
 namespace {
@@ -40,9 +41,14 @@ ResBlock::ResBlock(const Scope& scope, std::int64_t in, std::int64_t out, std::i
 }
 
 Tensor ResBlock::operator()(const Tensor& signal, const Guide& guide) const {
-  const bool causal = guide.causal;
+  return run_block({signal, guide.time}, [this, causal = guide.causal](const auto& in) {
+    return forward(in[0], in[1], causal);
+  });
+}
+
+Tensor ResBlock::forward(const Tensor& signal, const Tensor& time, bool causal) const {
   const Tensor hidden = conv1_.same(at::silu(normalized(norm1_, signal, causal)), causal);
-  const std::vector<Tensor> scale_shift = to_scale_shift_(guide.time).unsqueeze(-1).chunk(2, 1);
+  const std::vector<Tensor> scale_shift = to_scale_shift_(time).unsqueeze(-1).chunk(2, 1);
   const Tensor timed = normalized(norm2_, hidden, causal) * (scale_shift[0] + 1) + scale_shift[1];
   return conv2_.same(at::silu(timed), causal, shortcut_ ? (*shortcut_)(signal) : signal);
 }
@@ -70,6 +76,13 @@ Transformer::Transformer(const Scope& scope, std::int64_t width, std::int64_t de
 }
 
 Tensor Transformer::operator()(const Tensor& signal, const Guide& guide) const {
+  return run_block(
+      {signal, guide.tokens, guide.token_mask}, [this, causal = guide.causal](const auto& in) {
+        return forward(in[0], {.tokens = in[1], .token_mask = in[2], .causal = causal});
+      });
+}
+
+Tensor Transformer::forward(const Tensor& signal, const Guide& guide) const {
   Tensor frames = conv_(normalized(norm_, signal, guide.causal)).transpose(1, 2);
   for (const Block& layer : blocks_) {
     frames = frames + attended(layer.self, frames, frames, {}, guide.causal);

@@ -41,6 +41,8 @@ class ResBlock {
   Tensor operator()(const Tensor& signal, const Guide& guide) const;
 
  private:
+  [[nodiscard]] Tensor forward(const Tensor& signal, const Tensor& time, bool causal) const;
+
   GroupNorm norm1_;
   Conv1d conv1_;
   GroupNorm norm2_;
@@ -76,6 +78,7 @@ class Transformer {
     Linear widen, narrow;
   };
 
+  [[nodiscard]] Tensor forward(const Tensor& signal, const Guide& guide) const;
   [[nodiscard]] Tensor attended(const Attention& attention, const Tensor& frames,
                                 const Tensor& source, const Tensor& mask, bool causal) const;
 

@@ -81,7 +81,8 @@ ModelSpec unet_spec() {
                        plain_input("drop", "Items that get the null tokens instead", true),
                        plain_input("with_null", "When true, it also yields `null`", true)},
             .outputs = per_item({{"y", "It has the shape of x"},
-                                 {"null", "The prediction with the null tokens, for guidance"}})}},
+                                 {"null", "The prediction with the null tokens, for guidance"}}),
+            .joins_calls = true}},
       .check = check_unet};
 }
 

@@ -7,6 +7,7 @@
 #include "nodes/layers/layer_norm.h"
 #include "nodes/models/shaped_input.h"
 #include "nodes/models/t5/spec.h"
+#include "runtime/recompute.h"
 #include "runtime/registry.h"
 #include "runtime/transfer.h"
 
@@ -119,9 +120,13 @@ class Encoder : public Model {
       throw InputError(fmt::format("it knows {} tokens, but got the id {}; use its own vocabulary",
                                    embedding_.table().size(0), ids.max().item<std::int64_t>()));
     }
-    const AttentionSettings attention{.heads = heads_, .bias = score_bias(mask), .scale = 1};
+    const Tensor bias = score_bias(mask);
     Tensor states = embedding_(ids);
-    for (const Block& block : blocks_) states = block(states, attention);
+    for (const Block& block : blocks_) {
+      states = run_block({states, bias}, [this, &block](const auto& in) {
+        return block(in[0], {.heads = heads_, .bias = in[1], .scale = 1});
+      });
+    }
     call.ports.out("states", final_norm_(states));
   }
 

@@ -10,6 +10,7 @@
 #include "nodes/layers/linear.h"
 #include "nodes/models/shaped_input.h"
 #include "nodes/models/vit/spec.h"
+#include "runtime/recompute.h"
 #include "runtime/registry.h"
 
 namespace flowrun::vit {
@@ -111,8 +112,11 @@ class Vit : public Model {
                  time_token(per_item_input(call.ports, "t", x)), patches_of(x).to(at::kFloat)},
                 1) +
         positions_;
-    for (const Block& block : blocks_)
-      tokens = block(tokens, &block == &blocks_.back() ? 1 : tokens.size(1));
+    for (const Block& block : blocks_) {
+      const std::int64_t wanted = &block == &blocks_.back() ? 1 : tokens.size(1);
+      tokens =
+          run_block({tokens}, [&block, wanted](const auto& in) { return block(in[0], wanted); });
+    }
     Tensor feature = norm_(tokens.squeeze(1));
     call.ports.out("h", feature);
     if (call.method == "encode") {

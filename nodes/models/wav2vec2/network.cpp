@@ -2,6 +2,8 @@
 
 #include <ATen/ATen.h>
 
+#include "runtime/recompute.h"
+
 namespace flowrun::wav2vec2 {
 namespace {
 
@@ -23,6 +25,10 @@ Conv1d position_convolution(const Scope& scope, const Options& options) {
 }
 
 }  // namespace
+
+Tensor first_places(const Tensor& counts, std::int64_t size) {
+  return (at::arange(size, counts.options()) < counts.unsqueeze(1)).unsqueeze(2);
+}
 
 FrontEnd::FrontEnd(const Scope& scope, const Options& options)
     : normalizes_over_time_(options.text("conv_norm") == "group"),
@@ -46,11 +52,21 @@ FrontEnd::FrontEnd(const Scope& scope, const Options& options)
                              options.number("eps"));
 }
 
-Tensor FrontEnd::operator()(const Tensor& audio) const {
+Tensor FrontEnd::operator()(const Tensor& audio, const Tensor& samples) const {
   Tensor frames = audio.transpose(1, 2);
   for (const auto& [conv, norm] : stages_) {
     frames = conv.over_frames(frames);
-    if (norm) frames = normalizes_over_time_ ? norm->over_time(frames) : (*norm)(frames);
+    if (norm && normalizes_over_time_) {
+      // Only the first stage has such a norm.
+      const Timing& first = conv.timing();
+      const auto counts = [&] {
+        return (samples - std::llround(first.future)).floor_divide(first.stride);
+      };
+      frames = norm->over_time(
+          frames, samples.defined() ? first_places(counts(), frames.size(1)) : Tensor());
+    } else if (norm) {
+      frames = (*norm)(frames);
+    }
     frames = at::gelu(frames);
   }
   return projection_(projection_norm_ ? (*projection_norm_)(frames) : frames);
@@ -84,17 +100,22 @@ Transformer::Transformer(const Scope& scope, const Options& options)
   }
 }
 
-Tensor Transformer::operator()(const Tensor& frames, std::optional<std::int64_t> depth) const {
-  Tensor state = frames + at::gelu(positions_.over_frames(frames));
+Tensor Transformer::operator()(const Tensor& frames, std::optional<std::int64_t> depth,
+                               const Tensor& valid) const {
+  Tensor state =
+      frames + at::gelu(positions_.over_frames(valid.defined() ? frames * valid : frames));
+  const Tensor mask = valid.defined() ? valid.view({valid.size(0), 1, 1, -1}) : Tensor();
   if (!norm_first_) state = norm_(state);
   for (std::int64_t index = 0; index < depth.value_or(std::ssize(blocks_)); ++index)
-    state = through(blocks_[index], state);
+    state = run_block({state, mask}, [this, index](const auto& in) {
+      return through(blocks_[index], in[0], in[1]);
+    });
   return norm_first_ && !depth ? norm_(state) : state;
 }
 
-Tensor Transformer::through(const Block& block, const Tensor& frames) const {
+Tensor Transformer::through(const Block& block, const Tensor& frames, const Tensor& mask) const {
   const auto attended = [&](const Tensor& state) {
-    return block.attention(state, {.heads = heads_});
+    return block.attention(state, {.heads = heads_, .bias = mask});
   };
   const auto fed = [&](const Tensor& state) { return block.narrow(at::gelu(block.widen(state))); };
   if (norm_first_) {

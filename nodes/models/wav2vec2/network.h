@@ -13,13 +13,16 @@
 // The layers of wav2vec 2.0 and HuBERT, without dropout and masking, under transformers' names.
 namespace flowrun::wav2vec2 {
 
+/// [batch, size, 1]: true for the first `counts` of each item.
+Tensor first_places(const Tensor& counts, std::int64_t size);
+
 /// Strided convolutions from samples to frames.
 class FrontEnd {
  public:
   FrontEnd(const Scope& scope, const Options& options);
 
-  /// [batch, 1, samples] to [batch, frames, width].
-  Tensor operator()(const Tensor& audio) const;
+  /// [batch, 1, samples] to [batch, frames, width]. `samples` has each item's, if they differ.
+  Tensor operator()(const Tensor& audio, const Tensor& samples = {}) const;
   /// That of the convolutions alone.
   [[nodiscard]] Timing timing() const;
 
@@ -40,7 +43,9 @@ class Transformer {
   Transformer(const Scope& scope, const Options& options);
 
   /// [batch, frames, width] after so many layers; without a number, the whole network's result.
-  Tensor operator()(const Tensor& frames, std::optional<std::int64_t> depth) const;
+  /// `valid` is [batch, frames, 1], and false for padding, if there is any.
+  Tensor operator()(const Tensor& frames, std::optional<std::int64_t> depth,
+                    const Tensor& valid = {}) const;
 
  private:
   struct Block {
@@ -49,7 +54,7 @@ class Transformer {
     LayerNorm attention_norm, feed_norm;
   };
 
-  [[nodiscard]] Tensor through(const Block& block, const Tensor& frames) const;
+  [[nodiscard]] Tensor through(const Block& block, const Tensor& frames, const Tensor& mask) const;
 
   std::int64_t heads_;
   bool norm_first_;

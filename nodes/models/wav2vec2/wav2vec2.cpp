@@ -31,27 +31,56 @@ class Encoder : public Model {
   void call(MethodCall& call) override {
     const Value& value = call.ports.in("audio");
     const Tensor audio = audio_input(value, 1, rate_);
-    std::map<std::int64_t, std::vector<std::int64_t>> by_length;
+    const std::vector<std::int64_t> lengths =
+        value.is_audio() ? valid_lengths(value) : std::vector(audio.size(0), audio.size(2));
     std::vector<std::int64_t> frames;
-    for (const std::int64_t length :
-         value.is_audio() ? valid_lengths(value) : std::vector(audio.size(0), audio.size(2))) {
-      by_length[length].push_back(std::ssize(frames));
-      frames.push_back(frames_in(length));
+    for (const std::int64_t length : lengths) frames.push_back(frames_in(length));
+    // Padding costs a CPU its share of the work, and a GPU less than more launches would.
+    call.ports.out("features", audio.is_cpu() ? encoded_by_length(audio, lengths)
+                                              : encoded_with_masks(audio, lengths));
+    call.ports.out("frames", at::tensor(frames, at::kLong));
+  }
+
+ private:
+  [[nodiscard]] Tensor encoded_with_masks(Tensor audio,
+                                          const std::vector<std::int64_t>& lengths) const {
+    std::vector<std::int64_t> counts;
+    for (const std::int64_t length : lengths)
+      counts.insert(counts.end(), {length, padded_length(length), frames_in(length)});
+    const std::vector<Tensor> own =
+        to_device(at::tensor(counts).view({-1, 3}), audio.device()).unbind(1);
+    const Tensor heard = first_places(own[0], audio.size(2)).transpose(1, 2);
+    if (normalizes_) {
+      const auto mean = [&](const Tensor& all) {
+        return (all * heard).sum(2, /*keepdim=*/true) / own[0].view({-1, 1, 1});
+      };
+      audio = audio - mean(audio);
+      audio = audio * (mean(audio.square()) + 1e-7).rsqrt();
     }
+    const Tensor frames = front_end_(
+        at::constant_pad_nd(audio * heard, {0, padded_length(audio.size(2)) - audio.size(2)}),
+        own[1]);
+    const Tensor valid = first_places(own[2], frames.size(1));
+    return transformer_(frames, depth_, valid).to(at::kFloat) * valid;
+  }
+
+  [[nodiscard]] Tensor encoded_by_length(const Tensor& audio,
+                                         const std::vector<std::int64_t>& lengths) const {
+    std::map<std::int64_t, std::vector<std::int64_t>> by_length;
+    for (std::int64_t item = 0; item < std::ssize(lengths); ++item)
+      by_length[lengths[item]].push_back(item);
     Tensor features;
     for (const auto& [length, items] : by_length) {
-      const Tensor rows = to_device(at::tensor(items, at::kLong), audio.device());
+      const Tensor rows = at::tensor(items, at::kLong);
       const Tensor part = encoded(audio.index_select(0, rows).narrow(2, 0, length)).to(at::kFloat);
       // As long as the padded batch would give, so that all ranks agree on the shape.
       if (!features.defined())
         features = part.new_zeros({audio.size(0), frames_in(audio.size(2)), part.size(2)});
       features.narrow(1, 0, part.size(1)).index_copy_(0, rows, part);
     }
-    call.ports.out("features", features);
-    call.ports.out("frames", at::tensor(frames, at::kLong));
+    return features;
   }
 
- private:
   /// Any item gives at least one frame.
   [[nodiscard]] std::int64_t padded_length(std::int64_t samples) const {
     if (padding_ == "frames") return std::max(samples, ((samples - 1) / hop_ * hop_) + window_);

@@ -10,7 +10,7 @@ TEST(UndoLog, CopiesNothingThatStaysAsItWas) {
   const Tensor tensor = at::ones({8});
   const void* const data = tensor.const_data_ptr();
   UndoLog log;
-  log.remember(tensor, 0, /*lasting=*/false);
+  log.remember({tensor}, 0, /*lasting=*/false);
   log.keep({0});
   EXPECT_EQ(tensor.mutable_data_ptr(), data);
 }
@@ -24,7 +24,7 @@ TEST(UndoLog, UndoesWritesThroughViewsPointersAndForeignMemory) {
   UndoLog log;
   for (int call = 0; call < 2; ++call) {
     for (const Tensor& tensor : {viewed, pointed, foreign})
-      log.remember(tensor, call, /*lasting=*/false);
+      log.remember({tensor}, call, /*lasting=*/false);
     view.add_(1);
     pointed.data_ptr<float>()[3] += 1;
     memory[3] += 1;
@@ -39,7 +39,7 @@ TEST(UndoLog, LeavesATapeThroughBatchNormUsableUntilTheStepEnds) {
   const Tensor variance = at::ones({1});
   const Tensor bias = at::zeros({1}).requires_grad_(true);
   UndoLog log;
-  log.remember(mean, 0, /*lasting=*/false);
+  log.remember({mean}, 0, /*lasting=*/false);
   const Tensor output =
       at::batch_norm(at::arange(4.0).view({4, 1}), at::ones({1}), bias, mean, variance,
                      /*training=*/true, 0.1, 1e-5, /*cudnn_enabled=*/false);
