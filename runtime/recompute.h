@@ -22,15 +22,14 @@ void keep_tape();
 /// While it lives, the blocks that this thread runs are recomputed.
 class Recomputing {
  public:
-  explicit Recomputing(const Model& model);
+  /// `model` is the one whose buffers the blocks may change, if there is one.
+  explicit Recomputing(const Model* model = nullptr);
   Recomputing(const Recomputing&) = delete;
   Recomputing& operator=(const Recomputing&) = delete;
   ~Recomputing();
 
   /// Whether `run_block` would recompute now.
   static bool applies();
-  /// A tape was recorded, and no block has run.
-  [[nodiscard]] bool found_no_block() const;
 
  private:
   friend Tensor run_block(const std::vector<Tensor>& inputs, const BlockFunction& block);
@@ -39,8 +38,6 @@ class Recomputing {
   [[nodiscard]] std::int64_t buffer_versions() const;
 
   const Model* model_;
-  std::uint64_t first_tape_node_;
-  bool any_block_ = false;
 };
 
 }  // namespace flowrun

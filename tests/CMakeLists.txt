@@ -24,6 +24,12 @@ foreach(shard RANGE 3)
   set_tests_properties(engine_tests_${shard} PROPERTIES
     ENVIRONMENT "OMP_WAIT_POLICY=passive;GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${shard}")
 endforeach()
+# Those that compare with reference vectors, or that differ on a device, once more on the stand-in.
+file(STRINGS device_tests.txt device_tests REGEX "^[^#]")
+list(JOIN device_tests ":" device_tests)
+add_test(NAME standin_tests COMMAND engine_tests --gtest_filter=${device_tests})
+set_tests_properties(standin_tests PROPERTIES
+  ENVIRONMENT "OMP_WAIT_POLICY=passive;FLOWRUN_TEST_DEVICE=standin")
 flowrun_precompile_torch(engine_tests <gmock/gmock.h> <nlohmann/json.hpp>)
 
 # `--device standin`. It is part of every build, so that any graph can be tried on it.

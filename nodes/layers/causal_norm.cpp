@@ -16,19 +16,30 @@ namespace {
 struct RunningMoments {
   Tensor mean;
   Tensor scale;   ///< One over the deviation.
-  Tensor shares;  ///< [frames, 1, 1]: one over the number of frames so far.
+  Tensor shares;  ///< [frames, 1, 1]: minus one over the number of values so far.
 };
 
 /// `values` is [batch, frames, groups, a group's channels].
 RunningMoments running_moments(const Tensor& values, double eps) {
   const auto [within, of_frame] = at::var_mean(values, {3}, /*correction=*/0, /*keepdim=*/true);
   const Tensor means = of_frame.to(at::kDouble);
-  const Tensor shares =
-      at::arange(1, values.size(1) + 1, means.options()).reciprocal_().view({-1, 1, 1});
+  const std::int64_t frames = values.size(1);
+  // Few lengths are kept, since a longer table serves a shorter signal.
+  const auto room = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(frames)));
+  static ConstantCache<std::tuple<std::int64_t, std::int64_t, double>> tables;
+  const Tensor table =
+      tables
+          .get({room, values.size(3), eps}, values.device(),
+               [&] {
+                 const Tensor all =
+                     at::arange(1, room + 1, at::kDouble).reciprocal().view({-1, 1, 1});
+                 return at::stack({all, all / values.size(3) + eps, all / -values.size(3)});
+               })
+          .narrow(1, 0, frames);
+  const Tensor shares = table[0];
   const Tensor mean = means.cumsum(1) * shares;
-  const Tensor floor = at::rsub(shares, eps, /*alpha=*/-1.0 / static_cast<double>(values.size(3)));
   const Tensor square = at::addcmul(table[1], at::addcmul(within, means, means).cumsum(1), shares);
-  return {mean, at::addcmul(square, mean, mean, -1).rsqrt(), shares};
+  return {mean, at::addcmul(square, mean, mean, -1).rsqrt(), table[2]};
 }
 
 Tensor unit_values(const Tensor& values, const Tensor& mean, const Tensor& scale) {
@@ -62,7 +73,10 @@ struct CausalNorm : torch::autograd::Function<CausalNorm> {
       found.emplace_back();
       return found;
     }
-    const Tensor &weight = saved[1], &unit = saved[3], &mean = saved[4], &scale = saved[5];
+    const Tensor& weight = saved[1];
+    const Tensor& unit = saved[3];
+    const Tensor& mean = saved[4];
+    const Tensor& scale = saved[5];
     // The gradient, and the gradient times the unit values.
     const Tensor both = at::stack({gradient, gradient * unit});
     const Tensor of_parameters = both.sum({1, 2});
@@ -76,8 +90,7 @@ struct CausalNorm : torch::autograd::Function<CausalNorm> {
     totals[1].div_(scale);
     const Tensor narrow = totals.to(unit.dtype());
     const Tensor of_values =
-        (weighted[0] * saved[6])
-            .sub_(at::addcmul(narrow[0], narrow[1], unit), 1.0 / static_cast<double>(unit.size(3)));
+        at::addcmul(narrow[0], narrow[1], unit).addcmul_(weighted[0], saved[6]);
     return {of_values, of_parameters[1], of_parameters[0], Tensor()};
   }
 };

@@ -10,6 +10,7 @@
 #include "nodes/loss/fused_mel_loss.h"
 #include "nodes/spectral/mel_scales.h"
 #include "runtime/batch_share.h"
+#include "runtime/recompute.h"
 #include "runtime/transfer.h"
 
 namespace flowrun {
@@ -42,12 +43,14 @@ Tensor aten_mel_loss(const Tensor& real, const Tensor& fake, std::int64_t rate,
                      const std::vector<MelScale>& scales) {
   std::vector<Tensor> terms;
   for (const MelScale& scale : scales) {
-    const Tensor target = log_mel_power(real, rate, scale);
-    const Tensor difference = log_mel_power(fake, rate, scale) - target;
-    terms.push_back(mean_absolute(difference));
-    terms.push_back(difference.square().mean());
+    terms.push_back(run_block({real, fake}, [rate, scale](const auto& in) {
+      const Tensor target = log_mel_power(in[0], rate, scale);
+      const Tensor difference = log_mel_power(in[1], rate, scale) - target;
+      const Tensor absolute = mean_absolute(difference);
+      return at::stack({absolute, difference.square().mean()});
+    }));
   }
-  return at::stack(terms).sum();
+  return at::cat(terms).sum();
 }
 
 /// The rows of each length together, so that each has its own ends reflected.
@@ -77,7 +80,8 @@ Distance feature_distance(const Value& real, const Value& fake, bool relative) {
   if (!lengths && can_fuse_distance(target, values)) return fused_distance(target, values);
   // The difference keeps a model's 16 bits, and the sums do not.
   const Tensor magnitude = relative ? mean_absolute(target, lengths) : Tensor();
-  return {.mean = mean_absolute(values - target, lengths), .target_magnitude = magnitude};
+  const auto distance = [lengths](const auto& in) { return mean_absolute(in[0] - in[1], lengths); };
+  return {.mean = run_block({values, target}, distance), .target_magnitude = magnitude};
 }
 
 }  // namespace

@@ -73,10 +73,8 @@ class Forward : public Node {
     {
       const Autocast autocast(precision_, device_);
       std::optional<Recomputing> recomputing;
-      if (recomputes_) recomputing.emplace(model);
+      if (recomputes_) recomputing.emplace(&model);
       call_without_padding(model, method, hop_);
-      if (recomputing && recomputing->found_no_block())
-        call.warn(fmt::format("model '{}' has no blocks that recompute could work on", model_));
     }
     // Lists stay as they are: float32 copies of a critic's features would double its memory.
     for (Value& output : call.outputs()) output = widened(output);

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/check/options.h"
+#include "core/plan/reads.h"
 #include "core/plan/rehearsal.h"
 #include "core/text.h"
 #include "runtime/batch_share.h"
@@ -14,10 +16,29 @@
 #include "runtime/exec/out_of_memory.h"
 #include "runtime/exec/session.h"
 #include "runtime/ranks/activity.h"
+#include "runtime/recompute.h"
 #include "runtime/registry.h"
 #include "runtime/transfer.h"
 
 namespace flowrun {
+namespace {
+
+/// A loss on the outputs of a model that recomputes saves memory in the same way.
+bool reads_recomputed_model(const GraphNode& node, const GraphFlow& flow, const Graph& graph) {
+  if (node.spec->outputs_from == Outputs::of_method) return false;
+  bool found = false;
+  for (const Wire& wire : node.wires) {
+    for_each_read(wire.expr, [&](const Expr& read) {
+      const GraphNode& source = flow.nodes[read.index];
+      if (source.pruned) return;
+      for (const std::string& method : options_of_kind(source, OptionKind::method))
+        found = found || find_model(graph, method)->recompute;
+    });
+  }
+  return found;
+}
+
+}  // namespace
 
 BuiltNode::BuiltNode(const GraphFlow& flow, int index, Session& session)
     : flow_(&flow),
@@ -29,6 +50,7 @@ BuiltNode::BuiltNode(const GraphFlow& flow, int index, Session& session)
       records_tape_(declared_->keeps_tape ||
                     std::ranges::count(declared_->wires, Gradient::root, &Wire::gradient) > 0) {
   if (declared_->pruned) return;
+  recomputes_ = reads_recomputed_model(*declared_, flow, session.graph());
   try {
     const auto& make = Registry::instance().nodes.at(declared_->spec->type);
     behaviour_ = make(session.setup_for(flow, *declared_, random_.at("setup")));
@@ -225,6 +247,8 @@ void BuiltNode::call(Frame& frame, std::vector<NamedValue> inputs, bool due) con
   if (takes_items) call.random() = call.random().for_items(call.share());
   const auto run = [&] {
     const at::AutoGradMode tape(at::GradMode::is_enabled() && wants_tape);
+    std::optional<Recomputing> recomputing;
+    if (recomputes_) recomputing.emplace();
     behaviour_->run(call);
     for (std::size_t port = 0; takes_items && port < call.outputs().size(); ++port) {
       Value& output = call.outputs()[port];

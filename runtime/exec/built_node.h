@@ -60,6 +60,7 @@ class BuiltNode {
   Random random_;
   Account* account_;
   bool records_tape_;
+  bool recomputes_ = false;
   std::unique_ptr<Node> behaviour_;
 };
 

@@ -33,8 +33,10 @@ void UndoLog::keep(const std::vector<int>& nodes) {
 
 void UndoLog::restore(const Change& change, const Tensor& unless) {
   const at::NoGradGuard no_grad;
-  // What is cached by a tensor's version stays right if the version is still that of the copy.
-  if (change.live._version() != change.version) restored_.push_back(change.live);
+  // A tensor that probably stays, and that nothing wrote, keeps its version and what is cached by
+  // it.
+  if ((!unless.defined() && !change.lasting) || change.live._version() != change.version)
+    restored_.push_back(change.live);
   Tensor live = change.live.variable_data();
   Tensor stays = unless.defined() ? unless.to(live.device()) : Tensor();
   if (change.lasting)

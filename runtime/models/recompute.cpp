@@ -3,7 +3,6 @@
 #include <ATen/ATen.h>
 #include <ATen/SequenceNumber.h>
 #include <ATen/ThreadLocalState.h>
-#include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/custom_function.h>
 #include <torch/csrc/autograd/functions/accumulate_grad.h>
@@ -22,6 +21,16 @@ using Computation = std::function<Tensors(const Tensors&)>;
 
 thread_local Recomputing* recomputing = nullptr;
 thread_local bool tape_must_stay = false;
+
+/// The blocks inside a block run plainly.
+struct InsideBlock {
+  InsideBlock() = default;
+  InsideBlock(const InsideBlock&) = delete;
+  InsideBlock& operator=(const InsideBlock&) = delete;
+  ~InsideBlock() { recomputing = outer; }
+
+  Recomputing* outer = std::exchange(recomputing, nullptr);
+};
 
 bool has_tape(const Tensor& tensor) { return tensor.defined() && tensor.requires_grad(); }
 
@@ -64,6 +73,7 @@ struct Rerun : torch::CustomClassHolder {
 Tensors rerun_gradients(const Rerun& rerun, const Tensors& given, const Tensors& weights,
                         const std::vector<bool>& wanted, bool taped) {
   const at::AutoGradMode tape(true);
+  const InsideBlock inside;
   Tensors sources(given.begin(), given.begin() + static_cast<std::ptrdiff_t>(rerun.inputs));
   for (Tensor& input : sources) {
     if (has_tape(input)) input = taped ? input.alias() : input.detach().requires_grad_(true);
@@ -179,10 +189,8 @@ Tensors without_tape(const Computation& compute, const Tensors& inputs,
 
 Tensor run_block(const std::vector<Tensor>& inputs, const BlockFunction& block) {
   if (!Recomputing::applies()) return block(inputs);
-  // The blocks inside it run plainly.
-  Recomputing* const own = std::exchange(recomputing, nullptr);
-  const auto restore = c10::make_scope_exit([own] { recomputing = own; });
-  own->any_block_ = true;
+  const InsideBlock inside;
+  const Recomputing* const own = inside.outer;
   tape_must_stay = false;
   const std::int64_t versions = own->buffer_versions();
   return without_tape([block](const Tensors& given) { return Tensors{block(given)}; }, inputs,
@@ -191,20 +199,14 @@ Tensor run_block(const std::vector<Tensor>& inputs, const BlockFunction& block) 
 
 void keep_tape() { tape_must_stay = true; }
 
-Recomputing::Recomputing(const Model& model)
-    : model_(&model), first_tape_node_(at::sequence_number::peek()) {
-  recomputing = this;
-}
+Recomputing::Recomputing(const Model* model) : model_(model) { recomputing = this; }
 
 Recomputing::~Recomputing() { recomputing = nullptr; }
 
 bool Recomputing::applies() { return recomputing != nullptr && at::GradMode::is_enabled(); }
 
-bool Recomputing::found_no_block() const {
-  return !any_block_ && at::sequence_number::peek() > first_tape_node_;
-}
-
 std::int64_t Recomputing::buffer_versions() const {
+  if (model_ == nullptr) return 0;
   std::int64_t sum = 0;
   for (const ModelTensor& entry : model_->tensors()) {
     if (entry.role != ModelTensor::Role::parameter) sum += entry.tensor._version();

@@ -88,7 +88,8 @@ TEST(EncodecSchedule, IsMatchedAtEveryStep) {
         folder, small_graph + probe(R"(lr = "update.lr")"),
         {.overrides = {fmt::format("steps={}", expected.numel()), "optimizer.o.lr=" + schedule}});
     ASSERT_EQ(outcome.status, 0) << outcome.err;
-    EXPECT_LE((at::tensor(outcome.numbers("lr")) / expected - 1).abs().max().item<double>(), 1e-6)
+    EXPECT_LE((at::tensor(outcome.numbers("lr")) / expected.cpu() - 1).abs().max().item<double>(),
+              1e-6)
         << name;
   }
 }

@@ -1,11 +1,16 @@
 #include <ATen/ATen.h>
 #include <gmock/gmock.h>
 
+#include <set>
+
+#include "nodes/layers/lstm.h"
 #include "runtime/host/device.h"
 #include "runtime/host/device_module.h"
 #include "tests/support/device.h"
+#include "tests/support/direct_calls.h"
 #include "tests/support/program.h"
 #include "tests/support/run_graph.h"
+#include "tests/support/small_graph.h"
 #include "tests/support/vectors.h"
 
 namespace flowrun::test {
@@ -14,7 +19,7 @@ namespace {
 class Gpu : public testing::Test {
  protected:
   void SetUp() override {
-    if (!test_device_was_chosen()) GTEST_SKIP() << "needs a GPU; tools/gpu-check runs it";
+    if (!test_device_was_chosen()) GTEST_SKIP() << "needs FLOWRUN_TEST_DEVICE";
   }
 
   /// Returns what the run printed.
@@ -90,6 +95,56 @@ TEST_F(Gpu, StepWaitsOnlyOnceForEachUpdate) {
   EXPECT_EQ(counter.waits, 2 * 10);
 }
 
+TEST_F(Gpu, ExpressionsMixTheHostsNumbersWithTheDevicesWithoutWaiting) {
+  WaitCounter counter;
+  const c10::WarningUtils::WarningHandlerGuard counting(&counter);
+  Trial trial{.overrides = {"steps=2"}};
+  trial.on_hook = [&](Call& call) {
+    if (!call.in_data_lane() && !test_device().is_cpu())
+      module_of(test_device())->warn_of_waits(call.step() == 1 && call.in("value").number() == 1);
+  };
+  const Outcome outcome = run_graph_text(folder, small_graph + R"toml(
+[train.begin]
+type = "hook"
+in   = 1
+[train.mixed]
+type = "expr"
+in   = "sum(reshape(data.x, [2]) * stack([1, 2], 0)) + sum(stack([sum(data.x), 4], 0)) + sum(where(data.x > 2, data.x, 0.5))"
+[train.end]
+type = "hook"
+in   = 0
+)toml" + probe(R"(sum = "mixed + begin + end")"),
+                                         trial);
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_EQ(outcome.numbers("sum").at(1), 8 + 9 + 3.5 + 1);
+  EXPECT_EQ(counter.waits, 0);
+}
+
+TEST_F(Gpu, AnLstmHasTheCpusSecondDerivative) {
+  const auto penalty_gradient = [](at::Device device) {
+    LayerHost host;
+    const LstmLayer lstm(host.scope(), {.width = 4, .layers = 2});
+    if (!device.is_cpu()) move_to_test_device(host);
+    const Tensor x = Random(1).normal({2, 4, 5}, device).requires_grad_(true);
+    const Tensor slope =
+        torch::autograd::grad({lstm(x).square().sum()}, {x}, {}, true, /*create_graph=*/true)[0];
+    return gradient_of(slope.square().sum(), host.parameters().front());
+  };
+  EXPECT_MATCHES(penalty_gradient(test_device()), penalty_gradient(at::kCPU), 1e-4);
+}
+
+TEST_F(Gpu, AnEvaluationTunesNoKernels) {
+  std::set<std::pair<bool, bool>> seen;
+  Trial trial{.overrides = {"steps=2", "train.probe.type=probe", "valid.probe.type=probe"},
+              .preset = "tiny",
+              .settings = {.out = folder / "run"}};
+  trial.on_probe = [&](Call& call) {
+    seen.emplace(call.evaluating(), at::globalContext().benchmarkCuDNN());
+  };
+  ASSERT_EQ(run_graph_file(shipped_graph("encodec.toml"), trial).status, 0);
+  EXPECT_EQ(seen, (std::set{std::pair(true, false), {false, !test_device().is_cpu()}}));
+}
+
 TEST_F(Gpu, OutOfMemoryNamesTheNodeAndASmallerBatch) {
   const Outcome outcome = run_graph_file(
       shipped_graph("encodec.toml"),
@@ -97,6 +152,8 @@ TEST_F(Gpu, OutOfMemoryNamesTheNodeAndASmallerBatch) {
        .preset = "tiny",
        .settings = {.out = folder / "run"}});
   EXPECT_THAT(outcome.err, testing::ContainsRegex("train.waveform.*out of memory. Try batch=1"));
+  EXPECT_THAT(outcome.err,
+              testing::HasSubstr("model.codec.recompute=true model.critic.recompute=true"));
 }
 
 }  // namespace

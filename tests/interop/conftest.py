@@ -36,6 +36,7 @@ def flowrun(bin_dir):
             text=True,
             errors="replace",
             check=False,
+            timeout=600,
         )
         assert result.returncode == status, result.stdout + result.stderr
         return result

@@ -29,7 +29,12 @@ def write_clips(folder, count, seed):
 
 def metrics(run):
     lines = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
-    return {(line["step"], key): line[key] for line in lines for key in line if "time/" not in key}
+    return {
+        (line["step"], key): line[key]
+        for line in lines
+        for key in line
+        if not key.startswith(("time/", "device/"))
+    }
 
 
 def tensors(run):
@@ -49,7 +54,10 @@ def assert_same_up_to_rounding(run, reference, tolerance=1e-3):
         assert ours.keys() == theirs.keys()
         for key, expected in theirs.items():
             expected = np.nan_to_num(np.asarray(expected, float))
-            error = np.abs(np.nan_to_num(np.asarray(ours[key], float)) - expected).max()
+            found = np.nan_to_num(np.asarray(ours[key], float))
+            if key[1].endswith(".pending") and found.ndim > expected.ndim:
+                found = found.sum(0)  # Each rank's part is stored.
+            error = np.abs(found - expected).max()
             assert error <= tolerance * np.abs(expected).max(), key
     assert (run / "skipped.csv").read_text() == (reference / "skipped.csv").read_text()
 

@@ -11,6 +11,7 @@ import soundfile
 import torch
 from ranks import (
     CUSTOM_GRAPH,
+    assert_same_bits,
     assert_same_up_to_rounding,
     by_hand,
     free_port,
@@ -197,3 +198,20 @@ def test_two_ranks_follow_a_recipe_as_one_does(flowrun, tmp_path, recipe_argumen
     flowrun(*tiny, "--out", tmp_path / "alone")
     flowrun(*tiny, "--ranks", 2, "--out", tmp_path / "ranks")
     assert_same_up_to_rounding(tmp_path / "ranks", tmp_path / "alone")
+
+
+@pytest.mark.parametrize("device", ["cpu", "standin"])
+def test_ranks_that_pause_within_an_update_end_on_the_same_bits(flowrun, tmp_path, device):
+    data = write_clips(tmp_path / "clips", 11, 3)
+    graph = [CUSTOM_GRAPH, f"data={data}", "--threads", 1, "--overwrite", "optimizer.main.accumulate=3"]
+    ranks = [*graph, "--device", device, "--ranks", 3]
+    flowrun(*ranks, "--out", tmp_path / "unbroken")
+    flowrun(*ranks, "--stop-at", 4, "--out", tmp_path / "paused")
+    shutil.copytree(tmp_path / "paused", tmp_path / "fewer", symlinks=True)
+    flowrun(*ranks, "--out", tmp_path / "paused")
+    assert_same_bits(tmp_path / "paused", tmp_path / "unbroken")
+
+    flowrun(*graph, "--device", "cpu", "--out", tmp_path / "fewer")
+    flowrun(*graph, "--device", "cpu", "--out", tmp_path / "alone")
+    assert_same_up_to_rounding(tmp_path / "fewer", tmp_path / "alone")
+    assert_same_up_to_rounding(tmp_path / "unbroken", tmp_path / "alone")

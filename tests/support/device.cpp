@@ -31,6 +31,11 @@ at::Device test_device() {
   return device;
 }
 
+void move_to_test_device(const Model& model) {
+  for (const ModelTensor& entry : model.tensors())
+    entry.tensor.set_data(entry.tensor.to(test_device()));
+}
+
 bool test_device_was_chosen() { return std::getenv(device_variable) != nullptr; }
 
 }  // namespace flowrun::test

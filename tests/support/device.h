@@ -2,11 +2,15 @@
 
 #include <c10/core/Device.h>
 
+#include "runtime/model.h"
+
 namespace flowrun::test {
 
 /// Where reference vectors, the models loaded from them, and graphs run: the CPU, unless
-/// tools/gpu-check has set FLOWRUN_TEST_DEVICE.
+/// FLOWRUN_TEST_DEVICE names another.
 at::Device test_device();
+
+void move_to_test_device(const Model& model);
 
 [[nodiscard]] bool test_device_was_chosen();
 

@@ -38,12 +38,12 @@ TensorMap Vectors::under(const std::string& prefix) const {
 
 void Vectors::load(const std::string& prefix, const Model& model) const {
   const at::NoGradGuard no_grad;
+  move_to_test_device(model);
   for (const ModelTensor& entry : model.tensors()) {
     const Tensor stored = (*this)[prefix + entry.name];
     if (stored.sizes() != entry.tensor.sizes()) {
       throw std::runtime_error(entry.name + " has another shape than the reference");
     }
-    entry.tensor.set_data(entry.tensor.to(stored.device()));
     entry.tensor.copy_(stored);
   }
   if (under(prefix).size() != model.tensors().size()) {

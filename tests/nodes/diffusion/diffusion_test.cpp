@@ -16,7 +16,7 @@ TEST(NoiseLevel, SchedulesMatchInEachElement) {
     DirectNode node("noise_level", {{"schedule", schedule}});
     PortValues levels = node.run({{"t", at::arange(1000)}});
     const auto expect_close = [&](const Tensor& ours, const std::string& name) {
-      EXPECT_LT((ours / vectors[schedule + name].cpu() - 1).abs().max().item<double>(), 2e-4)
+      EXPECT_LT((ours.cpu() / vectors[schedule + name].cpu() - 1).abs().max().item<double>(), 2e-4)
           << schedule << name;
     };
     expect_close(levels["beta"].tensor(), ".beta");

@@ -34,5 +34,18 @@ TEST_P(GroupNormKernels, MatchFloat64OnSignalsWithAnOffset) {
 
 RUN_ON_EACH_INSTRUCTION_SET(GroupNormKernels);
 
+TEST(GroupNorm, TheCausalNormsOwnGradientsAreAutograds) {
+  LayerHost host;
+  const GroupNorm norm(host.scope(), 2, 6);
+  const Tensor weight = host.parameters()[0];
+  weight.detach().copy_(Random(1).normal({6}));
+  const Tensor x = (Random(2).normal({2, 6, 50}) + 20).requires_grad_(true);
+  const Tensor loss = (norm.causal(x) * Random(3).normal({2, 6, 50})).sum();
+  const std::vector<Tensor> sources = {x, weight, host.parameters()[1]};
+  const auto own = torch::autograd::grad({loss}, sources, {}, /*retain_graph=*/true);
+  const auto taped = torch::autograd::grad({loss}, sources, {}, true, /*create_graph=*/true);
+  for (std::size_t i = 0; i < sources.size(); ++i) EXPECT_MATCHES(own[i], taped[i], 1e-5);
+}
+
 }  // namespace
 }  // namespace flowrun::test

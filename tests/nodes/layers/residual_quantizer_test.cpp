@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 #include <gmock/gmock.h>
 
+#include "tests/support/device.h"
 #include "tests/support/direct_calls.h"
 #include "tests/support/vectors.h"
 
@@ -75,6 +76,7 @@ TEST(ResidualQuantizer, MatchesEachUpstreamsGradients) {
 TEST(ResidualQuantizer, MatchesTheReferenceKMeans) {
   const Vectors vectors("encodec/rvq");
   HostedQuantizer hosted(reference_quantizer(2));
+  move_to_test_device(hosted.host);
   Tensor rows = vectors["in.kmeans_z"].transpose(1, 2).flatten(0, 1);
   for (const int stage : {0, 1}) {
     Codebook& codebook = hosted.quantizer.codebook(stage);

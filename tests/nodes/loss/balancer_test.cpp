@@ -12,7 +12,9 @@ namespace {
 Literal::Table two_weights() { return {{"weights", Literal::Table{{"a", 1}, {"b", 3}}}}; }
 
 /// One item of one number.
-Tensor balanced_at(float value) { return at::full({1, 1}, value).requires_grad_(true); }
+Tensor balanced_at(float value) {
+  return at::full({1, 1}, value, test_device()).requires_grad_(true);
+}
 
 TEST(Balancer, MatchesTheReference) {
   const Vectors vectors("encodec/balancer");

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "nodes/loss/losses.h"
+#include "tests/support/device.h"
 #include "tests/support/direct_calls.h"
 #include "tests/support/vectors.h"
 
@@ -64,7 +65,7 @@ TEST_F(Losses, MatchTheReferenceAtEachMelScale) {
 }
 
 TEST_F(Losses, AreFiniteOnSilence) {
-  const Tensor silence = at::zeros({2, 1, 900});
+  const Tensor silence = at::zeros({2, 1, 900}, test_device());
   for (const Tensor& signal : {silence, vectors["in.y"]}) {
     const Tensor fake = signal.clone().requires_grad_(true);
     for (const auto& [name, loss] : all_losses(silence, fake)) {

@@ -45,6 +45,29 @@ keep  = 2
 )";
 };
 
+TEST_F(NonFinite, ABadStepAmongAccumulatedOnesIsLeftOutEvenAcrossAResume) {
+  const std::vector<std::string> bad = {"optimizer.o.accumulate=3",
+                                        "train.prepare.in=item / (item != 3)"};
+  const auto until = [&](int steps, const std::string& name) {
+    std::vector<std::string> overrides = bad;
+    overrides.push_back(fmt::format("steps={}", steps));
+    return run(overrides, name).err;
+  };
+  // A device tells of step 2 only once the update is due.
+  std::string said = until(2, "run");
+  said += until(3, "run");
+  EXPECT_THAT(said, HasSubstr("step 2: skipped the update of optimizer 'o'"));
+  EXPECT_EQ(stored("optimizer.o", "updates"), 0);
+  until(4, "run");
+  EXPECT_THAT(until(4, "unbroken"), HasSubstr("item3"));
+  EXPECT_EQ(latest_checkpoint_files(folder / "run").at("optimizer.o.safetensors"),
+            latest_checkpoint_files(folder / "unbroken").at("optimizer.o.safetensors"));
+  EXPECT_EQ(stored("optimizer.o", "updates"), 1);
+  EXPECT_EQ(stored("m", "seen"), 0 + 1 + 4 + 5 + 6 + 7);
+  EXPECT_NEAR(stored("optimizer.o", "m.w.exp_avg"), 0.1 * 2 * (0 + 1 + 16 + 25 + 36 + 49) / 6,
+              1e-5);
+}
+
 TEST_F(NonFinite, ABadBatchIsNamedAndPoisonsNothing) {
   run({"steps=2"}, "before");
   const Outcome outcome = run({"steps=3", "train.prepare.in=item / (item != 5)"});

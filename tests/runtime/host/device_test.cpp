@@ -6,7 +6,9 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 #include <iostream>
+#include <set>
 
 #include "core/diagnostic.h"
 
@@ -32,6 +34,35 @@ std::filesystem::path stub_driver() { return FLOWRUN_BIN_DIR "/../stub_driver.so
     std::_Exit(2);
   }
   std::_Exit(at::detail::getCUDAHooks().isBuilt() ? 0 : 1);
+}
+
+/// For a child process: compiles a kernel as LibTorch would, with the library that it would take.
+[[noreturn]] void compile_with_nvrtc() {
+  if (::dlopen(stub_driver().c_str(), RTLD_LAZY) == nullptr) std::_Exit(1);
+  select_device("");
+  void* nvrtc = ::dlopen("libcaffe2_nvrtc.so", RTLD_LAZY | RTLD_NOLOAD);
+  using Create = int (*)(void**, const char*, const char*, int, const char**, const char**);
+  using Compile = int (*)(void*, int, const char**);
+  void* program = nullptr;
+  reinterpret_cast<Create>(::dlsym(nvrtc, "nvrtcCreateProgram"))(&program, "__global__ void k() {}",
+                                                                 "k", 0, nullptr, nullptr);
+  const int status =
+      reinterpret_cast<Compile>(::dlsym(nvrtc, "nvrtcCompileProgram"))(program, 0, nullptr);
+  std::set<std::filesystem::path> folders;
+  std::ifstream maps("/proc/self/maps");
+  for (std::string word; maps >> word;) {
+    if (word.find("/libnvrtc") != std::string::npos)
+      folders.insert(std::filesystem::path(word).parent_path());
+  }
+  std::_Exit(status == 0 && folders.size() == 1 ? 0 : 1);
+}
+
+TEST(Device, NvrtcTakesTheBuiltinsThatLieBesideIt) {
+  if (machine_has_driver() || !std::filesystem::exists(stub_driver())) {
+    GTEST_SKIP() << "needs the CUDA module and a machine without an NVIDIA driver";
+  }
+  ::testing::GTEST_FLAG(death_test_style) = "threadsafe";
+  EXPECT_EXIT(compile_with_nvrtc(), ExitedWithCode(0), "");
 }
 
 TEST(Device, GivesTheCpuOnRequest) {

@@ -1,9 +1,14 @@
 #include "runtime/random.h"
 
 #include <ATen/ATen.h>
+#include <ATen/core/PhiloxRNGEngine.h>
 #include <gmock/gmock.h>
 
+#include <numbers>
 #include <set>
+
+#include "runtime/threading.h"
+#include "tests/support/device.h"
 
 namespace flowrun::test {
 namespace {
@@ -23,6 +28,35 @@ TEST(Random, ChildrenIgnoreTheParentsDraws) {
 
 TEST(Random, RowsDoNotDependOnTheBatchSize) {
   EXPECT_TRUE(Random(1).normal({2, 5}).equal(Random(1).normal({7, 5}).narrow(0, 0, 2)));
+}
+
+TEST(Random, TensorsFollowLibTorchsPhiloxOnAnyDeviceAndThreads) {
+  constexpr std::int64_t size = 40'003;
+  const std::uint64_t key = Random(9).bits();
+  std::vector<double> normal;
+  std::vector<float> uniform;
+  for (const int row : {0, 1}) {
+    at::Philox4_32 engine(key, row);
+    std::vector<double> units(size + 1);
+    for (double& unit : units) unit = (engine() >> 8U) * 0x1p-24;
+    for (std::int64_t i = 0; i < size; ++i) {
+      const double radius = std::sqrt(-2 * std::log(1 - units[i / 2 * 2]));
+      const double angle = 2 * std::numbers::pi * units[(i / 2 * 2) + 1];
+      normal.push_back(radius * (i % 2 == 0 ? std::cos(angle) : std::sin(angle)));
+      uniform.push_back(static_cast<float>(-1 + (3.5 * units[i])));
+    }
+  }
+  const Tensor drawn = Random(9).normal({2, size}, test_device());
+  EXPECT_EQ(drawn.device(), test_device());
+  EXPECT_LT((drawn.cpu().flatten() - at::tensor(normal, at::kDouble)).abs().max().item<double>(),
+            1e-6);
+  EXPECT_TRUE(Random(9)
+                  .uniform({2, size}, -1, 2.5, test_device())
+                  .cpu()
+                  .flatten()
+                  .equal(at::tensor(uniform)));
+  const SingleThreadGuard one_thread;
+  EXPECT_TRUE(Random(9).normal({2, size}).equal(drawn.cpu()));
 }
 
 TEST(Random, HasTheRightMoments) {

@@ -82,6 +82,7 @@ class DeepPrivacy2Models : public testing::Test {
     const bool generates = prefix == "G.";
     DirectModel network(generates ? "deep_privacy2_generator" : "deep_privacy2_discriminator",
                         options);
+    move_to_test_device(network.model());
     TensorMap weights = swapped.empty() ? TensorMap() : vectors.under(swapped);
     weights.merge(vectors.under(prefix));
     EXPECT_EQ(copy_matching(weights, network.model().state()).str(), "");
