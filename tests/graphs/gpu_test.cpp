@@ -133,6 +133,26 @@ TEST_F(Gpu, AnLstmHasTheCpusSecondDerivative) {
   EXPECT_MATCHES(penalty_gradient(test_device()), penalty_gradient(at::kCPU), 1e-4);
 }
 
+TEST_F(Gpu, ASpeechEncoderGivesItemsOfManyLengthsWhatEachGetsAlone) {
+  for (const char* norm : {"group", "layer"}) {
+    DirectModel encoder("wav2vec2", {{"conv_widths", Literal::List(7, Literal(8))},
+                                     {"conv_norm", norm},
+                                     {"normalize", true},
+                                     {"width", 16},
+                                     {"heads", 2},
+                                     {"layers", 2},
+                                     {"inner_width", 8},
+                                     {"position_groups", 2}});
+    const Value audio(Random(1).normal({3, 1, 3000}) + 1,
+                      {.rate = 16'000, .lengths = {3000, 1234, 100}});
+    const Tensor alone = encoder.call("forward", {{"audio", audio}})["features"].tensor();
+    move_to_test_device(encoder.model());
+    const Value moved = audio.with(audio.tensor().to(test_device()));
+    EXPECT_MATCHES(encoder.call("forward", {{"audio", moved}})["features"].tensor(), alone, 1e-4)
+        << norm;
+  }
+}
+
 TEST_F(Gpu, AnEvaluationTunesNoKernels) {
   std::set<std::pair<bool, bool>> seen;
   Trial trial{.overrides = {"steps=2", "train.probe.type=probe", "valid.probe.type=probe"},

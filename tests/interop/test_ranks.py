@@ -190,7 +190,7 @@ def test_ranks_take_the_same_turns_in_the_speech_recipes(flowrun, tmp_path, reci
 
 @pytest.mark.parametrize(
     "recipe_arguments",
-    [["jen1", "steps=5"], ["rrcm", "steps=5"], ["deep_privacy2", "steps=5", "path_from=0"]],
+    [["jen1", "steps=5", "optimizer.main.eps=1e-6"], ["rrcm", "steps=5"], ["deep_privacy2", "steps=5", "path_from=0"]],
     ids=lambda arguments: arguments[0],
 )
 def test_two_ranks_follow_a_recipe_as_one_does(flowrun, tmp_path, recipe_arguments):

@@ -161,7 +161,6 @@ def test_encodec_with_all_codebooks_keeps_to_its_launches_and_collectives(counts
 
 
 def test_jen1_keeps_to_its_launches(flowrun, counts, tmp_path):
-    import sentencepiece
     from transformers import T5Config, T5EncoderModel
 
     # The full depth of all three networks, and the full length of a chunk.
@@ -169,10 +168,6 @@ def test_jen1_keeps_to_its_launches(flowrun, counts, tmp_path):
         d_model=8, d_kv=4, d_ff=8, num_layers=24, num_heads=2, feed_forward_proj="gated-gelu"
     )
     T5EncoderModel(text).save_pretrained(tmp_path / "t5")
-    with (tmp_path / "t5/spiece.model").open("wb") as vocabulary:
-        sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter("abcdef"), model_writer=vocabulary, model_type="char"
-        )
     narrow = ["filters=2", "model.codec.latent=8", "model.codec.kmeans_iterations=1", "batch=1"]
     codec = ["encodec", "--preset", "stereo48", "data=builtin:audio", "steps=1", "validate=false"]
     flowrun(*codec, *narrow, "model.critic.filters=1", "--out", tmp_path / "codec")
@@ -184,6 +179,7 @@ def test_jen1_keeps_to_its_launches(flowrun, counts, tmp_path):
         "jen1",
         f"data={tmp_path / 'music'} captions=names codec={tmp_path / 'codec'} valid_share=0.1",
         f"t5={tmp_path / 't5'}",
+        "from_audio.words.vocabulary=${none}",
         "text_width=8 text_length=4 model.unet.width=32 steps=4 accumulate=2",
         f"model.unet.multipliers={json.dumps([1] * 10, separators=',:')}",
     )
