@@ -28,7 +28,7 @@ void declare_run_options(CLI::App& app, Arguments& arguments) {
       ->check(CLI::Range(1, most_threads).description(""))
       ->type_name("N");
   app.add_option("--data-threads", run.data_threads,
-                 "Threads that prepare data [one for each core, up to 8]")
+                 "Threads that prepare data [one for each core]")
       ->check(CLI::Range(1, most_threads).description(""))
       ->type_name("N");
   app.add_option("--ranks", run.ranks, "Train in N processes on this machine, one for each GPU")
