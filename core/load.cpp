@@ -6,6 +6,7 @@
 
 #include "core/check/declarations.h"
 #include "core/check/flows.h"
+#include "core/check/model_facts.h"
 #include "core/check/plugins.h"
 #include "core/check/stored_shapes.h"
 #include "core/plan/needed.h"
@@ -169,6 +170,19 @@ void fit_to_weights(WeightFit& fit, const Catalog& catalog, const Literal& docum
     graph.notices.push_back(fmt::format("The weights set the shape of: {}", listed(changed)));
 }
 
+void follow_facts(const LoadRequest& request, const Catalog& catalog, Literal& document,
+                  const std::string& flow, Graph& graph) {
+  const auto has_fact = [](const Literal::Entry& param) {
+    return param.value.find("fact") != nullptr;
+  };
+  if (std::ranges::none_of(entries_of(document.find("params")), has_fact)) return;
+  const std::optional<Graph> declared = peek_at_declarations(catalog, document, flow);
+  if (!declared) return;
+  const std::vector<std::string> changed =
+      adopt_facts(*declared, !request.only_to_inspect, document);
+  if (!changed.empty()) graph.notices.push_back("The model sets: " + listed(changed));
+}
+
 void load_into(Graph& graph, const LoadRequest& request, const Catalog& catalog, Report& report) {
   const std::filesystem::path file = find_graph(request.file, {}, request.recipes);
   Literal document = read_document(file, request.recipes, report);
@@ -178,6 +192,7 @@ void load_into(Graph& graph, const LoadRequest& request, const Catalog& catalog,
   const std::string to_run = flow_to_run(request, document);
   WeightFit fit(request, document, report);
   if (request.stored_options) fit_to_weights(fit, catalog, document, to_run, graph);
+  follow_facts(request, catalog, document, to_run, graph);
   Literal resolved = document;
   Params params(report);
   LoadContext load{catalog, report, document, params, graph, resolved};

@@ -240,6 +240,9 @@ struct ModelSpec {
   /// The tensor that gives the files made with the model their meaning, such as a codebook. Weights
   /// that agree in it read each other's files. Without such a tensor, all must agree.
   std::string identified_by = {};
+  /// A table of what flows may ask of it, such as its `hop`; docs/models.md lists them. For an
+  /// `open` type this may run the user's code.
+  std::function<Literal(const Options&)> facts = {};
 };
 
 struct OptimizerSpec {
@@ -273,6 +276,7 @@ struct Catalog {
   std::map<std::string, OptimizerSpec, std::less<>> optimizers;
   std::map<std::string, LayerSpec, std::less<>> layers;
   std::vector<FormerOption> former_options;
+  std::map<std::string, std::string> former_types;  ///< By the names that an earlier release had.
 };
 
 }  // namespace flowrun

@@ -26,6 +26,7 @@ std::vector<KeyChange> released_key_changes() {
       {retired, "load_audio", "engine", R"("auto")"},
       {retired, "audio_pieces", "engine", R"("auto")"},
       {renamed, "deep_privacy2_generator", "legacy", "activated_skips"},
+      {renamed, "export_encodec", "", "export_model"},
   };
 }
 

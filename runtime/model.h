@@ -90,6 +90,10 @@ class Model {
     return {};
   }
 
+  /// For a method that no declaration knows: it takes consecutive pieces of whole hops with a
+  /// `stream`.
+  [[nodiscard]] virtual bool keeps_place(std::string_view /*method*/) const { return false; }
+
   /// By their places, which are the starts of their tensors' names.
   [[nodiscard]] const std::map<std::string, LayerInfo>& layers() const { return layers_; }
   [[nodiscard]] const std::vector<ModelTensor>& tensors() const { return tensors_; }

@@ -156,6 +156,9 @@ class Node {
   /// Below `batch`: when the flow ends or pauses. A reducer sets its outputs here.
   virtual void finish(Call& /*call*/) {}
 
+  /// By name, the code that it runs besides flowrun's own, so that a resume can tell a change.
+  [[nodiscard]] virtual std::map<std::string, std::string> sources() const { return {}; }
+
   /// The node's own saved state: live tensors, which the runtime reads and restores in place.
   [[nodiscard]] virtual TensorMap state() const { return {}; }
 };

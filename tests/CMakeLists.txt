@@ -32,12 +32,6 @@ set_tests_properties(standin_tests PROPERTIES
   ENVIRONMENT "OMP_WAIT_POLICY=passive;FLOWRUN_TEST_DEVICE=standin")
 flowrun_precompile_torch(engine_tests <gmock/gmock.h> <nlohmann/json.hpp>)
 
-# `--device standin`. It is part of every build, so that any graph can be tried on it.
-add_library(flowrun_device_standin MODULE)
-flowrun_sources(flowrun_device_standin standin)
-target_include_directories(flowrun_device_standin PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(flowrun_device_standin PRIVATE flowrun::torch)
-target_compile_options(flowrun_device_standin PRIVATE -O0)
 add_dependencies(engine_tests flowrun_device_standin)
 
 add_custom_target(tests DEPENDS core_tests engine_tests flowrun graphdot)

@@ -96,12 +96,13 @@ class NodeChecker {
         node_.outputs = names_of(place_.load.flow(named[0])->outputs);
       }
     }
+    if (spec_.outputs_from == Outputs::on_demand && spec_.any_inputs) node_.open_outputs = true;
     inputs_.insert(inputs_.end(), spec_.inputs.begin(), spec_.inputs.end());
     return true;
   }
 
   void open_ports() {
-    inputs_.clear();
+    std::erase_if(inputs_, [](const PortSpec& port) { return !port.optional; });
     any_inputs_ = PortSpec{.name = "value"};
     node_.open_outputs = true;
     for (const std::string& port : keys_of(table_.find("otherwise"))) {

@@ -214,6 +214,10 @@ std::optional<std::string> read_type(const Literal& table, std::string_view kind
   if (!type) return std::nullopt;
   if (type->is<std::string>()) {
     if (holds(known, type->as<std::string>())) return type->as<std::string>();
+    const auto& former = place.load.catalog.former_types;
+    if (const auto now = former.find(type->as<std::string>());
+        now != former.end() && holds(known, now->second))
+      return now->second;
     if (place.load.graph.lacks_plugins) {
       report.follow_up();
     } else {

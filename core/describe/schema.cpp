@@ -61,6 +61,7 @@ constexpr std::string_view language_schema = R"json({
       "choices": {"description": "The allowed values."},
       "min": {"description": "The lowest allowed value."},
       "max": {"description": "The highest allowed value."},
+      "fact": {"description": "A model's fact that it follows, as in codec.sample_rate."},
       "if_unset": {"description": "{ preset = ..., say = ... }"}}},
     "node": {"properties": {
       "in": {"description": "Wires by input name; a single one wires the first input."},

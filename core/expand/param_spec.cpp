@@ -54,7 +54,10 @@ std::optional<Literal> ParamSpec::check(const Literal& value, Report& report) co
 
 ParamSpec read_param_spec(const Literal::Entry& param, Report& report) {
   const Literal declaration = as_declaration(param.value);
-  if (!check_keys(declaration, param_keys, "key of a param named", report).empty())
+  // `fact` alone makes no declaration, so that a table value may have such a key.
+  std::vector<std::string> keys = param_keys;
+  keys.emplace_back("fact");
+  if (!check_keys(declaration, keys, "key of a param named", report).empty())
     report.excused.insert(param.key);
   const auto read = [&](const OptionSpec& key) {
     const Literal* value = declaration.find(key.name);
@@ -70,6 +73,7 @@ ParamSpec read_param_spec(const Literal::Entry& param, Report& report) {
                     {"flag", "integer", "number", "text", "path", "list", "any"}})
                   .as<std::string>();
   spec.help = read({"help", OptionKind::text, "", ""}).as<std::string>();
+  read({"fact", OptionKind::text});
   spec.default_value = read({"default"});
   spec.optional = read({"optional", OptionKind::flag, "", false}).as<bool>();
   spec.choices = one_or_many(read({"choices", OptionKind::any, "", Literal::List{}}));

@@ -144,6 +144,8 @@ std::vector<FunctionSpec> tensor_functions() {
        .usage = "detach(x)",
        .help = "x, without a gradient.",
        .stops_gradient = true},
+      {"audio", Sharding::elementwise, 2, 2, "audio(x, rate)",
+       "The tensor x as audio at that sample rate, with time along its last axis."},
       {"flip", Sharding::along_axis, 2, 2, "flip(x, axis)", "x, reversed along an axis."},
       {"cat", Sharding::concatenate, 2, 2, "cat(list, axis)", "Tensors joined along an axis."},
       {"stack", Sharding::stack, 2, 2, "stack(list, axis)", "Tensors joined along a new axis."},

@@ -106,6 +106,8 @@ class DocumentReader {
     check_format(layer, report_);
     open_.push_back(identity);
     if (!included) read_named(layer, "extends", file);
+    const std::vector<std::string> flows = keys_of(document.find("flow"));
+    const std::vector<std::string> params = keys_of(document.find("params"));
     read_named(layer, "include", file);
     open_.pop_back();
     if (included) check_library(layer);
@@ -113,6 +115,8 @@ class DocumentReader {
     erase_key(layer, "include");
     take_plugins(layer);
     merge_layer(document, layer, report_);
+    put_included_last("flow", flows, layer);
+    put_included_last("params", params, layer);
     document.where = {layer.where.source};
   }
 
@@ -155,23 +159,40 @@ class DocumentReader {
     erase_key(layer, "plugins");
   }
 
-  /// An included file may only add subgraphs.
+  /// An included file adds subgraphs, flows, params and presets, and changes none that are there.
   void check_library(const Literal& layer) {
     for (const Literal::Entry& entry : entries_of(&layer)) {
-      const bool allowed = holds({"format", "include", "plugins", "subgraph"}, entry.key);
-      if (allowed || find_entry(layer.find("subgraph"), entry.key) != nullptr) continue;
+      const bool allowed = holds(
+          {"format", "include", "plugins", "subgraph", "flow", "params", "preset"}, entry.key);
+      if (allowed || find_entry(layer.find("subgraph"), entry.key) != nullptr ||
+          find_entry(layer.find("flow"), entry.key) != nullptr)
+        continue;
       report_.fatal(entry.key_where,
-                    "an included file holds only subgraphs, not " + in_quotes(entry.key),
+                    "an included file holds only subgraphs, flows, params and presets, not " +
+                        in_quotes(entry.key),
                     "to build on a whole graph, use extends");
     }
-    for (const Literal::Entry& entry : entries_of(layer.find("subgraph"))) {
-      const Literal::Entry* earlier = find_entry(document.find("subgraph"), entry.key);
-      if (earlier == nullptr) continue;
-      report_.fatal(entry.key_where,
-                    fmt::format("the subgraph {} is already declared at {}", in_quotes(entry.key),
-                                earlier->key_where.str()),
-                    "rename one of them");
+    for (const auto& [table, kind] :
+         {std::pair("subgraph", "subgraph"), {"flow", "flow"}, {"params", "param"}}) {
+      for (const Literal::Entry& entry : entries_of(layer.find(table))) {
+        const Literal::Entry* earlier = find_entry(document.find(table), entry.key);
+        if (earlier == nullptr) continue;
+        report_.fatal(entry.key_where,
+                      fmt::format("the {} {} is already declared at {}", kind, in_quotes(entry.key),
+                                  earlier->key_where.str()),
+                      "rename one of them");
+      }
     }
+  }
+
+  /// Help and drawings begin with what a file declares itself.
+  void put_included_last(const std::string& table, const std::vector<std::string>& before,
+                         const Literal& layer) {
+    if (entries_of(document.find(table)).empty()) return;
+    std::ranges::stable_partition(
+        slot(document, table).as<Literal::Table>(), [&](const Literal::Entry& entry) {
+          return holds(before, entry.key) || find_entry(layer.find(table), entry.key) != nullptr;
+        });
   }
 
   fs::path recipes_;

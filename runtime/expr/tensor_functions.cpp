@@ -131,6 +131,17 @@ Value rearranged(const Value& source, Tensor result) {
   return {std::move(result), {.rate = source.is_audio() ? source.audio().rate : 0}};
 }
 
+Value as_audio(Args a) {
+  const std::int64_t rate = a[1].integer();
+  if (!a[0].is_tensor() || a[0].tensor().dim() < 2 || !a[0].tensor().is_floating_point() ||
+      rate < 1) {
+    throw std::invalid_argument(fmt::format(
+        "audio() takes real numbers [..., channels, samples] and a rate above 0, not {} and {}",
+        a[0].describe(), rate));
+  }
+  return Value(a[0].tensor(), {.rate = rate}).with_lengths(a[0].lengths());
+}
+
 Value element_at(Args a, FunctionContext& /*context*/) {
   const std::int64_t index = a[1].integer();
   if (!a[0].is_list()) return a[0].tensor().select(0, index);
@@ -227,13 +238,15 @@ const std::map<std::string_view, Function>& shaping_and_drawing_functions() {
 }  // namespace
 
 bool has_tensor_function(std::string_view name) {
-  return elementwise_functions().contains(name) || shaping_and_drawing_functions().contains(name);
+  return name == "audio" || elementwise_functions().contains(name) ||
+         shaping_and_drawing_functions().contains(name);
 }
 
 Value call_tensor_function(std::string_view name, Args args, FunctionContext& context) {
   if (!has_tensor_function(name)) {
     throw std::invalid_argument(fmt::format("{}() does not take tensors", name));
   }
+  if (name == "audio") return as_audio(args);
   if (const std::optional<Value> reduced = reduce_padded(name, args)) return *reduced;
   if (const std::optional<Value> mixed = mix_padded(name, args)) return *mixed;
   const auto elementwise = elementwise_functions().find(name);

@@ -7,6 +7,7 @@
 #include "core/plan/influence.h"
 #include "core/text.h"
 #include "runtime/digest.h"
+#include "runtime/exec/built_flow.h"
 #include "runtime/exec/session.h"
 #include "runtime/host/plugin.h"
 #include "runtime/state/weight_plan.h"
@@ -61,6 +62,15 @@ RunSources::RunSources(Session& session, const GraphFlow& flow, const WeightPlan
     if (!steering_models_.contains(model.name) || !model.copy_of.empty()) continue;
     for (const auto& [name, text] : session.model(model.name).sources())
       digests_[fmt::format("model.{} ({})", model.name, printable(name))] = digest_of(text);
+  }
+  for (const auto& [flow, built] : session.flows()) {
+    for (const BuiltNode& node : built->nodes()) {
+      const std::string key = flow + "." + node.declared().name;
+      const Setting* type = find_setting(session.graph().settings, key + ".type");
+      if (node.behaviour() == nullptr || type == nullptr || type->harmless) continue;
+      for (const auto& [name, text] : node.behaviour()->sources())
+        digests_[fmt::format("{} ({})", key, printable(name))] = digest_of(text);
+    }
   }
 }
 

@@ -39,6 +39,8 @@ void apply_key_change(const KeyChange& change, const Setting& owner, int format,
     std::erase_if(stored, [&](const Setting& one) {
       return is_meant(one) && (change.other.empty() || one.value == change.other);
     });
+  } else if (change.kind == renamed && change.key.empty()) {
+    std::ranges::find(stored, key + "type", &Setting::key)->value = Literal(change.other).str();
   } else if (change.kind == renamed) {
     for (Setting& setting : stored) {
       if (is_meant(setting)) setting.key.replace(0, key.size(), owner.key + change.other);
@@ -81,7 +83,9 @@ RegisterKeyChanges::RegisterKeyChanges(std::vector<KeyChange> (*list)()) noexcep
     const auto& [kind, type, key, other] = key_changes().emplace_back(change);
     if (kind == KeyChange::Kind::retired)
       former.push_back({.type = type, .key = key, .only_value = other});
-    if (kind == KeyChange::Kind::renamed)
+    if (kind == KeyChange::Kind::renamed && key.empty())
+      Registry::instance().catalog.former_types[type] = other;
+    else if (kind == KeyChange::Kind::renamed)
       former.push_back({.type = type, .key = key, .new_key = other});
   }
 }

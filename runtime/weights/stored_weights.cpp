@@ -56,6 +56,10 @@ std::filesystem::path find_weights(const std::filesystem::path& given) {
                    "Convert it first; see "
                    "\"Other people's weights\" in docs/codec.md");
   }
+  if (is_regular_file(given / "config.json") &&
+      nlohmann::json::parse(read_file(given / "config.json"), nullptr, false)
+          .contains("flowrun_type"))
+    return given / "model.safetensors";
   if (!is_run_folder(given)) return follow_checkpoint_link(given);
   const CheckpointFolder checkpoints(given);
   const std::vector<std::int64_t> steps = checkpoints.steps();

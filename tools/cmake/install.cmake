@@ -17,8 +17,8 @@ set(search_path "$ORIGIN/../lib" "${FLOWRUN_TORCH}/lib" "$ORIGIN/../lib/flowrun"
 set_target_properties(${installed} PROPERTIES BUILD_WITH_INSTALL_RPATH ON
   INSTALL_RPATH "${search_path}" INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS ${installed} RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
-install(FILES ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/flowrun_bridge.py ${tbb_link}
-              ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/parquet_to_tar.py
+install(FILES ${bridge_files} DESTINATION lib/flowrun_bridge)
+install(FILES ${tbb_link} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/parquet_to_tar.py
         DESTINATION lib OPTIONAL)
 foreach(header IN LISTS public_headers)
   cmake_path(GET header PARENT_PATH folder)

@@ -15,12 +15,15 @@ if(NOT Python3_Development.Embed_FOUND OR NOT Python3_LIBRARIES MATCHES "[.]so")
 endif()
 message(STATUS "Building with Python models: ${Python3_EXECUTABLE}")
 
-set(embedded nodes/models/python/embedded)
+set(embedded nodes/python/embedded)
 set(pybind_headers "${torch_headers}-python")
 file(MAKE_DIRECTORY "${pybind_headers}")
 file(CREATE_LINK "${FLOWRUN_TORCH}/include/pybind11" "${pybind_headers}/pybind11" SYMBOLIC)
-configure_file(${embedded}/flowrun_bridge.py ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/flowrun_bridge.py
-               COPYONLY)
+file(MAKE_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/flowrun_bridge)
+file(GLOB bridge_files CONFIGURE_DEPENDS nodes/python/flowrun_bridge/*.py)
+foreach(file IN LISTS bridge_files)
+  configure_file(${file} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/flowrun_bridge/ COPYONLY)
+endforeach()
 
 add_library(flowrun_python MODULE)
 flowrun_sources(flowrun_python ${embedded})

@@ -8,6 +8,7 @@
 
 #include "nodes/models/audio_input.h"
 #include "nodes/models/encodec/settings.h"
+#include "runtime/codec.h"
 
 namespace flowrun {
 namespace {
@@ -113,60 +114,27 @@ std::vector<OptionSpec> encodec_options() {
 }
 
 std::vector<MethodSpec> encodec_methods() {
-  const PortSpec audio = audio_port({"audio", "[batch, channels, samples]"});
-  const PortSpec bandwidth{.name = "bandwidth",
-                           .help = "The bandwidth is in kbps; without it, all codebooks are used",
-                           .optional = true,
-                           .gradient = Gradient::stops};
-  const PortSpec codes{.name = "codes",
-                       .help = "[batch, codebooks, frames], or a list with one for each segment",
-                       .optional = true,
-                       .gradient = Gradient::stops};
-  const PortSpec scale{.name = "scale",
-                       .help = "With `normalize`: the level [batch, 1], or a list of them",
-                       .optional = true};
-  const PortSpec length{.name = "length",
-                        .help = "The samples in the audio",
-                        .optional = true,
-                        .gradient = Gradient::stops};
-  const PortSpec latent{.name = "latent",
-                        .help = "[batch, latent, frames] before quantizing, or a list of them",
-                        .optional = true};
-  return {
-      {.name = "forward",
-       .help = "Encodes and decodes; in training the codebooks learn",
-       .inputs = {audio, bandwidth},
-       .outputs = per_item(
-           {audio_port({"audio", "The reconstruction"}),
-            spread_as(Spread::mean,
-                      {"commitment", "The loss that draws the latent towards its codes"}),
-            codes,
-            spread_as(Spread::mean,
-                      {"usage", "The share of the codebooks' entries that this batch picked"}),
-            spread_as(Spread::mean,
-                      {"perplexity",
-                       "The perplexity of this batch's codes, averaged over the codebooks"})})},
-      {.name = "encode",
-       .help = "Audio to codes; the codebooks never learn",
-       .inputs = {audio,
-                  bandwidth,
-                  {.name = "level",
-                   .help =
-                       "The whole file's RMS, which `normalize` needs to code it piece by piece",
-                   .optional = true,
-                   .gradient = Gradient::stops}},
-       .outputs = per_item(
-           {codes,
-            scale,
-            length,
-            latent,
-            {"embedding", "The sum of the code vectors, with all segments' frames in a row"}}),
-       .streams = true},
-      {.name = "decode",
-       .help = "Codes, or else a latent or an embedding as `latent`, to audio",
-       .inputs = {codes, scale, length, latent},
-       .outputs = per_item({audio}),
-       .streams = true}};
+  std::vector<MethodSpec> methods = codec_methods();
+  for (MethodSpec& method : methods) method.streams = method.name != "forward";
+  return methods;
+}
+
+Literal encodec_facts(const Options& options) {
+  const EncodecSettings settings(options);
+  Literal::Table facts = {{"sample_rate", settings.sample_rate},
+                          {"channels", settings.seanet.channels},
+                          {"hop", settings.hop()},
+                          {"latent", settings.seanet.latent},
+                          {"normalize", settings.normalize}};
+  if (options.flag("quantize")) {
+    facts.insert(facts.end(), {{"codebook_size", settings.quantizer.codebook.size},
+                               {"codebooks", settings.quantizer.codebooks}});
+  }
+  if (settings.segments) {
+    facts.insert(facts.end(), {{"segment_samples", settings.segments->length},
+                               {"segment_stride", settings.segments->stride}});
+  }
+  return facts;
 }
 
 /// False when the sizes are too wrong to derive others from.
@@ -246,7 +214,8 @@ ModelSpec encodec_spec() {
           .audio_needs = encodec_audio_needs,
           .collective = true,
           // A decoder that was tuned alone reads the same codes.
-          .identified_by = "quantizer.vq.layers.0._codebook.embed"};
+          .identified_by = "quantizer.vq.layers.0._codebook.embed",
+          .facts = encodec_facts};
 }
 
 }  // namespace flowrun

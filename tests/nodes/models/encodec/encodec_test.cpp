@@ -2,7 +2,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "nodes/models/encodec/codes/code_file.h"
+#include "nodes/codes/code_file.h"
 #include "nodes/models/encodec/settings.h"
 #include "tests/support/direct_calls.h"
 #include "tests/support/temp_folder.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "nodes/models/encodec/codes/code_file.h"
+#include "nodes/codes/code_file.h"
 
 // Codes as plain arrays: `codes` [codebooks, frames], `length` [1] and, if the model normalizes,
 // `scale` [segments]. A .npy file holds them one after the other, and only `codes` is required.
@@ -9,7 +9,7 @@ namespace flowrun {
 std::unique_ptr<CodeWriter> write_npy_codes(PartialFile& file, const CodeLayout& layout);
 std::unique_ptr<CodeWriter> write_safetensors_codes(PartialFile& file, const CodeLayout& layout);
 
-std::unique_ptr<CodeReader> open_npy_codes(FileCursor file, const EncodecSettings& model);
-std::unique_ptr<CodeReader> open_safetensors_codes(FileCursor file, const EncodecSettings& model);
+std::unique_ptr<CodeReader> open_npy_codes(FileCursor file, const CodecFacts& model);
+std::unique_ptr<CodeReader> open_safetensors_codes(FileCursor file, const CodecFacts& model);
 
 }  // namespace flowrun

@@ -1,4 +1,4 @@
-#include "nodes/models/python/embedded/convert.h"
+#include "nodes/python/embedded/convert.h"
 
 #include <torch/csrc/autograd/python_variable.h>
 

@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
+#include "nodes/codes/layout.h"
 #include "nodes/io/input_file.h"
-#include "nodes/models/encodec/codes/layout.h"
 #include "runtime/files.h"
 
 // Files of codes; docs/codec.md has the formats. Neither side holds a whole file in memory.
@@ -38,10 +38,9 @@ class CodeReader {
 std::unique_ptr<CodeWriter> write_code_file(PartialFile& file, const std::string& format,
                                             const CodeLayout& layout);
 /// Goes by the content, whatever the name.
-std::unique_ptr<CodeReader> open_code_file(const std::string& path, const EncodecSettings& model);
+std::unique_ptr<CodeReader> open_code_file(const std::string& path, const CodecFacts& model);
 
 /// The layout that a file states, if the model can have made it.
-CodeLayout checked_layout(const EncodecSettings& model, std::int64_t length,
-                          std::int64_t codebooks);
+CodeLayout checked_layout(const CodecFacts& model, std::int64_t length, std::int64_t codebooks);
 
 }  // namespace flowrun

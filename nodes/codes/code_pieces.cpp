@@ -5,7 +5,7 @@
 
 #include "core/report.h"
 #include "core/text.h"
-#include "nodes/models/encodec/codes/code_file.h"
+#include "nodes/codes/code_file.h"
 #include "nodes/sources/piece_source.h"
 #include "runtime/node.h"
 #include "runtime/registry.h"
@@ -76,7 +76,7 @@ class CodePiecesNode : public PieceSource {
     std::vector<Tensor> codes;
     std::vector<Tensor> scales;
     for (const FrameSpan& span : cut.spans(layout, call.item().piece.index)) {
-      codes.push_back(checked_codes(file->codes(span)));
+      codes.push_back(codes_in_range(file->codes(span)));
       scales.push_back(at::full({1}, checked_scale(file->scale(span.segment), call), at::kFloat));
     }
     call.out("codes", model_.segments ? Value(codes) : Value(codes.front()));
@@ -95,13 +95,13 @@ class CodePiecesNode : public PieceSource {
         in_quotes(theirs), in_quotes(ours)));
   }
 
-  [[nodiscard]] Tensor checked_codes(Tensor codes) const {
+  [[nodiscard]] Tensor codes_in_range(Tensor codes) const {
     const auto lowest = codes.min().item<std::int64_t>();
     const auto highest = codes.max().item<std::int64_t>();
-    if (lowest >= 0 && highest < model_.quantizer.codebook.size) return codes;
+    if (lowest >= 0 && highest < model_.codebook_size) return codes;
     throw BadItem(
         fmt::format("made by another model: its codes span {} to {}, and this one's 0 to {}",
-                    lowest, highest, model_.quantizer.codebook.size - 1));
+                    lowest, highest, model_.codebook_size - 1));
   }
 
   [[nodiscard]] float checked_scale(std::optional<float> scale, const Call& call) const {
@@ -116,7 +116,7 @@ class CodePiecesNode : public PieceSource {
 
   Provenance* provenance_;
   std::string name_;
-  EncodecSettings model_;
+  CodecFacts model_;
   std::int64_t seconds_;
 };
 

@@ -1,8 +1,10 @@
 #include <ATen/ATen.h>
 
+#include <cmath>
 #include <map>
 
-#include "nodes/models/encodec/codes/ecdc.h"
+#include "nodes/codes/ecdc.h"
+#include "nodes/layers/residual_quantizer.h"
 #include "runtime/digest.h"
 #include "runtime/registry.h"
 
@@ -23,6 +25,7 @@ class CodeStatsNode : public Node {
                    input("length", "It comes from the model's `encode`")},
         .outputs = batch_means(
             {{"kbps", "The size of an .ecdc file, header included, over its duration"},
+             {"bandwidth", "The kbps that these codebooks take at the model's frame rate"},
              {"usage", "The share of a codebook's entries that occur, averaged over the codebooks"},
              {"perplexity", "e to the entropy of a codebook's codes, averaged likewise"},
              {"total_usage",
@@ -38,14 +41,19 @@ class CodeStatsNode : public Node {
   void start(Call& /*call*/) override { totals_.clear(); }
 
   void run(Call& call) override {
-    const Tensor codes = at::cat(call.in("codes").tensors(), -1);
+    const Tensor codes = checked_codes(at::cat(call.in("codes").tensors(), -1), model_);
     CodeLayout layout(model_, call.in("length").integer(), codes.size(1));
+    layout.allow_frames(codes.size(2));
     layout.codec.resize(digest_length);
     const double seconds =
         static_cast<double>(layout.length) / static_cast<double>(model_.sample_rate);
     call.out("kbps", 8 * static_cast<double>(ecdc_bytes(layout)) / seconds / 1000);
 
-    const Tensor counts = count_codes(codes, model_.quantizer.codebook.size);
+    call.out("bandwidth", std::log2(model_.codebook_size) *
+                              static_cast<double>(layout.codebooks * model_.sample_rate) /
+                              static_cast<double>(1000 * model_.hop));
+
+    const Tensor counts = count_codes(codes, model_.codebook_size);
     Tensor& total = totals_[layout.codebooks];
     total = total.defined() ? total + counts : counts;
     const CodeSpread own = code_spread(counts);
@@ -57,7 +65,7 @@ class CodeStatsNode : public Node {
   }
 
  private:
-  EncodecSettings model_;
+  CodecFacts model_;
   std::map<std::int64_t, Tensor> totals_;
 };
 

@@ -1,4 +1,4 @@
-#include "nodes/models/encodec/codes/arrays.h"
+#include "nodes/codes/arrays.h"
 
 #include <ATen/ATen.h>
 #include <fmt/format.h>
@@ -58,9 +58,10 @@ class ArrayWriter : public CodeWriter {
 
 class ArrayReader : public CodeReader {
  public:
-  ArrayReader(FileCursor file, CodeArrays arrays, const EncodecSettings& model)
+  ArrayReader(FileCursor file, CodeArrays arrays, const CodecFacts& model)
       : file_(std::move(file)), arrays_(std::move(arrays)), layout_(find_layout(model)) {
     layout_.codec = arrays_.codec;
+    layout_.allow_frames(arrays_.codes.shape.back());
     if (layout_.frames() != arrays_.codes.shape.back()) {
       throw BadItem(fmt::format("made by another model: it has {} frames for {} samples, not {}",
                                 arrays_.codes.shape.back(), layout_.length, layout_.frames()));
@@ -93,7 +94,7 @@ class ArrayReader : public CodeReader {
     return read_stored_elements(file_, array, first, count);
   }
 
-  CodeLayout find_layout(const EncodecSettings& model) {
+  CodeLayout find_layout(const CodecFacts& model) {
     const std::vector<std::int64_t>& shape = arrays_.codes.shape;
     if (shape.size() < 2 || arrays_.codes.elements() != shape.end()[-2] * shape.back() ||
         at::isFloatingType(arrays_.codes.type)) {
@@ -105,7 +106,7 @@ class ArrayReader : public CodeReader {
                             shape.end()[-2]);
     if (model.segments)
       throw BadItem("it has no length, which tells where this model's segments end");
-    return checked_layout(model, shape.back() * model.hop(), shape.end()[-2]);
+    return checked_layout(model, shape.back() * model.hop, shape.end()[-2]);
   }
 
   FileCursor file_;
@@ -114,10 +115,9 @@ class ArrayReader : public CodeReader {
 };
 
 /// What gives codes their meaning, as far as the shape tells.
-std::string shape_note(const EncodecSettings& model) {
+std::string shape_note(const CodecFacts& model) {
   return fmt::format("{} Hz, {} channels, hop {}, {} entries of width {}", model.sample_rate,
-                     model.seanet.channels, model.hop(), model.quantizer.codebook.size,
-                     model.seanet.latent);
+                     model.channels, model.hop, model.codebook_size, model.latent);
 }
 
 }  // namespace
@@ -142,7 +142,7 @@ std::unique_ptr<CodeWriter> write_safetensors_codes(PartialFile& file, const Cod
   return std::make_unique<ArrayWriter>(file, layout, std::move(arrays));
 }
 
-std::unique_ptr<CodeReader> open_npy_codes(FileCursor file, const EncodecSettings& model) {
+std::unique_ptr<CodeReader> open_npy_codes(FileCursor file, const CodecFacts& model) {
   CodeArrays arrays{.codes = find_npy_array(file, 0)};
   if (arrays.codes.end() < file.size()) arrays.length = find_npy_array(file, arrays.codes.end());
   if (arrays.length) arrays.codec = find_npy_note(file, arrays.length->end());
@@ -153,7 +153,7 @@ std::unique_ptr<CodeReader> open_npy_codes(FileCursor file, const EncodecSetting
   return std::make_unique<ArrayReader>(std::move(file), std::move(arrays), model);
 }
 
-std::unique_ptr<CodeReader> open_safetensors_codes(FileCursor file, const EncodecSettings& model) {
+std::unique_ptr<CodeReader> open_safetensors_codes(FileCursor file, const CodecFacts& model) {
   SafetensorsContents contents = find_safetensors_arrays(file);
   const auto named = [&](const std::string& name) {
     const auto found = std::ranges::find(contents.arrays, name, &StoredArray::name);

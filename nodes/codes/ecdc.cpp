@@ -1,8 +1,9 @@
-#include "nodes/models/encodec/codes/ecdc.h"
+#include "nodes/codes/ecdc.h"
 
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
 #include <nlohmann/json.hpp>
 #include <span>
@@ -27,13 +28,13 @@ std::uint32_t from_big_endian(std::string_view bytes) {
 }
 
 /// Meta's reader picks its model by this name.
-std::string ecdc_model_name(const EncodecSettings& model) {
+std::string ecdc_model_name(const CodecFacts& model) {
   return fmt::format("encodec_{:g}khz", static_cast<double>(model.sample_rate) / 1000);
 }
 
 std::string ecdc_header(const CodeLayout& layout) {
-  const std::string codec =
-      layout.codec.empty() ? "" : fmt::format(R"(, "codec": "{}")", layout.codec);
+  std::string codec = layout.codec.empty() ? "" : fmt::format(R"(, "codec": "{}")", layout.codec);
+  if (layout.extra_frames > 0) codec += fmt::format(R"(, "frames": {})", layout.frames());
   const std::string json =
       fmt::format(R"({{"m": "{}", "al": {}, "nc": {}, "lm": false{}}})",
                   ecdc_model_name(layout.model), layout.length, layout.codebooks, codec);
@@ -130,7 +131,7 @@ class EcdcReader : public CodeReader {
   std::int64_t start_;
 };
 
-CodeLayout read_ecdc_header(const std::string& text, const EncodecSettings& model) {
+CodeLayout read_ecdc_header(const std::string& text, const CodecFacts& model) {
   const auto header = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
   const auto has = [&](const char* key, bool (nlohmann::json::*is_kind)() const noexcept) {
     return header.is_object() && header.contains(key) && (header[key].*is_kind)();
@@ -148,6 +149,8 @@ CodeLayout read_ecdc_header(const std::string& text, const EncodecSettings& mode
   }
   CodeLayout layout = checked_layout(model, header["al"], header["nc"]);
   if (has("codec", &nlohmann::json::is_string)) layout.codec = header["codec"];
+  if (has("frames", &nlohmann::json::is_number_integer))
+    layout.allow_frames(std::clamp<std::int64_t>(header["frames"], 0, std::int64_t{1} << 36U));
   return layout;
 }
 
@@ -161,7 +164,7 @@ std::unique_ptr<CodeWriter> write_ecdc(PartialFile& file, const CodeLayout& layo
   return std::make_unique<EcdcWriter>(file, layout);
 }
 
-std::unique_ptr<CodeReader> open_ecdc(FileCursor file, const EncodecSettings& model) {
+std::unique_ptr<CodeReader> open_ecdc(FileCursor file, const CodecFacts& model) {
   constexpr std::int64_t longest_header = 4096;
   const std::string prefix = file.bytes_at(0, ecdc_prefix_bytes);
   if (std::ssize(prefix) < ecdc_prefix_bytes) throw BadItem("truncated: it ends inside its header");

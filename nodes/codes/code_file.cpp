@@ -1,9 +1,9 @@
-#include "nodes/models/encodec/codes/code_file.h"
+#include "nodes/codes/code_file.h"
 
 #include <fmt/format.h>
 
-#include "nodes/models/encodec/codes/arrays.h"
-#include "nodes/models/encodec/codes/ecdc.h"
+#include "nodes/codes/arrays.h"
+#include "nodes/codes/ecdc.h"
 
 namespace flowrun {
 
@@ -13,7 +13,7 @@ std::unique_ptr<CodeWriter> write_code_file(PartialFile& file, const std::string
   return format == "npy" ? write_npy_codes(file, layout) : write_safetensors_codes(file, layout);
 }
 
-std::unique_ptr<CodeReader> open_code_file(const std::string& path, const EncodecSettings& model) {
+std::unique_ptr<CodeReader> open_code_file(const std::string& path, const CodecFacts& model) {
   FileCursor file(InputFile::open(path));
   const std::string start = file.bytes_at(0, 9);
   if (start.empty()) throw BadItem("empty file");
@@ -24,15 +24,16 @@ std::unique_ptr<CodeReader> open_code_file(const std::string& path, const Encode
   throw BadItem("it does not start with ECDC, nor as a .npy or .safetensors file of codes");
 }
 
-CodeLayout checked_layout(const EncodecSettings& model, std::int64_t length,
-                          std::int64_t codebooks) {
+CodeLayout checked_layout(const CodecFacts& model, std::int64_t length, std::int64_t codebooks) {
   constexpr std::int64_t most_samples = std::int64_t{1} << 36U;
   if (length < 1 || length > most_samples)
     throw BadItem(fmt::format("malformed: it claims a length of {} samples", length));
   if (codebooks < 1) throw BadItem(fmt::format("malformed: it claims {} codebooks", codebooks));
-  if (codebooks > model.quantizer.codebooks) {
+  constexpr std::int64_t most_codebooks = 1024;
+  if (const std::int64_t most = model.codebooks > 0 ? model.codebooks : most_codebooks;
+      codebooks > most) {
     throw BadItem(fmt::format("made by another model: it has {} codebooks, and this one only {}",
-                              codebooks, model.quantizer.codebooks));
+                              codebooks, most));
   }
   return {model, length, codebooks};
 }

@@ -1,7 +1,7 @@
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
-#include "nodes/models/encodec/codes/code_file.h"
+#include "nodes/codes/code_file.h"
 #include "nodes/output/piece_writer.h"
 #include "runtime/node.h"
 #include "runtime/registry.h"
@@ -28,8 +28,9 @@ class WriteCodesNode : public PieceWriter {
       : PieceWriter(setup, [model = codec_of(setup), provenance = &setup.models.provenance(),
                             name = setup.options.text("model")](
                                PartialFile& file, const std::string& format, const Ports& piece) {
-          CodeLayout layout(model, piece.in("length").integer(),
-                            piece.in("codes").tensors().at(0).size(1));
+          const Tensor first = checked_codes(piece.in("codes").tensors().at(0), model);
+          CodeLayout layout(model, piece.in("length").integer(), first.size(1));
+          layout.allow_frames(first.size(2));
           layout.codec = provenance->identity(name);
           return std::make_unique<Codes>(write_code_file(file, format, layout), layout);
         }) {}
@@ -43,11 +44,14 @@ class WriteCodesNode : public PieceWriter {
     void add(const Ports& piece) override {
       const std::vector<Tensor> parts = piece.in("codes").tensors();
       for (std::size_t part = 0; part < parts.size(); ++part) {
-        const Tensor codes = parts[part][0].to(at::kCPU, at::kLong);
+        const Tensor codes = checked_codes(parts[part], layout_.model)[0];
         next_.count = codes.size(-1);
         if (next_.segment == layout_.segments() || codes.size(0) != layout_.codebooks ||
             next_.first + next_.count > layout_.frames_of(next_.segment))
           refuse();
+        if (!layout_.model.normalize && !piece.in("scale").absent())
+          throw InputError(
+              "the model yields a scale, which is stored only if it has the fact normalize");
         if (layout_.model.normalize && next_.first == 0)
           writer_->write_scale(next_.segment, scale_of(piece, part));
         writer_->write_codes(next_, codes);
@@ -63,7 +67,8 @@ class WriteCodesNode : public PieceWriter {
    private:
     [[noreturn]] void refuse() const {
       throw InputError(fmt::format(
-          "the codes are not what the model makes of {} samples at one bandwidth", layout_.length));
+          "the codes are not what the model makes of {} samples at one bandwidth, with a hop of {}",
+          layout_.length, layout_.model.hop));
     }
 
     static float scale_of(const Ports& piece, std::size_t part) {
