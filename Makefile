@@ -32,4 +32,4 @@ bench: all
 	@tools/bench/run $(ARGS)
 
 clean:
-	rm -rf build build-lint build-address build-thread
+	rm -rf build build-lint build-wheel build-address build-thread

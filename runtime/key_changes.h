@@ -13,7 +13,7 @@ struct KeyChange {
     /// It is gone, or no longer takes the value `other`, in TOML. That value is now the default or
     /// the only behaviour, and any other is refused. Without `other`, the key is simply dropped.
     retired,
-    renamed,  ///< It is now `other`.
+    renamed,  ///< It is now `other`. With an empty key, the type is.
     derived,  ///< A run that lacks it has its value under the whole key `other`.
     /// New runs get another value, and a run that has `other`, in TOML, keeps that. A run of format
     /// 1 that lacks the key counts as having it.

@@ -5,6 +5,7 @@ import functools
 import http.server
 import os
 import subprocess
+import sys
 import threading
 import time
 from pathlib import Path
@@ -20,6 +21,17 @@ def source_dir():
 @pytest.fixture(scope="session")
 def bin_dir(source_dir):
     return Path(os.environ.get("FLOWRUN_BIN_DIR", source_dir / "build/bin")).resolve()
+
+
+@pytest.fixture(scope="session")
+def python_models(bin_dir):
+    """Skips a test that needs them, and lets flowrun import the tests' own packages."""
+    if not (bin_dir / "../lib/libflowrun_python.so").exists():
+        pytest.skip("flowrun was built without Python models")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FLOWRUN_PYTHON", sys.executable)
+        patch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -3,9 +3,13 @@
 import json
 import re
 import subprocess
+import sys
 import tarfile
+import venv
+from pathlib import Path
 
 import pytest
+import torch
 from manual import follow, shell
 
 
@@ -21,7 +25,7 @@ def installed(bin_dir, tmp_path_factory):
 def project(installed, source_dir, tmp_path_factory):
     """A folder in which the manual's plugin has been built and used."""
     folder = tmp_path_factory.mktemp("project")
-    follow(source_dir / "docs/extending.md", folder, installed, lambda text: "python" in text)
+    follow(source_dir / "docs/extending.md", folder, installed)
     return folder
 
 
@@ -112,3 +116,38 @@ def test_a_plugins_layer_is_checked_and_described(project, flowrun):
     assert re.search(r"1 +snake +8\n", flowrun(*describe, cwd=project).stdout)
     wrong = 'model.codec.layers=[{ type = "snake", in = 0 }]'
     assert "in must be at least 1" in flowrun(*describe, wrong, cwd=project, status=2).stderr
+
+
+@pytest.fixture(scope="module")
+def environment(python_models, bin_dir, source_dir, tmp_path_factory):
+    """The bin folder of a new Python environment, into which pip has installed a wheel."""
+    folder = tmp_path_factory.mktemp("pip")
+    pip = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
+    offline = ["--no-deps", "--no-index"]
+    build = ["--no-build-isolation", f"--config-settings=build={bin_dir.parent}"]
+    subprocess.run([*pip, "wheel", *offline, *build, "-w", folder, source_dir], check=True)
+    venv.create(folder / "env", symlinks=True)
+    packages = next(folder.glob("env/lib/*/site-packages"))
+    (packages / "torch.pth").write_text(str(Path(torch.__file__).parents[1]))
+    (packages / "only_here.py").write_text("import torch\ndef net(): return torch.nn.Conv1d(1, 1, 1)")
+    install = ["--python", folder / "env/bin/python", "install", *offline, *folder.glob("*.whl")]
+    subprocess.run([*pip, *install], check=True)
+    return folder / "env/bin"
+
+
+def test_a_wheel_trains_a_model_of_its_environment(environment, tmp_path):
+    model = """'model.codec={type="python", class="only_here:net"}'"""
+    script = f"flowrun autoencoder --preset tiny {model}; graphdot encodec; command -v flowrun"
+    result = shell(script, tmp_path, environment)
+    assert result.returncode == 0, result.stdout
+    assert result.stdout.endswith(f"{environment}/flowrun\n")
+    assert (tmp_path / "runs/autoencoder-tiny/checkpoints/latest/codec.safetensors").exists()
+
+
+def test_a_wheel_carries_its_libraries(environment, tmp_path):
+    traced = shell("LD_DEBUG=libs flowrun --version", tmp_path, environment).stdout
+    loaded = re.findall(r"calling init: (.*)", traced.rpartition("initialize program")[0])
+    last_start = max(n for n, path in enumerate(loaded) if "/ld-linux" in path)
+    systems = {Path(path).name.split(".")[0] for path in loaded[last_start + 1 :] if "/site-packages/" not in path}
+    assert any("/carried/libsndfile" in path for path in loaded)
+    assert systems <= {"libc", "libm", "libdl", "librt", "libpthread", "libgcc_s", "libstdc++", "libutil"}

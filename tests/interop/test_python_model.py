@@ -1,11 +1,9 @@
 """A torch.nn.Module as a model."""
 
 import json
-import runpy
 
 import pytest
 import torch
-from manual import follow
 from safetensors.torch import load_file
 
 NETS = """
@@ -65,10 +63,7 @@ in.energy = "fake.energy"
 """
 
 
-@pytest.fixture(autouse=True)
-def _needs_the_module(bin_dir):
-    if not (bin_dir / "../lib/libflowrun_python.so").exists():
-        pytest.skip("flowrun was built without Python models")
+pytestmark = pytest.mark.usefixtures("python_models")
 
 
 @pytest.fixture
@@ -79,13 +74,6 @@ def graph(tmp_path):
     (folder / "widths.py").write_text("WIDTH = 4")
     (folder / "graph.toml").write_text(GRAPH)
     return folder / "graph.toml"
-
-
-def test_the_manuals_example_runs(source_dir, bin_dir, tmp_path):
-    follow(source_dir / "docs/extending.md", tmp_path, bin_dir, lambda text: "cmake" in text)
-    net = runpy.run_path(tmp_path / "my_net.py")["Net"](width=8)
-    weights = load_file(tmp_path / "runs/python-tiny/checkpoints/latest/codec.safetensors")
-    assert str(net.load_state_dict(weights)) == "<All keys matched successfully>"
 
 
 def test_it_is_trained_averaged_and_resumed_bit_for_bit(flowrun, graph, tmp_path):

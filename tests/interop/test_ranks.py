@@ -161,9 +161,7 @@ def test_other_flows_give_the_same_files(flowrun, recipe, alone, tmp_path):
         assert file.read_bytes() == (tmp_path / "ranks" / file.name).read_bytes()
 
 
-def test_a_python_models_buffers_stay_alike(flowrun, bin_dir, tmp_path):
-    if not (bin_dir.parent / "lib/libflowrun_python.so").exists():
-        pytest.skip("built without Python models")
+def test_a_python_models_buffers_stay_alike(flowrun, python_models, tmp_path):
     data = write_clips(tmp_path / "clips", 6, 6)
     model = 'model.net={ type = "python", class = "torch.nn:BatchNorm1d", args.num_features = 1 }'
     shutil.copy(CUSTOM_GRAPH, tmp_path)

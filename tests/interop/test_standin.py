@@ -13,7 +13,17 @@ from ranks import metrics, write_clips
 from safetensors.numpy import load_file
 
 GRAPHS = Path(__file__).resolve().parents[2] / "graphs"
-RECIPES = {file.stem: tomllib.loads(file.read_text()) for file in sorted(GRAPHS.glob("*.toml"))}
+
+
+def with_included_flows(file):
+    graph = tomllib.loads(file.read_text())
+    for name in graph.get("include", []):
+        included = with_included_flows(file.parent / name)
+        graph = included | graph | {"flow": graph.get("flow", {}) | included.get("flow", {})}
+    return graph
+
+
+RECIPES = {file.stem: with_included_flows(file) for file in sorted(GRAPHS.glob("*.toml"))}
 # Few steps, since a GAN soon blows rounding up. Each step is logged.
 TRAINING = {
     "asgan": "steps=3 log_every=1 norms_every=1",

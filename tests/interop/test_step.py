@@ -76,15 +76,15 @@ PADDED = 'train.load={type="load_audio", in="files", seconds=0.2}'
 
 
 @pytest.fixture
-def train(flowrun, bin_dir, tmp_path):
+def train(flowrun, request, tmp_path):
     """Runs the graph with these settings, and returns its run folder."""
     (tmp_path / "nets.py").write_text(NETS)
     (tmp_path / "graph.toml").write_text(GRAPH)
     write_clips(tmp_path / "clips", 6, 1)
 
     def run(out, *settings):
-        if STOCK not in settings and not (bin_dir / "../lib/libflowrun_python.so").exists():
-            pytest.skip("flowrun was built without Python models")
+        if STOCK not in settings:
+            request.getfixturevalue("python_models")
         flowrun("graph.toml", "--threads", 1, "--out", out, *settings, cwd=tmp_path)
         return tmp_path / out
 

@@ -7,8 +7,7 @@ import warnings
 
 import torch
 import torch._functorch.config
-from encodec import EncodecModel
-from encodec.msstftd import MultiScaleSTFTDiscriminator
+from meta_encodec import Codec, critic
 from peer_losses import Balancer, MelLoss, feature_loss, hinge
 from torch import Tensor
 
@@ -22,8 +21,9 @@ class Plain:
     """The passes of the usual training script: the discriminator runs anew for its own update."""
 
     def __init__(self, fused: bool = False) -> None:
-        self.codec = EncodecModel.encodec_model_24khz(pretrained=False).train()
-        self.discriminator = MultiScaleSTFTDiscriminator(filters=32)
+        self.wrapper = Codec().train()
+        self.codec = self.wrapper.model
+        self.discriminator = critic()
         self.codec_optimizer, self.discriminator_optimizer = (
             torch.optim.Adam(model.parameters(), lr=3e-4, betas=(0.5, 0.9), fused=fused)
             for model in (self.codec, self.discriminator)
@@ -31,19 +31,10 @@ class Plain:
         self.mel_loss = MelLoss(RATE)
         self.feature_loss = feature_loss
         self.balancer = Balancer()
-        # Fills the codebooks, so that k-means adds to neither the time nor the peak memory.
-        for layer in self.codec.quantizer.vq.layers:
-            codebook = layer._codebook
-            codebook.embed_avg.copy_(codebook.embed.normal_(std=0.01))
-            codebook.cluster_size.fill_(1)
-            codebook.inited.fill_(1)
 
     def reconstruct(self, real: Tensor) -> tuple[Tensor, Tensor]:
-        """The decoded audio and the commitment loss. The package's own forward cannot train."""
-        scale = 1e-8 + real.square().mean(2, keepdim=True).sqrt()
-        latent = self.codec.encoder(real / scale)
-        result = self.codec.quantizer(latent, self.codec.frame_rate, BANDWIDTH)
-        return self.codec.decoder(result.quantized) * scale, result.penalty
+        result = self.wrapper(real, BANDWIDTH)
+        return result["audio"], result["commitment"]
 
     def generator_losses(
         self, real: Tensor, fake: Tensor, on_real: Verdict, on_fake: Verdict

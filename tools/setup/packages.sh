@@ -49,7 +49,7 @@ install_test_packages() {
   local browser=()
   # Ubuntu has Chromium only as a snap. Without a browser, the tests that need one are skipped.
   if grep -qsx ID=debian /etc/os-release; then browser=(chromium); fi
-  install_packages libgtest-dev libgmock-dev ffmpeg libjpeg-turbo-progs "${browser[@]}"
+  install_packages libgtest-dev libgmock-dev ffmpeg libjpeg-turbo-progs patchelf "${browser[@]}"
 }
 
 site_packages() { "$1/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))'; }

@@ -53,17 +53,14 @@ class Signature:
         self.required = [each.name for each in plain if each.default is each.empty]
 
     def in_order(self, wires: Collection[str]) -> list[str]:
-        """The wires that go by position, which they do only where no other meaning is possible."""
+        """The wires that go by position: one at most, so that none can change places."""
         nameless = [wire for wire in wires if wire not in self.names and wire not in self.optional]
-        first = self.places[: len(nameless)]
-        free = len(first) == len(nameless) and not any(name in wires for name in first)
-        leads = nameless == list(wires)[:1]
-        only_ones = not any(wire in self.names for wire in wires) and first == self.required
-        if not nameless or (free and (leads or only_ones)) or (self.takes_many and not self.places):
+        if self.takes_many and not self.places:
             return nameless
-        if self.takes_any_name:
-            return nameless[:1] if self.places and self.places[0] not in wires else []
-        stray = nameless[1] if self.places[:1] and self.places[0] not in wires and nameless[0] == next(iter(wires)) else nameless[0]
+        room = int(bool(self.places) and self.places[0] not in wires)
+        if len(nameless) <= room or self.takes_any_name:
+            return nameless[:room]
+        stray = nameless[room]
         close = difflib.get_close_matches(stray, self.names, 1)
         fix = f"did you mean '{close[0]}'?" if close else "give the wire an argument's name"
         raise TypeError(f"the wire '{stray}' fits no argument of {self.text}; {fix}")
