@@ -16,6 +16,8 @@ std::map<std::string, Value> FittedCodec::results_of(MethodCall& call, const Ten
   std::vector<NamedValue> inputs = call.ports.inputs();
   for (auto& [port, value] : inputs) {
     if (port == "audio" && audio.defined()) value = value.with(audio);
+    // It is a tensor when it comes through a batch.
+    if (port == "bandwidth" && value.is_tensor()) value = value.number();
   }
   std::vector<std::string> names = call.ports.output_names();
   if (call.method == "forward" && std::ranges::count(names, "codes") == 0)

@@ -123,7 +123,7 @@ def test_an_exception_names_the_item(train, tmp_path):
     [
         ('{ faek = "fake", real = "data.y" }', "the wire 'faek' fits no argument of distance(real, fake); did you mean 'fake'?"),
         ('{ a = "fake", b = "data.y" }', "the wire 'b' fits no argument of distance(real, fake)"),
-        ('{ real = "data.y" }', "no wire gives the argument 'fake' of distance(real, fake)"),
+        ('{ fake = "fake" }', "no wire gives the argument 'real' of distance(real, fake)"),
     ],
 )
 def test_a_wire_that_fits_no_argument_is_named(train, wires, said):
@@ -142,7 +142,7 @@ def test_audio_gives_a_tensor_its_rate(train, run_nodes, tmp_path):
         load  = { type = "load_audio", in = "files", seconds = 0.1 }
         data  = { type = "batch", in = { audio = "load", name = "files.name" }, size = 1 }
         half  = { type = "python", function = "mine.py:halve", in = "data.audio" }
-        write = { type = "write_recording", in = { audio = "audio(half, 12_000)", name = "data.name" }, path = "half.wav" }
+        write = { type = "write_recording", in = { audio = "audio(half, 12_000)", length = 1200 }, path = "half.wav" }
     """)
     info = soundfile.info(tmp_path / "half.wav")
     assert (info.samplerate, info.frames) == (12_000, 1200)

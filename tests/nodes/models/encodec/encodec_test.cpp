@@ -109,7 +109,9 @@ TEST_P(EncodecReference, Layers) {
 }
 
 TEST_P(EncodecReference, EcdcFilesAreTheSameBytes) {
-  const EncodecSettings settings(options_with(encodec_spec().options, GetParam().options));
+  const CodecFacts settings =
+      CodecFacts::of(encodec_spec(), options_with(encodec_spec().options, GetParam().options))
+          .value_or(CodecFacts{});
   const auto stored = [&](const char* name, std::int64_t segment) {
     return vectors[fmt::format("eval.{}.{}", name, segment)][0];
   };
