@@ -47,9 +47,13 @@ if(NOT FLOWRUN_TEST_PYTHON)
 endif()
 set(pytest "${FLOWRUN_TEST_PYTHON}" -B -m pytest -q -rs --durations=10 -p no:cacheprovider
            ${CMAKE_CURRENT_SOURCE_DIR}/interop)
-add_test(NAME interop_tests COMMAND ${pytest} -k "not test_rank")
-add_test(NAME rank_tests COMMAND ${pytest} -k test_rank)
-set_tests_properties(interop_tests rank_tests PROPERTIES
-  ENVIRONMENT "FLOWRUN_BIN_DIR=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};OMP_WAIT_POLICY=passive")
-set_tests_properties(interop_tests PROPERTIES COST 2)
-set_tests_properties(rank_tests PROPERTIES COST 1)
+# In parts, the longest first, which keep two cores busy.
+function(flowrun_pytest name cost selection)
+  add_test(NAME ${name} COMMAND ${pytest} -k ${selection})
+  set_tests_properties(${name} PROPERTIES COST ${cost}
+    ENVIRONMENT "FLOWRUN_BIN_DIR=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};OMP_WAIT_POLICY=passive")
+endfunction()
+flowrun_pytest(interop_tests 1004 "not (test_rank or test_python or test_standin)")
+flowrun_pytest(python_tests 1003 "test_python and not test_rank")
+flowrun_pytest(rank_tests 1002 test_rank)
+flowrun_pytest(standin_flow_tests 1001 "test_standin and not test_rank")

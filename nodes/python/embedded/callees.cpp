@@ -31,6 +31,8 @@ py::object share_for_python(const BatchShare& share) {
   const py::cpp_function normalize([share](const Tensor& input, const std::optional<Tensor>& mean,
                                            const std::optional<Tensor>& variance, double momentum,
                                            double epsilon) {
+    // The thread of an earlier exchange may need the GIL to let go of a tensor that Python knows.
+    const py::gil_scoped_release unlocked;
     return normalize_across_ranks(input, share, mean.value_or(Tensor()),
                                   variance.value_or(Tensor()), momentum, {}, epsilon);
   });
