@@ -15,6 +15,10 @@ constexpr std::size_t table_keys = 5000;
 constexpr std::size_t expression_bytes = 16 << 10;
 /// Brackets inside each other, and operators in a chain.
 constexpr std::size_t expression_depth = 200;
+/// Values and operations in one expression, with its defines put in.
+constexpr std::size_t expression_parts = 20'000;
+/// Defines that use each other in a chain.
+constexpr std::size_t define_depth = 32;
 /// Params that are defined through each other.
 constexpr std::size_t param_depth = 32;
 /// One value after `${...}`.

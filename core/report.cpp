@@ -27,6 +27,7 @@ void Report::add(Diagnostic diagnostic) {
 
 void Report::error(const Location& where, std::string message, std::string fix) {
   ++tally.mistakes;
+  if (!remark_.empty()) message += " (" + remark_ + ")";
   add({Diagnostic::Severity::error, where, std::move(message), std::move(fix), node});
   const auto errors =
       std::ranges::count(diagnostics_, Diagnostic::Severity::error, &Diagnostic::severity);
@@ -75,6 +76,13 @@ std::string suggestion(std::string_view name, const std::vector<std::string>& kn
   if (known.empty()) return {};
   const std::string guess = closest(name, known);
   return guess.empty() ? "choose from: " + listed(known) : "did you mean " + in_quotes(guess) + "?";
+}
+
+std::string type_suggestion(std::string_view name, const std::vector<std::string>& known) {
+  constexpr std::size_t shown = 5;
+  if (known.size() <= 2 * shown || !closest(name, known).empty()) return suggestion(name, known);
+  return fmt::format("the nearest are {}; `flowrun --list` has all",
+                     listed(nearest(name, known, shown)));
 }
 
 std::string listed(const std::vector<std::string>& names) {

@@ -4,6 +4,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "core/diagnostic.h"
@@ -34,6 +35,20 @@ class Report {
   /// Names inside a misspelt table, whose readers are not at fault.
   std::set<std::string, std::less<>> excused;
 
+  /// While it lives, errors end on this remark in brackets, unless that is empty.
+  class Context {
+   public:
+    Context(Report& report, std::string remark)
+        : report_(&report), outer_(std::exchange(report.remark_, std::move(remark))) {}
+    Context(const Context&) = delete;
+    Context& operator=(const Context&) = delete;
+    ~Context() { report_->remark_ = std::move(outer_); }
+
+   private:
+    Report* report_;
+    std::string outer_;
+  };
+
   /// One that keeps nothing, and so never stops the load.
   static Report muted();
 
@@ -56,12 +71,16 @@ class Report {
   void add(Diagnostic diagnostic);
 
   Diagnostics diagnostics_;
+  std::string remark_;
   std::size_t spent_ = 0;
   bool muted_ = false;
 };
 
 /// "did you mean ...?" if one of `known` is close to `name`, else a list of them.
 std::string suggestion(std::string_view name, const std::vector<std::string>& known);
+
+/// The same for a type. There are too many to list, so it gives the nearest.
+std::string type_suggestion(std::string_view name, const std::vector<std::string>& known);
 
 /// The first few names, separated by commas.
 std::string listed(const std::vector<std::string>& names);

@@ -203,6 +203,8 @@ struct NodeSpec {
   OptionCheck check = {};
   /// Above `batch` it may wait for files, and so runs on threads that are kept for that.
   bool reads_files = false;
+  /// For a metric, which has no gradient: the type of the nearest loss that has one.
+  std::string loss_instead = {};
 
   [[nodiscard]] bool has(Effect effect) const { return effects.contains(effect); }
 };
@@ -259,6 +261,8 @@ struct LayerSpec {
   std::vector<OptionSpec> options = {};
   OptionCheck check = {};
   bool hides_width = false;  ///< The next layer's `in` depends on the data.
+  /// For a type with `layers` of its own: the width that they start from, if not the one it gets.
+  std::function<std::int64_t(const Options&)> inner_width = {};
 };
 
 /// An option as graph files of an earlier release may have it.

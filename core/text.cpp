@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <map>
 #include <numeric>
 
 namespace flowrun {
@@ -71,6 +72,22 @@ std::string closest(std::string_view word, const std::vector<std::string>& candi
     }
   }
   return best;
+}
+
+std::vector<std::string> nearest(std::string_view word, std::vector<std::string> candidates,
+                                 std::size_t count) {
+  constexpr std::size_t longest_word = 64;
+  word = word.substr(0, longest_word);
+  std::map<std::string, std::pair<std::ptrdiff_t, std::size_t>> ranks;
+  for (const std::string& candidate : candidates) {
+    std::ptrdiff_t shared = 0;
+    for (const std::string& part : split_at(word, "_"))
+      shared += part.size() > 2 && candidate.find(part) != std::string::npos ? std::ssize(part) : 0;
+    ranks[candidate] = {-shared, edit_distance(word, candidate)};
+  }
+  std::ranges::stable_sort(candidates, {}, [&](const std::string& name) { return ranks.at(name); });
+  candidates.resize(std::min(count, candidates.size()));
+  return candidates;
 }
 
 std::string printable_lines(std::string_view text) {

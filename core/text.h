@@ -18,6 +18,10 @@ std::vector<std::string> split_at(std::string_view text, std::string_view separa
 /// The candidate that `word` is most likely a misspelling of; empty when none is close.
 std::string closest(std::string_view word, const std::vector<std::string>& candidates);
 
+/// The `count` candidates that are most like `word`: first those that share a part of its name.
+std::vector<std::string> nearest(std::string_view word, std::vector<std::string> candidates,
+                                 std::size_t count);
+
 /// `text` in single quotes for a message, cut short if it is long.
 std::string in_quotes(std::string_view text);
 

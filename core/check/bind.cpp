@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/expand/defines.h"
 #include "core/expr/fold.h"
 #include "core/expr/functions.h"
 #include "core/read/table.h"
@@ -49,13 +50,12 @@ std::optional<Expr> bind_member(const std::string& name, const Location& where, 
 }
 
 std::optional<Expr> bind_name(const std::string& name, const Location& where, Reads reads,
-                              const Place& place, const BindNode& bind_node) {
+                              const Place& place) {
   const std::string head = name.substr(0, name.find('.'));
   const auto clock = clock_words.find(name);
   const bool is_clock = clock != clock_words.end();
   Report& report = place.load.report;
   if (!is_clock && head != "updates" && head != "state") {
-    if (reads == Reads::nodes) return bind_node(name, where);
     if (holds(place.params.names(), name) || !closest(head, run_words).empty()) {
       report_unknown_name(name, where, {}, place);
       return std::nullopt;
@@ -93,30 +93,55 @@ std::optional<Expr> constant_wire(const Literal& written, Report& report) {
   return std::nullopt;
 }
 
+/// Binds the names of one expression.
+struct Binder {
+  void bind(Expr& part, bool is_read) {
+    if (part.kind == Expr::Kind::call && reads != Reads::nodes && find_function(part.name)->draws) {
+      place.load.report.error(written, part.name + "() cannot draw here", what_may_be_read(reads));
+      sound = false;
+    }
+    std::optional<bool> truth;
+    for (std::size_t i = 0; i < part.args.size(); ++i) {
+      bind(part.args[i], is_read && (!truth || *truth == (i == 1)));
+      if (i == 0 && sound && is_read && part.name == "where") {
+        const Expr condition = fold(part.args[0]);
+        if (condition.kind == Expr::Kind::constant) truth = is_true(condition.value);
+      }
+    }
+    if (part.kind != Expr::Kind::name) return;
+    const Report::Context context(place.load.report, define_behind(part));
+    const Location where = place.params.origin_of(part.name, written);
+    const std::string head = part.name.substr(0, part.name.find('.'));
+    const bool is_node = !clock_words.contains(part.name) && head != "updates" && head != "state";
+    std::optional<Expr> bound = reads == Reads::nodes && is_node
+                                    ? nodes.bind(part.name, where, is_read)
+                                    : bind_name(part.name, where, reads, place);
+    sound = sound && bound;
+    if (!bound) return;
+    part = std::move(*bound);
+    if (!part.value.where.source) part.value.where = where;
+  }
+
+  const Location& written;
+  Reads reads;
+  const Place& place;
+  const NodeNames& nodes;
+  bool sound = true;
+};
+
 }  // namespace
 
 std::optional<Expr> bind_expr(const Literal& written, Reads reads, const Place& place,
-                              const BindNode& bind_node) {
+                              const NodeNames& nodes) {
   Report& report = place.load.report;
   if (!written.is<std::string>()) return constant_wire(written, report);
   try {
-    Expr expr = parse_expr(written.as<std::string>());
-    bool sound = true;
-    for_each_part(expr, [&](Expr& part) {
-      if (part.kind == Expr::Kind::call && reads != Reads::nodes &&
-          find_function(part.name)->draws) {
-        report.error(written.where, part.name + "() cannot draw here", what_may_be_read(reads));
-        sound = false;
-      }
-      if (part.kind != Expr::Kind::name) return;
-      const Location where = place.params.origin_of(part.name, written.where);
-      std::optional<Expr> bound = bind_name(part.name, where, reads, place, bind_node);
-      sound = sound && bound;
-      if (!bound) return;
-      part = std::move(*bound);
-      if (!part.value.where.source) part.value.where = where;
-    });
-    if (sound) return fold(expr);
+    std::optional<Expr> expr =
+        place.params.parse(written.as<std::string>(), written.where, nodes.has);
+    if (!expr) return std::nullopt;
+    Binder binder{written.where, reads, place, nodes};
+    binder.bind(*expr, /*is_read=*/true);
+    if (binder.sound) return fold(*expr);
   } catch (const InputError& error) {
     report.error(written.where, error.what());
   }

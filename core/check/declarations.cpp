@@ -152,6 +152,7 @@ void read_params(LoadContext& load) {
     specs.push_back(read_param_spec(entry, load.report));
     load.params.declare(specs.back());
   }
+  load.params.declare_defines(load.document.find("define"));
   for (const ParamSpec& spec : specs) {
     const Literal value = load.params.value_of(spec.name).value_or(Literal());
     load.graph.params.push_back(

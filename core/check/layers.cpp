@@ -18,6 +18,24 @@ class LayerReader {
   LayerReader(const Catalog& catalog, const ReportError& report_error)
       : catalog_(&catalog), report_error_(&report_error) {}
 
+  std::vector<DeclaredLayer> read_all(const Literal& list) {
+    if (!list.is<Literal::List>() || list.as<Literal::List>().empty()) {
+      (*report_error_)("", "layers must be a list of tables, not " + list.brief(),
+                       R"(write, for example, layers = [{ type = "linear", in = 8, out = 2 }])");
+      return {};
+    }
+    std::vector<DeclaredLayer> layers;
+    std::size_t index = 0;
+    for (const Literal& table : list.as<Literal::List>()) {
+      if (auto layer = read(table, index++)) layers.push_back(std::move(*layer));
+    }
+    return layers;
+  }
+
+ private:
+  /// `in_doubt` follows a mistake, and spares the layers below a message of their own.
+  enum class Width { unknown, in_doubt, known };
+
   std::optional<DeclaredLayer> read(const Literal& table, std::size_t index) {
     index_ = index;
     sound_ = true;
@@ -31,7 +49,10 @@ class LayerReader {
     Options options;
     for (const OptionSpec& spec : type_->options) {
       const Literal value = holds(misspelt, spec.name) ? Literal() : read_value(table, spec);
-      if (!value.is<Literal::None>()) slot(options.values, spec.name) = value;
+      if (value.is<Literal::None>()) continue;
+      Literal complete =
+          spec.kind == OptionKind::layers ? read_nested(value, spec.name, options) : value;
+      slot(options.values, spec.name) = std::move(complete);
     }
     pass_on_width(options);
     if (sound_ && type_->check)
@@ -40,15 +61,39 @@ class LayerReader {
     return DeclaredLayer{type_, std::move(options)};
   }
 
- private:
-  /// `in_doubt` follows a mistake, and spares the layers below a message of their own.
-  enum class Width { unknown, in_doubt, known };
+  /// The same list with all that its layers leave out.
+  Literal read_nested(const Literal& list, const std::string& key, const Options& options) {
+    const ReportError report_inside = [&](const std::string& path, const std::string& message,
+                                          const std::string& fix) {
+      sound_ = false;
+      (*report_error_)(fmt::format("{}.{}{}", index_, key, path.empty() ? "" : "." + path), message,
+                       fix);
+    };
+    LayerReader inner(*catalog_, report_inside);
+    inner.prefix_ = fmt::format("{}{}.", prefix_, index_);
+    inner.width_ = width_;
+    inner.known_width_ = known_width_;
+    if (type_->inner_width) {
+      inner.width_ = sound_ ? Width::known : Width::in_doubt;
+      if (sound_) inner.known_width_ = type_->inner_width(options);
+    }
+    Literal::List tables;
+    for (DeclaredLayer& layer : inner.read_all(list)) {
+      slot(layer.options.values, "type") = layer.spec->type;
+      tables.push_back(std::move(layer.options.values));
+    }
+    sound_ = sound_ && tables.size() == one_or_many(list).size();
+    width_ = inner.width_;
+    known_width_ = inner.known_width_;
+    return tables;
+  }
 
   void refuse(const std::string& key, const std::string& message, const std::string& fix) {
     sound_ = false;
-    (*report_error_)(
-        fmt::format("{}{}", index_, key.empty() ? "" : "." + key),
-        fmt::format("layer {}{}: {}", index_, type_ ? " (" + type_->type + ")" : "", message), fix);
+    (*report_error_)(fmt::format("{}{}", index_, key.empty() ? "" : "." + key),
+                     fmt::format("layer {}{}{}: {}", prefix_, index_,
+                                 type_ ? " (" + type_->type + ")" : "", message),
+                     fix);
   }
 
   const LayerSpec* read_type(const Literal& table) {
@@ -62,7 +107,7 @@ class LayerReader {
     const auto found = catalog_->layers.find(name->as<std::string>());
     if (found != catalog_->layers.end()) return &found->second;
     refuse("type", "there is no layer type " + in_quotes(name->as<std::string>()),
-           suggestion(name->as<std::string>(), names));
+           type_suggestion(name->as<std::string>(), names));
     return nullptr;
   }
 
@@ -128,6 +173,7 @@ class LayerReader {
 
   const Catalog* catalog_;
   const ReportError* report_error_;
+  std::string prefix_;  ///< "3." within layer 3.
   Width width_ = Width::unknown;
   std::int64_t known_width_ = 0;
   // Of the layer that is being read.
@@ -140,18 +186,7 @@ class LayerReader {
 
 std::vector<DeclaredLayer> read_layers(const Literal& list, const Catalog& catalog,
                                        const ReportError& report_error) {
-  if (!list.is<Literal::List>() || list.as<Literal::List>().empty()) {
-    report_error("", "layers must be a list of tables, not " + list.brief(),
-                 R"(write, for example, layers = [{ type = "linear", in = 8, out = 2 }])");
-    return {};
-  }
-  std::vector<DeclaredLayer> layers;
-  LayerReader reader(catalog, report_error);
-  std::size_t index = 0;
-  for (const Literal& table : list.as<Literal::List>()) {
-    if (auto layer = reader.read(table, index++)) layers.push_back(std::move(*layer));
-  }
-  return layers;
+  return LayerReader(catalog, report_error).read_all(list);
 }
 
 }  // namespace flowrun

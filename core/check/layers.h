@@ -8,7 +8,8 @@ namespace flowrun {
 
 struct DeclaredLayer {
   const LayerSpec* spec;
-  Options options;  ///< With defaults and `in` filled in, and two values in every list.
+  Options options;  ///< With defaults and `in` filled in, also in nested layers, and two values in
+                    ///< every list.
 };
 
 /// Reads a list of layers. Mistakes are reported under paths such as "3.kernel", and the result is

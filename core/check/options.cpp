@@ -218,10 +218,12 @@ std::optional<std::string> read_type(const Literal& table, std::string_view kind
     if (const auto now = former.find(type->as<std::string>());
         now != former.end() && holds(known, now->second))
       return now->second;
-    if (place.load.graph.lacks_plugins) {
+    if (place.load.graph.lacks_plugins || report.excused.contains(type->as<std::string>())) {
       report.follow_up();
     } else {
-      report.unknown(type->where, fmt::format("{} type", kind), type->as<std::string>(), known);
+      report.error(type->where,
+                   fmt::format("there is no {} type {}", kind, in_quotes(type->as<std::string>())),
+                   type_suggestion(type->as<std::string>(), known));
     }
     return std::nullopt;
   }

@@ -139,7 +139,7 @@ void WeightFit::check_params(const GraphModel& model, const Stored& stored) cons
 void WeightFit::check_hidden_paths(const GraphModel& user) const {
   const Literal* weights = document_->find("model")->find(user.name)->find("weights");
   for (const auto& [param, where] : hidden_) {
-    if (weights == nullptr || !mentions_param(*weights, param)) continue;
+    if (weights == nullptr || !mentions_param(*weights, param, *document_)) continue;
     report_->error(where,
                    fmt::format("these weights were made with a local folder as '{}', and do not "
                                "tell where it is",

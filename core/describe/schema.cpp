@@ -19,10 +19,11 @@ constexpr std::string_view language_schema = R"json({
   "properties": {
     "format": {"const": 1, "description": "The version of the graph language."},
     "extends": {"type": "string", "description": "A graph file or recipe to start from."},
-    "include": {"type": ["array", "string"], "description": "Files of subgraphs."},
+    "include": {"type": ["array", "string"], "description": "Files of subgraphs, flows, params, presets and defines."},
     "plugins": {"type": ["array", "string"], "description": "Libraries that add types. They run code."},
     "params": {"type": "object", "description": "Values that the command line sets.",
                "additionalProperties": {"$ref": "#/definitions/param"}},
+    "define": {"type": "object", "description": "Named expressions, with arguments or without."},
     "preset": {"type": "object", "description": "Named sets of changes."},
     "model": {"type": "object", "additionalProperties": {"$ref": "#/definitions/model"}},
     "optimizer": {"type": "object", "additionalProperties": {"$ref": "#/definitions/optimizer"}},
@@ -63,7 +64,7 @@ constexpr std::string_view language_schema = R"json({
       "max": {"description": "The highest allowed value."},
       "fact": {"description": "A model's fact that it follows, as in codec.sample_rate."},
       "if_unset": {"description": "{ preset = ..., say = ... }"}}},
-    "node": {"properties": {
+    "node": {"type": ["object", "string"], "properties": {
       "in": {"description": "Wires by input name; a single one wires the first input."},
       "when": {"description": "The node runs only if this expression is true."},
       "every": {"description": "Runs the node after each n-th step."},
@@ -182,6 +183,7 @@ void add_type_schemas(const Specs& specs, Json& definition) {
     if constexpr (std::is_same_v<typename Specs::mapped_type, NodeSpec>)
       add_wire_schemas(spec, properties);
     Json one;
+    one["if"]["type"] = "object";
     one["if"]["required"] = Json::array({"type"});
     one["if"]["properties"]["type"]["const"] = name;
     one["then"] = {{"properties", properties}, {"additionalProperties", false}};

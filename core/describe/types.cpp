@@ -76,9 +76,9 @@ std::string describe_type(const Catalog& catalog, const std::string& name,
   if (text.empty()) {
     std::vector<std::string> known = names_of(types);
     known.insert(known.begin(), other_names.begin(), other_names.end());
-    std::string advice = "--list shows the types";
-    if (!other_names.empty()) advice += ", and the graph's models are " + listed(other_names);
-    if (!closest(name, known).empty()) advice = suggestion(name, known);
+    std::string advice = type_suggestion(name, known);
+    if (!other_names.empty() && closest(name, known).empty())
+      advice += ", and the graph's models are " + listed(other_names);
     throw InputError(fmt::format("there is no {}type {}; {}",
                                  other_names.empty() ? "" : "model or ", in_quotes(name), advice));
   }

@@ -22,6 +22,7 @@ class Wiring {
     for (const FlowOutput& output : view_.flow.outputs)
       add_reads(output.expr, view_.outputs_id(), output.name, Arrow::Kind::wire);
     for (const LooseWire& wire : view_.flow.loose_wires) add_loose(wire);
+    add_evaluations();
     keep_order();
     return std::move(arrows_);
   }
@@ -54,8 +55,11 @@ class Wiring {
     for_each_read(expr, [&](const Expr& read) {
       const GraphNode& source = view_.flow.nodes[read.index];
       if (!view_.shows(source)) return;
-      add(view_.box_id(source.name), to, kind,
-          kind == Arrow::Kind::tap ? "" : port_text(output_name(read), input));
+      std::string label = port_text(output_name(read), input);
+      const auto shape = view_.choices.shapes.find(view_.flow.name + "." + source.name + "." +
+                                                   source.outputs[read.port]);
+      if (shape != view_.choices.shapes.end()) label += (label.empty() ? "" : " ") + shape->second;
+      add(view_.box_id(source.name), to, kind, kind == Arrow::Kind::tap ? "" : label);
     });
   }
 
@@ -96,6 +100,17 @@ class Wiring {
     };
     if (!sources.empty() && !targets.empty() && std::ranges::none_of(arrows_, joins))
       add(sources.back(), targets.front(), Arrow::Kind::loose, "");
+  }
+
+  /// An evaluation reads no wire, but the weights as the last update above it has left them.
+  void add_evaluations() {
+    const GraphNode* update = nullptr;
+    for (const GraphNode& node : view_.flow.nodes) {
+      if (!view_.shows(node)) continue;
+      if (node.spec->role == Role::update) update = &node;
+      if (node.spec->role == Role::eval && update != nullptr)
+        add(view_.box_id(update->name), view_.box_id(node.name), Arrow::Kind::condition, "then");
+    }
   }
 
   /// A node that reads nothing would float to the top, though it runs in its turn. This hangs it

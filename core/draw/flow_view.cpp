@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/check/conditions.h"
+#include "core/expr/fold.h"
 #include "core/plan/reads.h"
 
 namespace flowrun::draw {
@@ -11,13 +12,16 @@ namespace flowrun::draw {
 FlowView::FlowView(const Graph& whole, const GraphFlow& one, const DrawOptions& options)
     : graph(whole),
       flow(one),
+      choices(options),
       folding(one, options),
       sound_(one.faulty_nodes.empty() && one.loose_wires.empty() &&
              std::ranges::count(options.diagnostics, Diagnostic::Severity::error,
                                 &Diagnostic::severity) == 0) {}
 
 bool FlowView::shows(const GraphNode& node) const {
-  return !sound_ || !node.pruned || !node.otherwise.empty();
+  const bool is_settled = node.spec->role == Role::require && !node.wires.empty() &&
+                          constant_truth(node.wires[0].expr) == true;
+  return !sound_ || (!node.pruned && !is_settled) || !node.otherwise.empty();
 }
 
 bool FlowView::is_off(const GraphNode& node) const {

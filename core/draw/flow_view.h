@@ -15,9 +15,11 @@ class FlowView {
 
   const Graph& graph;
   const GraphFlow& flow;
+  const DrawOptions& choices;
   Folding folding;
 
-  /// A node that is not built is left out, unless its `otherwise` is read.
+  /// A node that is not built is left out, unless its `otherwise` is read. So is a `require` that
+  /// always holds.
   [[nodiscard]] bool shows(const GraphNode& node) const;
   [[nodiscard]] bool is_off(const GraphNode& node) const;
   /// It only observes, and reads so many nodes that labelled arrows would bury the rest.

@@ -13,6 +13,8 @@ Folding::Folding(const GraphFlow& flow, const DrawOptions& options) {
     if (options.unfold_all || std::ranges::any_of(names_to_unfold(use, flow), is_asked))
       reveal(use.name + "/");
   }
+  // A subgraph that holds the data lane would hide that there is one.
+  if (flow.batch >= 0) reveal(flow.nodes[flow.batch].name);
   for (const FaultyNode& node : flow.faulty_nodes) reveal(node.name);
   const std::string prefix = flow.name + ".";
   for (const Diagnostic& diagnostic : options.diagnostics) {

@@ -12,7 +12,7 @@
 namespace flowrun::draw {
 
 /// Which subgraphs of a flow are drawn as one box. Those that the options name are unfolded, and so
-/// are those around them or around a mistake.
+/// are those around them, the batch or a mistake.
 class Folding {
  public:
   Folding(const GraphFlow& flow, const DrawOptions& options);

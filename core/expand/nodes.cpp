@@ -52,8 +52,8 @@ Symbol NodeExpander::expand_table(const Literal::Entry& entry, const Site& site)
     const std::string kind = site.prefix.empty() ? "flow" : "subgraph";
     report.error(
         entry.key_where,
-        fmt::format("the node {} must be a table, not {}", in_quotes(entry.key),
-                    entry.value.brief()),
+        fmt::format("the node {} must be a table or an expression in quotes, not {}",
+                    in_quotes(entry.key), entry.value.brief()),
         fmt::format("write [{1}.{2}] with keys below it; keys of the {0} itself go under [{0}.{1}]",
                     kind, site.section, entry.key));
     return Symbol::of_mistake();
@@ -68,8 +68,11 @@ Symbol NodeExpander::expand_table(const Literal::Entry& entry, const Site& site)
   const Literal::Entry* patch = find_entry(load_.document.find(draft_.flow.name), place.path[1]);
   if (!site.prefix.empty() && patch != nullptr) {
     draft_.patched.insert(patch->key);
-    if (expect_table(patch->value, in_quotes(patch->key), report))
+    if (patch->value.is<std::string>()) {
+      table = expr_node(patch->value);
+    } else if (expect_table(patch->value, in_quotes(patch->key), report)) {
       merge_value(table, patch->value, report);
+    }
   }
   report.spend(table.bytes(), entry.key_where);
   const Literal* subgraphs = load_.document.find("subgraph");

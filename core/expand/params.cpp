@@ -39,6 +39,37 @@ std::string within_quotes(const std::string& text) {
 
 }  // namespace
 
+Params::Params(Report& report, Params* outer)
+    : report_(report), outer_(outer), defines_(report, [this](const Literal& written) {
+        return expand(written, Splice::expression, false);
+      }) {}
+
+void Params::declare_defines(const Literal* table) {
+  for (const Literal::Entry& entry : entries_of(table)) defines_.declare(entry);
+  for (const std::string& name : defines_.names()) {
+    try {
+      defines_.check(name);
+    } catch (const Defines::Broken&) {
+      report_.follow_up();
+    } catch (const Failure& failure) {
+      // A missing value counts for the flows that use the define.
+      if (!failure.unset) report_.follow_up();
+    }
+  }
+}
+
+std::optional<Expr> Params::parse(const std::string& text, const Location& where,
+                                  const Defines::IsTaken& is_taken) {
+  try {
+    return root().defines_.expand(text, where, is_taken);
+  } catch (const Defines::Broken&) {
+    report_.follow_up();
+  } catch (const Failure& failure) {
+    count(failure);
+  }
+  return std::nullopt;
+}
+
 void Params::declare(ParamSpec spec, const Literal* given, Params* giver) {
   const std::string name = spec.name;
   params_[name] = {std::move(spec), given, giver};
@@ -207,7 +238,11 @@ Literal Params::expand_text(const Literal& raw, Splice splice) {
 Literal Params::compute(const std::string& expression, const Location& where, Splice splice) {
   std::vector<std::string> inputs;
   try {
-    Expr result = fold(parse_expr(expression), [&](const Expr& name) {
+    const Expr parsed = root().defines_.expand(expression, where, [&](const std::string& name) {
+      return params_.contains(name) || root().params_.contains(name);
+    });
+    Expr result = fold(parsed, [&](const Expr& name) {
+      const Report::Context context(report_, define_behind(name));
       Literal value = read(name.name, where, splice);
       inputs.push_back(fmt::format("{} = {} ({})", name.name, value.brief(), value.where.str()));
       return Expr::constant(std::move(value));
@@ -218,6 +253,8 @@ Literal Params::compute(const std::string& expression, const Location& where, Sp
     }
     locate_parts(result.value, where);
     return std::move(result.value);
+  } catch (const Defines::Broken&) {
+    throw Failure{};
   } catch (const InputError& error) {
     fail(where, error.what(), inputs.empty() ? "" : "check " + listed(inputs));
   }
@@ -231,7 +268,7 @@ std::string Params::spliced(const Literal& value, const TemplatePiece& piece, co
   if (piece.in_quotes) return within_quotes(text);
   if (!is_text) return "(" + Expr::constant(value).str() + ")";
   try {
-    const Expr inner = parse_expr(text);
+    const Expr inner = parse_expr(text, root().defines_.names());
     for_each_part(inner, [&](const Expr& part) {
       if (part.kind != Expr::Kind::name || origin_of(part.name, where) != where) return;
       root().spliced_words_.insert({part.name, {where, origin_of(part.name, value.where)}});

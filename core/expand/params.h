@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/expand/defines.h"
 #include "core/expand/param_spec.h"
 #include "core/expand/template.h"
 #include "core/report.h"
@@ -22,7 +23,16 @@ enum class Splice {
 class Params {
  public:
   /// `outer` holds the params that these shadow.
-  explicit Params(Report& report, Params* outer = nullptr) : report_(report), outer_(outer) {}
+  explicit Params(Report& report, Params* outer = nullptr);
+  Params(const Params&) = delete;
+  Params& operator=(const Params&) = delete;
+
+  /// Reads and checks the graph's `[define]`, once all its params are declared.
+  void declare_defines(const Literal* table);
+  /// An expression whose `${...}` are worked out, with its defines put in. Nothing if one of them
+  /// is at fault, or reads a param that lacks a value. Throws InputError.
+  std::optional<Expr> parse(const std::string& text, const Location& where,
+                            const Defines::IsTaken& is_taken);
 
   /// `given`, if any, replaces the default. Its `${...}` read `giver`, which must outlive this.
   void declare(ParamSpec spec, const Literal* given = nullptr, Params* giver = nullptr);
@@ -72,6 +82,7 @@ class Params {
   Params* outer_;
   std::map<std::string, Param> params_;
   // Used in the root only.
+  Defines defines_;
   std::vector<std::string> reading_;
   std::multimap<std::string, std::pair<Location, Location>> spliced_words_;  ///< Into, and from.
 };

@@ -51,9 +51,9 @@ const Symbol* NodeScope::bare(const Literal& written) {
 
 std::optional<Expr> NodeScope::bind(const Literal& written, const Place& place) {
   return bind_expr(written, Reads::nodes, place,
-                   [&](const std::string& name, const Location& where) {
-                     return bind_name(name, where, place);
-                   });
+                   {.has = [&](const std::string& name) { return symbols_.contains(name); },
+                    .bind = [&](const std::string& name, const Location& where,
+                                bool is_read) { return bind_name(name, where, is_read, place); }});
 }
 
 Expr NodeScope::read_port(const Symbol& symbol, int port, const Location& where) const {
@@ -88,7 +88,7 @@ std::optional<std::vector<FlowOutput>> NodeScope::bind_outputs(const Literal& wr
 }
 
 std::optional<Expr> NodeScope::bind_name(const std::string& name, const Location& where,
-                                         const Place& place) {
+                                         bool is_read, const Place& place) {
   const std::size_t dot = name.find('.');
   const std::string head = name.substr(0, dot);
   const std::string port = dot == std::string::npos ? "" : name.substr(dot + 1);
@@ -97,6 +97,7 @@ std::optional<Expr> NodeScope::bind_name(const std::string& name, const Location
   GraphNode* node = symbol->node < 0 ? nullptr : &draft_.flow.nodes[symbol->node];
   const Outputs from = node != nullptr ? node->spec->outputs_from : Outputs::declared;
   const bool is_open = node != nullptr && (from == Outputs::on_demand || node->open_outputs);
+  if (is_open && !is_read) return Expr::constant({});
   if (is_open && !port.empty() && !holds(node->outputs, port)) {
     node->outputs.push_back(port);
     if (!node->otherwise.empty()) node->otherwise.emplace_back();

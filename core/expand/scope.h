@@ -58,7 +58,8 @@ class NodeScope {
  private:
   [[nodiscard]] Expr read_port(const Symbol& symbol, int port, const Location& where) const;
   [[nodiscard]] std::vector<std::string> port_names(const Symbol& symbol) const;
-  std::optional<Expr> bind_name(const std::string& name, const Location& where, const Place& place);
+  std::optional<Expr> bind_name(const std::string& name, const Location& where, bool is_read,
+                                const Place& place);
 
   FlowDraft& draft_;
   std::vector<std::string> names_;

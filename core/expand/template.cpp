@@ -1,7 +1,11 @@
 #include "core/expand/template.h"
 
+#include <map>
+#include <set>
+
 #include "core/diagnostic.h"
-#include "core/expr/expr.h"
+#include "core/expand/defines.h"
+#include "core/expr/tokens.h"
 #include "core/read/table.h"
 #include "core/text.h"
 
@@ -37,6 +41,37 @@ std::size_t closing_brace(std::string_view text) {
   throw InputError(in_quotes(text) + " lacks its closing }; write $${ for a plain ${");
 }
 
+/// The names in a value's texts, and those of them that stand in a `${...}`. A text that is no
+/// expression gives those before its first stray character.
+void collect_words(const Literal& value, std::set<std::string>& words,
+                   std::set<std::string>& in_braces) {
+  for (const Literal::Entry& entry : entries_of(&value))
+    collect_words(entry.value, words, in_braces);
+  if (value.is<Literal::List>()) {
+    for (const Literal& part : value.as<Literal::List>()) collect_words(part, words, in_braces);
+  }
+  if (!value.is<std::string>()) return;
+  const auto unless_malformed = [](const auto& work) {
+    try {
+      work();
+    } catch (const InputError&) {
+      return;  // It is reported when the value is read.
+    }
+  };
+  std::vector<TemplatePiece> pieces;
+  unless_malformed([&] { pieces = split_template(value.as<std::string>()); });
+  for (const TemplatePiece& piece : pieces) {
+    unless_malformed([&] {
+      for (std::string_view rest = piece.text; !rest.empty();) {
+        const Token token = take_token(rest);
+        if (token.kind != Token::Kind::name) continue;
+        words.emplace(token.text);
+        if (piece.is_expression) in_braces.emplace(token.text);
+      }
+    });
+  }
+}
+
 }  // namespace
 
 std::vector<TemplatePiece> split_template(std::string_view text) {
@@ -58,25 +93,18 @@ std::vector<TemplatePiece> split_template(std::string_view text) {
   return pieces;
 }
 
-bool mentions_param(const Literal& value, const std::string& param) {
-  bool found = false;
-  for (const Literal::Entry& entry : entries_of(&value))
-    found = found || mentions_param(entry.value, param);
-  if (value.is<Literal::List>()) {
-    for (const Literal& part : value.as<Literal::List>())
-      found = found || mentions_param(part, param);
+bool mentions_param(const Literal& value, const std::string& param, const Literal& document) {
+  std::map<std::string, const Literal*> defines;
+  for (const Literal::Entry& entry : entries_of(document.find("define")))
+    defines[name_of_define(entry.key)] = &entry.value;
+  std::set<std::string> words;
+  std::set<std::string> in_braces;
+  collect_words(value, words, in_braces);
+  while (!words.empty()) {
+    auto define = defines.extract(words.extract(words.begin()).value());
+    if (!define.empty()) collect_words(*define.mapped(), words, in_braces);
   }
-  if (!value.is<std::string>()) return found;
-  try {
-    for (const TemplatePiece& piece : split_template(value.as<std::string>())) {
-      if (!piece.is_expression) continue;
-      const Expr expr = parse_expr(piece.text);
-      for_each_part(expr, [&](const Expr& part) { found = found || part.name == param; });
-    }
-  } catch (const InputError&) {
-    return true;
-  }
-  return found;
+  return in_braces.contains(param);
 }
 
 }  // namespace flowrun

@@ -17,7 +17,8 @@ struct TemplatePiece {
 /// Cuts text at each `${...}`; `$${` stands for a plain `${`. Throws InputError if one is open.
 std::vector<TemplatePiece> split_template(std::string_view text);
 
-/// Whether the param stands in some `${...}` of the value.
-bool mentions_param(const Literal& value, const std::string& param);
+/// Whether the param stands in some `${...}` of the value, or of a define of the document that
+/// the value uses.
+bool mentions_param(const Literal& value, const std::string& param, const Literal& document);
 
 }  // namespace flowrun

@@ -31,6 +31,8 @@ struct Expr {
   int index = -1;
   int port = -1;
   Clock clock = Clock::step;
+  /// Parts with the same number above 0 are copies of one argument that draws, and have one value.
+  int shared = 0;
 
   static Expr constant(Literal value);
   static Expr call(std::string function, std::vector<Expr> args);
@@ -41,7 +43,8 @@ struct Expr {
 };
 
 /// Throws InputError, naming the offending part, on bad syntax or nesting past the limit.
-Expr parse_expr(std::string_view text);
+/// Calls of the `defined` names are left for the caller to check.
+Expr parse_expr(std::string_view text, const std::vector<std::string>& defined = {});
 
 /// Calls `visit` on the expression and on every part of it, outermost first.
 template <class E, class Visit>

@@ -38,12 +38,14 @@ Expr fold(const Expr& expr, const Substitute& substitute) {
   if (expr.kind != Expr::Kind::call && expr.kind != Expr::Kind::list) {
     return substitute && !is_constant(expr) ? substitute(expr) : expr;
   }
-  Expr result{.kind = expr.kind, .name = expr.name};
+  Expr result{.kind = expr.kind, .name = expr.name, .shared = expr.shared};
   std::size_t bytes = 0;
   for (const Expr& arg : expr.args) {
     result.args.push_back(fold(arg, substitute));
     if (const auto chosen = chosen_argument(expr, result.args[0])) {
-      return *chosen == 0 ? std::move(result.args[0]) : fold(expr.args[*chosen], substitute);
+      Expr taken = *chosen == 0 ? std::move(result.args[0]) : fold(expr.args[*chosen], substitute);
+      if (taken.shared == 0) taken.shared = expr.shared;
+      return taken;
     }
     bytes += result.args.back().value.bytes();
     if (bytes > limits::value_bytes) {

@@ -124,6 +124,9 @@ std::vector<FunctionSpec> selecting_functions() {
                   [](Args a) { return is_true(a[0]) ? a[1] : a[2]; }),
       {"len", Sharding::length, 1, 1, "len(x)", "The length of a list or text.", false, false,
        host::length},
+      {"strides", Sharding::gathers, 1, 1, "strides(hop)",
+       "Up to four factors of a hop, the largest first, by which a decoder can upsample.", false,
+       false, host::strides},
       {"contains", Sharding::gathers, 2, 2, "contains(list, x)",
        "True if the list or text holds x.", false, false, host::contains},
   };

@@ -157,6 +157,25 @@ Literal length(Args args) {
   return static_cast<std::int64_t>(count_characters(args[0].as<std::string>()));
 }
 
+Literal strides(Args args) {
+  constexpr std::int64_t longest = 1 << 20;
+  if (!args[0].is<std::int64_t>() || args[0].number() < 2 || args[0].number() > longest)
+    throw InputError(
+        fmt::format("strides takes a whole number from 2 to {}, not {}", longest, args[0].brief()));
+  std::int64_t rest = args[0].as<std::int64_t>();
+  Literal::List factors;
+  for (; factors.size() < 2 && rest % 2 == 0; rest /= 2) factors.emplace_back(2);
+  const std::int64_t unit = rest % 4 == 0 ? 2 : 1;
+  std::int64_t smaller = 1;
+  for (std::int64_t factor = unit; factor * factor <= rest; factor += unit) {
+    if (rest % (factor * unit) == 0) smaller = factor;
+  }
+  for (const std::int64_t factor : {smaller, rest / smaller}) {
+    if (factor > 1) factors.insert(factors.begin(), factor);
+  }
+  return factors;
+}
+
 Literal contains(Args args) {
   if (args[0].is<std::string>() && args[1].is<std::string>()) {
     return args[0].as<std::string>().find(args[1].as<std::string>()) != std::string::npos;

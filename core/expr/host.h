@@ -30,5 +30,7 @@ Literal rounded(const Literal& value, double (*rounding)(double));
 Literal extreme(Args args, bool largest);
 Literal length(Args args);
 Literal contains(Args args);
+/// Ends in up to two 2s, and splits the rest as evenly as it can, into even numbers if possible.
+Literal strides(Args args);
 
 }  // namespace flowrun::host

@@ -42,10 +42,11 @@ Parsed operation(std::string_view sign, Operands... operands) {
   return with_args(Expr::call(std::string(sign), {}), std::move(args));
 }
 
-void check_call(const Expr& call) {
+void check_call(const Expr& call, const std::vector<std::string>& defined) {
+  if (std::ranges::find(defined, call.name) != defined.end()) return;
   const FunctionSpec* function = find_function(call.name);
   if (function == nullptr) {
-    std::vector<std::string> names;
+    std::vector<std::string> names = defined;
     for (const FunctionSpec& known : all_functions()) names.emplace_back(known.name);
     const std::string guess = closest(call.name, names);
     throw InputError(fmt::format("there is no function {}{}", in_quotes(call.name),
@@ -61,10 +62,11 @@ void check_call(const Expr& call) {
 /// Precedence climbing over one token of lookahead.
 class ExprParser {
  public:
-  explicit ExprParser(std::string_view text) : rest_(text), next_(take_token(rest_)) {}
+  ExprParser(std::string_view text, const std::vector<std::string>& defined)
+      : defined_(&defined), rest_(text), next_(take_token(rest_)) {}
 
   Expr whole() {
-    Parsed result = expression(Precedence::either);
+    Parsed result = conditional();
     if (next_.kind != Token::Kind::end) refuse("an operator");
     return std::move(result.expr);
   }
@@ -88,6 +90,24 @@ class ExprParser {
   [[nodiscard]] Precedence next_infix() const {
     const bool infix = next_.kind == Token::Kind::sign && next_.text != "not";
     return infix ? precedence_of(next_.text) : Precedence::atom;
+  }
+
+  /// `if` and `else` count only after an operand, so nodes may have those names.
+  bool accept_word(std::string_view word) {
+    if (next_.kind != Token::Kind::name || next_.text != word) return false;
+    take();
+    return true;
+  }
+
+  Parsed conditional() {
+    Parsed first = expression(Precedence::either);
+    if (!accept_word("if")) return first;
+    Parsed condition = expression(Precedence::either);
+    if (!accept_word("else")) refuse("'else'");
+    check_expression_depth(++depth_);
+    Parsed second = conditional();
+    --depth_;
+    return operation("where", std::move(condition), std::move(first), std::move(second));
   }
 
   Parsed expression(Precedence least) {
@@ -114,7 +134,7 @@ class ExprParser {
     if (accept("+")) return expression(Precedence::sign);
     if (accept("[")) return with_args({.kind = Expr::Kind::list}, arguments("]"));
     if (accept("(")) {
-      Parsed inner = expression(Precedence::either);
+      Parsed inner = conditional();
       if (!accept(")")) refuse("')'");
       return inner;
     }
@@ -123,20 +143,21 @@ class ExprParser {
     std::string name(take().text);
     if (!accept("(")) return {Expr::named(std::move(name))};
     Parsed call = with_args(Expr::call(std::move(name), {}), arguments(")"));
-    check_call(call.expr);
+    check_call(call.expr, *defined_);
     return call;
   }
 
   std::vector<Parsed> arguments(std::string_view close) {
     std::vector<Parsed> args;
     while (!accept(close)) {
-      args.push_back(expression(Precedence::either));
+      args.push_back(conditional());
       if (accept(close)) break;
       if (!accept(",")) refuse(fmt::format("',' or '{}'", close));
     }
     return args;
   }
 
+  const std::vector<std::string>* defined_;
   std::string_view rest_;
   Token next_;
   std::size_t depth_ = 0;
@@ -144,13 +165,13 @@ class ExprParser {
 
 }  // namespace
 
-Expr parse_expr(std::string_view text) {
+Expr parse_expr(std::string_view text, const std::vector<std::string>& defined) {
   try {
     if (text.size() > limits::expression_bytes) {
       throw InputError(
           fmt::format("it is longer than {} bytes; split it into nodes", limits::expression_bytes));
     }
-    return ExprParser(text).whole();
+    return ExprParser(text, defined).whole();
   } catch (const InputError& error) {
     throw InputError(
         fmt::format("cannot read the expression {}: {}", in_quotes(text), error.what()));

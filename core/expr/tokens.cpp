@@ -84,7 +84,7 @@ std::string_view advice_on_sign(char sign) {
     case '=':
       return "; write '==' to compare";
     case '?':
-      return "; write where(condition, a, b)";
+      return "; write a if condition else b";
     case '$':
       return "; write ${name} to read a param";
     default:

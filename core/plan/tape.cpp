@@ -85,6 +85,7 @@ class TapePlanner {
       NodeSet& for_optimizer = by_optimizer[node.optimizer];
       if (differentiates(node)) {
         about(node, flow_, report_);
+        if (refuses_metric(node)) continue;
         node.tape_nodes = node.optimizer >= 0 ? tape_to_weights(node) : tape_to_target(node);
         for (const int index : node.tape_nodes) flow_.nodes[index].keeps_tape = true;
         check_weights_unchanged(i);
@@ -132,6 +133,30 @@ class TapePlanner {
     NodeMask mask(into_.size());
     for (int i = 0; i < std::ssize(into_); ++i) mask[i] = predicate(i);
     return mask;
+  }
+
+  /// A metric of a model's output in a loss would teach that model nothing.
+  bool refuses_metric(const GraphNode& node) {
+    const NodeMask nowhere(into_.size());
+    const NodeMask reach = reached(sources_at(node, Gradient::root), nowhere);
+    const NodeMask trained = mask_of([&](int i) {
+      return node.optimizer < 0 ? !called_[i].empty()
+                                : holds(models_of(graph_.optimizers[node.optimizer]), called_[i]);
+    });
+    for (std::size_t i = 0; i < reach.size(); ++i) {
+      const GraphNode& metric = flow_.nodes[i];
+      if (!reach[i] || metric.pruned || metric.spec->loss_instead.empty() ||
+          leading_to(trained, reached(sources_at(metric, Gradient::stops), nowhere)).empty())
+        continue;
+      report_.error(std::ranges::find(node.wires, Gradient::root, &Wire::gradient)->where,
+                    fmt::format("this loss reads '{}', but {} is a metric and has no gradient",
+                                metric.name, metric.spec->type),
+                    fmt::format("give that node type = \"{}\", which has one; to weigh a loss by "
+                                "it, write detach({})",
+                                metric.spec->loss_instead, metric.name));
+      return true;
+    }
+    return false;
   }
 
   std::vector<int> tape_to_weights(const GraphNode& node) {

@@ -84,6 +84,7 @@ class Overrider {
   /// Whether a dotted key that starts with `name` leads into the graph, and not into a param.
   [[nodiscard]] bool is_section(const std::string& name) const {
     return holds({"model", "optimizer", "state", "init", "flow", "subgraph"}, name) ||
+           (name == "define" && !is_param(name)) ||
            find_entry(document_.find("flow"), name) != nullptr ||
            find_entry(document_.find("subgraph"), name) != nullptr;
   }
@@ -210,7 +211,7 @@ void apply_fallbacks(Literal& document, const std::string& flow,
     erase_key(param.value, "if_unset");
     if (excepted || holds(given, param.key)) continue;
     const Literal* nodes = flow == "train" ? nullptr : document.find(flow);
-    const bool is_read = nodes == nullptr || mentions_param(*nodes, param.key);
+    const bool is_read = nodes == nullptr || mentions_param(*nodes, param.key, document);
     if (!is_read && holds(given, "init")) continue;
     if (is_read) graph.fallback_params.push_back(param.key);
     if (is_read && !say.empty()) graph.notices.push_back(say);

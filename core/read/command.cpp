@@ -31,7 +31,8 @@ Literal length_params(const Literal& document, const std::string& flow) {
   for (std::size_t next = 0; next < readers.size(); ++next) {
     for (const Literal::Entry& param : entries_of(document.find("params"))) {
       const Literal* type = param.value.find("type");
-      if (find_entry(&found, param.key) != nullptr || !mentions_param(readers[next], param.key) ||
+      if (find_entry(&found, param.key) != nullptr ||
+          !mentions_param(readers[next], param.key, document) ||
           (type != nullptr && type->str() == Literal("path").str()))
         continue;
       const Literal* value = param.value.find("default");

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "core/encoding.h"
+#include "core/expand/defines.h"
 #include "core/graph.h"
 #include "core/limits.h"
 #include "core/read/lookup.h"
@@ -159,24 +160,32 @@ class DocumentReader {
     erase_key(layer, "plugins");
   }
 
-  /// An included file adds subgraphs, flows, params and presets, and changes none that are there.
+  /// An included file adds subgraphs, flows, params, presets and defines, and changes none that are
+  /// there.
   void check_library(const Literal& layer) {
     for (const Literal::Entry& entry : entries_of(&layer)) {
-      const bool allowed = holds(
-          {"format", "include", "plugins", "subgraph", "flow", "params", "preset"}, entry.key);
+      const bool allowed =
+          holds({"format", "include", "plugins", "subgraph", "flow", "params", "preset", "define"},
+                entry.key);
       if (allowed || find_entry(layer.find("subgraph"), entry.key) != nullptr ||
           find_entry(layer.find("flow"), entry.key) != nullptr)
         continue;
-      report_.fatal(entry.key_where,
-                    "an included file holds only subgraphs, flows, params and presets, not " +
-                        in_quotes(entry.key),
-                    "to build on a whole graph, use extends");
+      report_.fatal(
+          entry.key_where,
+          "an included file holds only subgraphs, flows, params, presets and defines, not " +
+              in_quotes(entry.key),
+          "to build on a whole graph, use extends");
     }
-    for (const auto& [table, kind] :
-         {std::pair("subgraph", "subgraph"), {"flow", "flow"}, {"params", "param"}}) {
+    for (const auto& [table, kind] : {std::pair("subgraph", "subgraph"),
+                                      {"flow", "flow"},
+                                      {"params", "param"},
+                                      {"define", "define"}}) {
       for (const Literal::Entry& entry : entries_of(layer.find(table))) {
-        const Literal::Entry* earlier = find_entry(document.find(table), entry.key);
-        if (earlier == nullptr) continue;
+        const Literal::Table& declared = entries_of(document.find(table));
+        const auto earlier = std::ranges::find_if(declared, [&](const Literal::Entry& one) {
+          return name_of_define(one.key) == name_of_define(entry.key);
+        });
+        if (earlier == declared.end()) continue;
         report_.fatal(entry.key_where,
                       fmt::format("the {} {} is already declared at {}", kind, in_quotes(entry.key),
                                   earlier->key_where.str()),

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
+#include "core/expand/defines.h"
 #include "core/read/table.h"
 #include "core/read/words.h"
 
@@ -53,6 +55,29 @@ void merge_params(Literal& params, const Literal& change, Report& report) {
     // What the parent says about a missing value is untrue once the child gives one.
     if (declaration.find("default") != nullptr) erase_key(param, "if_unset");
     merge_value(param, declaration, report);
+  }
+}
+
+/// A define replaces the one of its name, whatever either calls its arguments.
+void merge_defines(Literal& defines, const Literal& change, Report& report) {
+  if (!defines.is<Literal::Table>()) defines = located(Literal::Table{}, change.where);
+  std::set<std::string> names;
+  for (const Literal::Entry& entry : entries_of(&change)) names.insert(name_of_define(entry.key));
+  std::erase_if(defines.as<Literal::Table>(), [&](const Literal::Entry& old) {
+    return names.contains(name_of_define(old.key)) && change.find(old.key) == nullptr;
+  });
+  merge_value(defines, change, report);
+}
+
+/// A string in a node's place is an `expr` node, which replaces all of an earlier node.
+void merge_nodes(Literal& nodes, const Literal& change, Report& report) {
+  merge_value(nodes, change, report);
+  for (const Literal::Entry& entry : entries_of(&change)) {
+    // These are a flow's own keys in the wrong table, and a patch is read where it applies.
+    if (!entry.value.is<std::string>() || entry.key.find('/') != std::string::npos ||
+        holds({"help", "steps", "until", "inputs", "outputs", "builds_on"}, entry.key))
+      continue;
+    slot(nodes, entry.key) = expr_node(entry.value);
   }
 }
 
@@ -121,6 +146,12 @@ void drop_options_of_replaced_types(Literal& document, const Literal& models) {
 
 }  // namespace
 
+Literal expr_node(const Literal& text) {
+  return located(
+      Literal::Table{{"type", located("expr", text.where), text.where}, {"in", text, text.where}},
+      text.where);
+}
+
 void merge_value(Literal& base, const Literal& change, Report& report) {
   if (!change.is<Literal::Table>()) {
     base = change;
@@ -144,9 +175,13 @@ void merge_layer(Literal& document, const Literal& layer, Report& report) {
       merge_params(section, entry.value, report);
     } else if (is_table && entry.key == "preset") {
       merge_presets(section, entry.value, report);
-    } else {
+    } else if (is_table && entry.key == "define") {
+      merge_defines(section, entry.value, report);
+    } else if (holds(top_level_keys, entry.key)) {
       merge_value(section, entry.value, report);
-      if (!holds(top_level_keys, entry.key)) place_nodes(section, entry.value, report);
+    } else {
+      merge_nodes(section, entry.value, report);
+      place_nodes(section, entry.value, report);
     }
   }
   drop_removed_sections(document, layer);

@@ -13,4 +13,7 @@ void merge_value(Literal& base, const Literal& change, Report& report);
 /// node's `after` moves it, and a plain value for a param replaces only the param's default.
 void merge_layer(Literal& document, const Literal& layer, Report& report);
 
+/// The table that a string in the place of a node stands for.
+Literal expr_node(const Literal& text);
+
 }  // namespace flowrun

@@ -11,9 +11,9 @@
 namespace flowrun {
 
 /// Keys of a graph file's top level. Every other table there holds a flow's or subgraph's nodes.
-inline const std::vector<std::string> top_level_keys = {"format", "extends", "include", "plugins",
-                                                        "params", "preset",  "model",   "optimizer",
-                                                        "state",  "init",    "flow",    "subgraph"};
+inline const std::vector<std::string> top_level_keys = {
+    "format",    "extends", "include", "plugins", "params",   "preset", "model",
+    "optimizer", "state",   "init",    "flow",    "subgraph", "define"};
 
 /// Keys that any node may have beside its options.
 inline const std::vector<std::string> node_keys = {"type",  "in",        "when",  "every",

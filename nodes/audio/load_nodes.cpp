@@ -1,9 +1,11 @@
+#include <fmt/format.h>
+
 #include <cmath>
 
 #include "nodes/audio/formats/decoded_cache.h"
 #include "nodes/audio/formats/load.h"
+#include "nodes/audio/load_options.h"
 #include "nodes/audio/signal/channels.h"
-#include "nodes/audio/signal/limits.h"
 #include "nodes/audio/signal/speakers.h"
 #include "nodes/io/item_file.h"
 #include "runtime/registry.h"
@@ -11,88 +13,27 @@
 namespace flowrun {
 namespace {
 
-OptionSpec rate_option(std::string help, bool optional) {
-  return {.name = "rate",
-          .kind = OptionKind::integer,
-          .help = std::move(help),
-          .range = between(min_sample_rate, max_sample_rate),
-          .optional = optional,
-          .sets = AudioFact::rate};
-}
-
-OptionSpec channels_option(std::string help, bool optional) {
-  return {.name = "channels",
-          .kind = OptionKind::integer,
-          .help = std::move(help),
-          .range = between(1, max_audio_channels),
-          .optional = optional,
-          .sets = AudioFact::channels};
-}
-
 class LoadAudioNode : public Node {
  public:
   static NodeSpec spec() {
-    return {
-        .type = "load_audio",
-        .help = "Decodes an audio file, or only a crop of it.",
-        .inputs = {{.name = "path", .help = "The file"},
-                   {.name = "start",
-                    .help = "The crop starts at this second, whatever `crop` says",
-                    .optional = true}},
-        .outputs = per_item(
-            {audio_port({.name = "audio", .help = "[channels, samples]; full scale is 1"}),
-             {.name = "bits",
-              .help = "The file's depth: 16, 24, or 32 for floating point and lossy formats"}}),
-        .options = {{.name = "seconds",
-                     .kind = OptionKind::number,
-                     .help = "The length of the crop; without it, the whole file",
-                     .range = {.min = 0, .max = 86'400, .above_min = true},
-                     .optional = true,
-                     .sets = AudioFact::seconds},
-                    {.name = "crop",
-                     .kind = OptionKind::text,
-                     .help = "Where in the file the crop lies",
-                     .default_value = "random",
-                     .choices = {"random", "start", "center"}},
-                    {.name = "short",
-                     .kind = OptionKind::text,
-                     .help = "What becomes of a file that is shorter than the crop",
-                     .default_value = "pad",
-                     .choices = {"pad", "keep", "skip"}},
-                    {.name = "redraw_below_db",
-                     .kind = OptionKind::number,
-                     .help = "Draws a random crop again while its level is below this, such as -60",
-                     .range = between(-200, 0),
-                     .optional = true},
-                    {.name = "cache_mb",
-                     .kind = OptionKind::integer,
-                     .help = "Keeps up to this many MiB of decoded files in memory",
-                     .default_value = 0,
-                     .range = between(0, 1e8),
-                     .harmless = true},
-                    rate_option("Resamples to this rate; without it, the file's own", true),
-                    channels_option("Mixes to this many channels; without it, the file's own",
-                                    true),
-                    Resampler::engine_option(),
-                    Resampler::quality_option()},
-        .placement = Placement::data,
-        .reads_files = true};
+    return {.type = "load_audio",
+            .help = "Decodes an audio file, or only a crop of it.",
+            .inputs = {{.name = "path", .help = "The file"},
+                       {.name = "start",
+                        .help = "The crop starts at this second, whatever `crop` says",
+                        .optional = true}},
+            .outputs = per_item(
+                {audio_port({.name = "audio", .help = "[channels, samples]; full scale is 1"}),
+                 {.name = "bits",
+                  .help = "The file's depth: 16, 24, or 32 for floating point and lossy formats"}}),
+            .options = audio_request_options(),
+            .placement = Placement::data,
+            .reads_files = true};
   }
 
   explicit LoadAudioNode(const NodeSetup& setup)
-      : cache_(setup.options.integer("cache_mb") * 1024 * 1024) {
-    const Options& options = setup.options;
-    if (options.has("seconds")) request_.seconds = options.number("seconds");
-    if (options.text("crop") == "start") request_.crop = AudioRequest::Crop::start;
-    if (options.text("crop") == "center") request_.crop = AudioRequest::Crop::center;
-    if (options.text("short") == "keep") request_.if_short = AudioRequest::Short::keep;
-    if (options.text("short") == "skip") request_.if_short = AudioRequest::Short::skip;
-    if (options.has("redraw_below_db")) {
-      request_.redraw_below_db = options.number("redraw_below_db");
-    }
-    if (options.has("rate")) request_.rate = options.integer("rate");
-    if (options.has("channels")) request_.channels = options.integer("channels");
-    request_.resampler = Resampler::from(options);
+      : request_(read_audio_request(setup.options)), cache_(cache_bytes(setup.options)) {
+    warn_of_crops_apart(setup);
   }
 
   void run(Call& call) override {
@@ -111,6 +52,23 @@ class LoadAudioNode : public Node {
   }
 
  private:
+  static void warn_of_crops_apart(const NodeSetup& setup) {
+    const auto crops_at_random = [](const GraphNode& node) {
+      return !node.pruned && node.spec->type == "load_audio" && node.options.has("seconds") &&
+             node.options.text("crop") == "random" && node.wires.size() == 1;
+    };
+    if (!crops_at_random(setup.node)) return;
+    for (const GraphNode& above : setup.flow.nodes) {
+      if (above.name == setup.node.name) return;
+      if (!crops_at_random(above) || above.wires[0].expr.str() == setup.node.wires[0].expr.str())
+        continue;
+      setup.reporter.warn(
+          fmt::format("'{}' and '{}' crop their files at different places; load_pair crops two "
+                      "recordings alike",
+                      above.name, setup.node.name));
+    }
+  }
+
   AudioRequest request_;
   DecodedCache cache_;
 };

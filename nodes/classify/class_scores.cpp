@@ -100,7 +100,8 @@ class AccuracyNode : public Node {
                              {"predicted", "The class with the highest logit"}}),
         .options = {{"top", OptionKind::integer,
                      "Counts as right a true class among this many highest", 1, at_least(1)}},
-        .placement = Placement::step};
+        .placement = Placement::step,
+        .loss_instead = "cross_entropy"};
   }
 
   explicit AccuracyNode(const NodeSetup& setup) : top_(setup.options.integer("top")) {}

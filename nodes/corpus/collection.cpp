@@ -16,6 +16,7 @@
 #include <unordered_set>
 
 #include "core/text.h"
+#include "nodes/corpus/manifest_file.h"
 #include "nodes/corpus/recording_lengths.h"
 #include "nodes/corpus/sidecar.h"
 #include "nodes/io/builtin.h"
@@ -342,6 +343,14 @@ std::string Collection::stamp(std::int64_t file) const {
 std::vector<Literal> Collection::fields(std::int64_t file) const {
   const auto [part, row] = locate(file);
   return fields_.read(part->place(), row);
+}
+
+std::string Collection::path_beside(std::int64_t file, const std::string& written) const {
+  const auto [part, row] = locate(file);
+  const std::filesystem::path base =
+      part->listing->base.empty() ? std::filesystem::path(part->listing->file(row)).parent_path()
+                                  : std::filesystem::path(part->listing->base);
+  return (base / mended_path(written, base, part->encoding)).lexically_normal();
 }
 
 std::uint64_t Collection::digest_of_file(std::int64_t file, const ContentSample& sample) const {

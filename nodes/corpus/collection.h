@@ -47,6 +47,7 @@ struct CollectionRequest {
   bool keeps_apart = true;
   std::vector<std::shared_ptr<const EvaluatedData>> evaluated = {};
   bool segments = true;
+  std::vector<std::string> path_fields = {};  ///< Those of `fields` that name files.
   double item_seconds = 0;  ///< A recording comes once an epoch for each such stretch, if not 0.
 
   [[nodiscard]] ListingRequest listing(const Part& part, std::vector<std::string> columns) const {
@@ -100,6 +101,8 @@ class Collection {
   /// The requested fields, from the name, the manifest or else the sidecar. Throws BadItem if one
   /// is missing, or the name does not fit the pattern.
   [[nodiscard]] std::vector<Literal> fields(std::int64_t file) const;
+  /// A path that is written beside the file, in its row of a manifest or its sidecar.
+  [[nodiscard]] std::string path_beside(std::int64_t file, const std::string& written) const;
   /// Throws BadItem for a file that was named, and was not there when the run started.
   void check_exists(std::int64_t file) const;
 

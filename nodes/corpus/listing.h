@@ -26,6 +26,7 @@ struct Listing {
   std::string root;  ///< A file's path is this, followed by its name.
   FileTable files;   ///< Sorted, and never empty. Has no columns unless it is from a manifest.
   std::vector<std::string> warnings = {};
+  std::string base = {};  ///< Where a manifest's relative paths start.
 
   [[nodiscard]] std::string file(std::int64_t row) const {
     return root + std::string(files.name(row));

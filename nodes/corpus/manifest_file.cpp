@@ -56,22 +56,6 @@ bool is_plain_path(std::string_view path) {
          trim_spaces(path).size() == path.size();
 }
 
-/// Drops spaces around a path and turns Windows' backslashes, unless the file has just that name.
-/// Names that were unpacked along with the manifest may still be in its encoding.
-std::string mended_path(std::string_view written, const std::filesystem::path& base,
-                        const std::string& encoding) {
-  std::string path(trim_spaces(written));
-  std::ranges::replace(path, '\\', '/');
-  if (path != written && path_exists(base / written)) path = written;
-  if (!encoding.empty()) {
-    const std::string bytes = encode_text(path, encoding).value_or(path);
-    if (bytes != path && bytes.find('\0') == std::string::npos && path_exists(base / bytes))
-      path = bytes;
-  }
-  if (is_plain_path(path)) return path;
-  return std::filesystem::path(path).lexically_normal();
-}
-
 /// A sample of the relative paths, as far as they are found from there.
 std::vector<std::filesystem::path> found_from(const std::filesystem::path& base,
                                               const FileTable& files, const std::string& encoding) {
@@ -153,6 +137,20 @@ std::string absolute_path(std::string_view path, std::string folder) {
 
 }  // namespace
 
+std::string mended_path(std::string_view written, const std::filesystem::path& base,
+                        const std::string& encoding) {
+  std::string path(trim_spaces(written));
+  std::ranges::replace(path, '\\', '/');
+  if (path != written && path_exists(base / written)) path = written;
+  if (!encoding.empty()) {
+    const std::string bytes = encode_text(path, encoding).value_or(path);
+    if (bytes != path && bytes.find('\0') == std::string::npos && path_exists(base / bytes))
+      path = bytes;
+  }
+  if (is_plain_path(path)) return path;
+  return std::filesystem::path(path).lexically_normal();
+}
+
 bool is_manifest_name(std::string_view name) {
   if (has_extension(name, {"gz"})) name = without_extension(name);
   return name.substr(name.rfind('/') + 1) == "segments" ||
@@ -173,12 +171,12 @@ Listing list_manifest(const ListingRequest& request) {
     kinds = kinds_of_paths(files);
   }
   if (!kinds.absolute && !kinds.leaves_base)
-    return {base / "", std::move(files), manifest.warnings};
+    return {base / "", std::move(files), manifest.warnings, base};
   if (kinds.relative) {
     files.rename([&](std::string_view path) { return absolute_path(path, base); });
   }
   std::string root = files.strip_common_folder();
-  return {std::move(root), std::move(files), manifest.warnings};
+  return {std::move(root), std::move(files), manifest.warnings, base};
 }
 
 }  // namespace flowrun

@@ -1,5 +1,6 @@
 #include <ATen/ATen.h>
 
+#include <utility>
 #include <vector>
 
 #include "nodes/audio/signal/items.h"
@@ -25,12 +26,15 @@ class SiSnrNode : public Node {
             .help = "The scale-invariant signal-to-noise ratio of each item; higher is better",
             .inputs = audio_metric_inputs(),
             .outputs = per_item({{"value", "[batch], in dB; padding does not count"}}),
-            .placement = Placement::step};
+            .placement = Placement::step,
+            .loss_instead = "si_snr_loss"};
   }
 
-  void run(Call& call) override {
-    const Comparison signals(call);
-    call.out("value", si_snr(signals.real.detach(), signals.fake.detach(), signals.audio));
+  void run(Call& call) override { call.out("value", scores(Comparison(call)).detach()); }
+
+ protected:
+  static Tensor scores(const Comparison& signals) {
+    return si_snr(signals.real, signals.fake, signals.audio);
   }
 };
 
@@ -44,7 +48,8 @@ class MelDistanceNode : public Node {
                 per_item({{"value", "[batch], averaged over the scales; padding does not count"}}),
             .options = mel_scale_options({256, 512, 1024, 2048}),
             .placement = Placement::step,
-            .check = check_mel_scales};
+            .check = check_mel_scales,
+            .loss_instead = "mel_loss"};
   }
 
   explicit MelDistanceNode(const NodeSetup& setup) : scales_(read_mel_scales(setup.options)) {}
@@ -69,15 +74,17 @@ class StftDistanceNode : public Node {
                 per_item({{"value", "[batch], averaged over the scales; padding does not count"}}),
             .options = {mel_scale_options({512, 1024, 2048}).front()},
             .placement = Placement::step,
-            .check = check_mel_scales};
+            .check = check_mel_scales,
+            .loss_instead = "stft_loss"};
   }
 
   explicit StftDistanceNode(const NodeSetup& setup) : windows_(setup.options.integers("windows")) {}
 
-  void run(Call& call) override {
-    const Comparison signals(call);
-    call.out("value",
-             stft_distance(signals.real.detach(), signals.fake.detach(), signals.audio, windows_));
+  void run(Call& call) override { call.out("value", scores(Comparison(call)).detach()); }
+
+ protected:
+  [[nodiscard]] Tensor scores(const Comparison& signals) const {
+    return stft_distance(signals.real, signals.fake, signals.audio, windows_);
   }
 
  private:
@@ -92,7 +99,8 @@ class StoiNode : public Node {
             .inputs = audio_metric_inputs(),
             .outputs = replicated(
                 {{"value", "One for each item with 0.4 s of sound or more; absent if none has"}}),
-            .placement = Placement::step};
+            .placement = Placement::step,
+            .loss_instead = "stft_loss"};
   }
 
   void run(Call& call) override {
@@ -112,6 +120,43 @@ class StoiNode : public Node {
   }
 };
 
+/// A metric whose mean over the items, times `Sign`, is a loss.
+template <class Metric, int Sign>
+class MetricLoss : public Metric {
+ public:
+  using Metric::Metric;
+
+  static NodeSpec loss_spec(std::string help) {
+    NodeSpec spec = Metric::spec();
+    spec.type = std::exchange(spec.loss_instead, {});
+    spec.help = std::move(help);
+    for (PortSpec& port : spec.inputs) port.gradient = Gradient::passes;
+    spec.outputs = batch_means({{"loss", "One number; padding does not count"}});
+    return spec;
+  }
+
+  void run(Call& call) override { call.out("loss", Sign * this->scores(Comparison(call)).mean()); }
+};
+
+class SiSnrLossNode : public MetricLoss<SiSnrNode, -1> {
+ public:
+  static NodeSpec spec() {
+    return loss_spec("The items' mean `si_snr`, negated, with its gradient");
+  }
+};
+
+class StftLossNode : public MetricLoss<StftDistanceNode, 1> {
+ public:
+  using MetricLoss::MetricLoss;
+
+  static NodeSpec spec() {
+    return loss_spec(
+        "The multi-resolution STFT loss: the items' mean `stft_distance`, with its gradient");
+  }
+};
+
+const Register<SiSnrLossNode> si_snr_loss_type;
+const Register<StftLossNode> stft_loss_type;
 const Register<StftDistanceNode> stft_distance_type;
 const Register<StoiNode> stoi_type;
 const Register<SiSnrNode> si_snr_type;

@@ -85,7 +85,8 @@ Tensor stft_distance(const Tensor& real, const Tensor& fake, const AudioInfo& au
       };
       const Tensor ours = magnitudes(estimate);
       const Tensor theirs = magnitudes(target);
-      const Tensor convergence = ((ours - theirs).square().sum(1) / theirs.square().sum(1)).sqrt();
+      const Tensor convergence =
+          at::linalg_vector_norm(ours - theirs, 2, {1}) / at::linalg_vector_norm(theirs, 2, {1});
       distances.push_back(convergence + (ours / theirs).log().abs().mean(1));
     }
     return at::stack(distances).mean(0);

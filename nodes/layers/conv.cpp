@@ -3,22 +3,71 @@
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "nodes/layers/layer_parts.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
 namespace {
 
-std::vector<OptionSpec> convolution_options(std::int64_t axes, bool dilates) {
+void check_convolution(const Options& options, const std::vector<std::string>& wires,
+                       const ReportError& report_error) {
+  check_weight_options(options, wires, report_error);
+  const std::int64_t groups = options.integer("groups");
+  if (options.integer("in") % groups != 0 || options.integer("out") % groups != 0) {
+    report_error("groups",
+                 fmt::format("groups = {} does not divide both in = {} and out = {}", groups,
+                             options.integer("in"), options.integer("out")),
+                 "take a common divisor");
+  }
+  const Literal& padding = options.literal("padding");
+  const bool is_count = padding.is_number() && padding.number() >= 0 && padding.number() <= 65536 &&
+                        padding.number() == std::floor(padding.number());
+  if (is_count || options.literal("kernel").is<Literal::List>()) return;
+  if (!padding.is<std::string>() ||
+      (options.text("padding") != "same" && options.text("padding") != "causal")) {
+    report_error("padding", "padding cannot be " + padding.brief(),
+                 R"(write a number from 0 to 65536, "same" or "causal")");
+  } else if (options.integer("kernel") < options.integer("stride")) {
+    report_error(
+        "padding",
+        fmt::format("padding = {} needs a kernel no shorter than the stride", padding.brief()),
+        "write a number");
+  }
+}
+
+LayerSpec convolution_spec(std::string type, std::string help, std::int64_t axes, bool dilates) {
   std::vector<OptionSpec> options = {
       in_option(),
       out_option(),
       window_option("kernel", "The size of its filters", axes, {}),
       window_option("stride", "The step between windows", axes, 1),
-      window_option("padding", "The zeros at each end", axes, 0, /*least=*/0),
-      bias_option()};
+      axes > 1
+          ? window_option("padding", "The zeros at each end", axes, 0, /*least=*/0)
+          : OptionSpec{"padding", OptionKind::any,
+                       R"(The zeros at each end. With "same" or "causal", only the stride changes the length)",
+                       0},
+      {"groups", OptionKind::integer, "The channels fall into this many groups, which do not mix",
+       1, at_least(1)}};
   if (dilates) options.push_back(window_option("dilation", "The step within a window", axes, 1));
-  return options;
+  for (OptionSpec& option : weight_options()) options.push_back(std::move(option));
+  return {std::move(type), std::move(help), std::move(options), check_convolution};
+}
+
+/// The option `padding` of a window that is `overhang` frames longer than its stride.
+Padding read_padding(const Options& options, std::int64_t overhang) {
+  if (options.literal("padding").is_number()) {
+    const auto each = static_cast<std::int64_t>(options.number("padding"));
+    return {each, each};
+  }
+  const std::int64_t left = options.text("padding") == "causal" ? overhang : overhang / 2;
+  return {left, overhang - left};
+}
+
+Cut read_cut(const Options& options) {
+  const Padding ends = read_padding(options, options.integer("kernel") - options.integer("stride"));
+  return {ends.right, ends.left};
 }
 
 std::array<std::int64_t, 2> window_pair(const Options& options, const std::string& name) {
@@ -53,8 +102,7 @@ Padding same_padding(std::int64_t kernel, std::int64_t dilation, bool causal) {
 }
 
 LayerSpec Conv1d::spec() {
-  return {"conv1d", "Convolves [batch, channels, frames]",
-          convolution_options(1, /*dilates=*/true)};
+  return convolution_spec("conv1d", "Convolves [batch, channels, frames]", 1, /*dilates=*/true);
 }
 
 Conv1d::Conv1d(const Options& options, const Scope& scope)
@@ -63,8 +111,12 @@ Conv1d::Conv1d(const Options& options, const Scope& scope)
                      .kernel = options.integer("kernel"),
                      .stride = options.integer("stride"),
                      .dilation = options.integer("dilation"),
-                     .padding = {options.integer("padding"), options.integer("padding")},
-                     .weights = {.bias = options.flag("bias")}}) {}
+                     .groups = options.integer("groups"),
+                     .padding = read_padding(
+                         options, span_of(options.integer("kernel"), options.integer("dilation")) -
+                                      options.integer("stride")),
+                     .whole_frames = !options.literal("padding").is_number(),
+                     .weights = read_weight_options(options)}) {}
 
 Conv1d::Conv1d(const Scope& scope, const Conv1dSettings& settings)
     : settings_(settings),
@@ -116,11 +168,11 @@ Value Conv1d::forward(const Value& input, const LayerCall& call) const {
 }
 
 LayerSpec ConvTranspose1d::spec() {
-  LayerSpec spec{"conv_transpose1d",
-                 "Upsamples [batch, channels, frames] by a transposed convolution",
-                 convolution_options(1, /*dilates=*/false)};
+  LayerSpec spec = convolution_spec(
+      "conv_transpose1d", "Upsamples [batch, channels, frames] by a transposed convolution", 1,
+      /*dilates=*/false);
   std::ranges::find(spec.options, "padding", &OptionSpec::name)->help =
-      "The frames that are cut off each end";
+      R"(The frames that are cut off each end. With "same" or "causal", the stride multiplies the length)";
   return spec;
 }
 
@@ -129,12 +181,13 @@ ConvTranspose1d::ConvTranspose1d(const Options& options, const Scope& scope)
                               .out = options.integer("out"),
                               .kernel = options.integer("kernel"),
                               .stride = options.integer("stride"),
-                              .cut = {options.integer("padding"), options.integer("padding")},
-                              .weights = {.bias = options.flag("bias")}}) {}
+                              .groups = options.integer("groups"),
+                              .cut = read_cut(options),
+                              .weights = read_weight_options(options)}) {}
 
 ConvTranspose1d::ConvTranspose1d(const Scope& scope, const ConvTranspose1dSettings& settings)
     : settings_(settings),
-      weights_(scope, {settings.in, settings.out, settings.kernel}, settings.out,
+      weights_(scope, {settings.in, settings.out / settings.groups, settings.kernel}, settings.out,
                settings.weights) {
   settings_.weights = {};
   const auto [left, right] = settings.cut;
@@ -153,6 +206,13 @@ ConvTranspose1d::ConvTranspose1d(const Scope& scope, const ConvTranspose1dSettin
 }
 
 Tensor ConvTranspose1d::cut_to(const Tensor& input, Cut cut, const LayerCall& call) const {
+  if (settings_.groups > 1) {
+    const Tensor signal = settings_.before.elu ? at::elu(input) : input;
+    const Tensor all =
+        at::conv_transpose1d(pre_activated(signal, settings_.before), weights_.weight(call),
+                             weights_.bias(), settings_.stride, 0, 0, settings_.groups);
+    return all.slice(-1, cut.left, all.size(-1) - cut.right);
+  }
   return convolve_transposed_1d(pre_activated(input, settings_.before), weights_.weight(call),
                                 weights_.bias(), settings_.stride, cut,
                                 {.elu_before = settings_.before.elu});
@@ -169,9 +229,10 @@ Value ConvTranspose1d::forward(const Value& input, const LayerCall& call) const 
 }
 
 LayerSpec Conv2d::spec() {
-  return {"conv2d",
-          "Convolves [batch, channels, height, width]. A size is one number or [height, width]",
-          convolution_options(2, /*dilates=*/true)};
+  return convolution_spec(
+      "conv2d",
+      "Convolves [batch, channels, height, width]. A size is one number or [height, width]", 2,
+      /*dilates=*/true);
 }
 
 Conv2d::Conv2d(const Options& options, const Scope& scope)
@@ -181,12 +242,14 @@ Conv2d::Conv2d(const Options& options, const Scope& scope)
                      .geometry = {.stride = window_pair(options, "stride"),
                                   .dilation = window_pair(options, "dilation"),
                                   .padding = window_pair(options, "padding")},
-                     .weights = {.bias = options.flag("bias")}}) {}
+                     .groups = options.integer("groups"),
+                     .weights = read_weight_options(options)}) {}
 
 Conv2d::Conv2d(const Scope& scope, const Conv2dSettings& settings)
     : settings_(settings),
       weights_(scope,
-               {settings.out, settings.in, settings.kernel[settings.stores_transposed ? 1 : 0],
+               {settings.out, settings.in / settings.groups,
+                settings.kernel[settings.stores_transposed ? 1 : 0],
                 settings.kernel[settings.stores_transposed ? 0 : 1]},
                settings.out, settings.weights) {
   settings_.weights = {};
@@ -205,11 +268,17 @@ Value Conv2d::forward(const Value& input, const LayerCall& call) const {
     return Window{span_of(settings_.kernel[axis], geometry.dilation[axis]), geometry.stride[axis],
                   2 * geometry.padding[axis]};
   };
-  const Tensor weight = weights_.weight(call);
-  return Value(convolve_2d(input.tensor(),
-                           settings_.stores_transposed ? weight.transpose(2, 3) : weight,
-                           weights_.bias(), geometry, settings_.leaky_slope))
-      .with_lengths(lengths_after(input, {window(0), window(1)}));
+  Tensor weight = weights_.weight(call);
+  if (settings_.stores_transposed) weight = weight.transpose(2, 3);
+  Tensor output;
+  if (settings_.groups == 1) {
+    output = convolve_2d(input.tensor(), weight, weights_.bias(), geometry, settings_.leaky_slope);
+  } else {
+    output = at::conv2d(input.tensor(), weight, weights_.bias(), geometry.stride, geometry.padding,
+                        geometry.dilation, settings_.groups);
+    if (settings_.leaky_slope) output = at::leaky_relu(output, *settings_.leaky_slope);
+  }
+  return Value(output).with_lengths(lengths_after(input, {window(0), window(1)}));
 }
 
 }  // namespace flowrun

@@ -63,6 +63,7 @@ struct ConvTranspose1dSettings {
   std::int64_t out = 0;
   std::int64_t kernel = 1;
   std::int64_t stride = 1;
+  std::int64_t groups = 1;
   Cut cut = {};
   ConvWeightSettings weights = {};
 };
@@ -89,6 +90,7 @@ struct Conv2dSettings {
   std::int64_t out = 0;
   std::array<std::int64_t, 2> kernel = {1, 1};
   Conv2dGeometry geometry = {};
+  std::int64_t groups = 1;
   std::optional<double> leaky_slope = {};  ///< Adds a leaky ReLU after it.
   bool stores_transposed = false;          ///< The stored kernel is [width, height].
   ConvWeightSettings weights = {};

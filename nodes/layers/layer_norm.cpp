@@ -10,6 +10,7 @@ namespace flowrun {
 namespace {
 
 const Register<LayerNorm> layer_norm_type;
+const Register<RmsNorm> rms_norm_type;
 
 }  // namespace
 
@@ -41,6 +42,13 @@ Tensor LayerNorm::over_time(const Tensor& signal, const Tensor& valid) const {
   return at::addcmul(bias_, centred, weight_ * (variance + eps_).rsqrt());
 }
 
+LayerSpec RmsNorm::spec() {
+  return {
+      "rms_norm",
+      "Divides by the root of the mean square over the last axis, then scales it",
+      {in_option(), {"eps", OptionKind::number, "It is added to the mean square", 1e-6, above(0)}}};
+}
+
 RmsNorm::RmsNorm(const Scope& scope, std::int64_t channels, double eps)
     : weight_(scope.parameter("weight", at::ones({channels}))), eps_(eps) {
   declare(scope, fmt::format("rms_norm {}", channels));
@@ -48,6 +56,7 @@ RmsNorm::RmsNorm(const Scope& scope, std::int64_t channels, double eps)
 
 Value RmsNorm::forward(const Value& input, const LayerCall& /*call*/) const {
   const Tensor states = input.tensor();
+  expect_width(states, -1, weight_.size(0));
   return input.with(weight_ *
                     (states * (states.square().mean(-1, /*keepdim=*/true) + eps_).rsqrt()));
 }

@@ -29,6 +29,9 @@ class LayerNorm : public Layer {
 /// Divides by the root of the mean square over the last axis, then scales each channel.
 class RmsNorm : public Layer {
  public:
+  static LayerSpec spec();
+  RmsNorm(const Options& options, const Scope& scope)
+      : RmsNorm(scope, options.integer("in"), options.number("eps")) {}
   RmsNorm(const Scope& scope, std::int64_t channels, double eps);
 
  protected:

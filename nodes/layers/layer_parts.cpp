@@ -22,7 +22,26 @@ OptionSpec out_option() {
       "out", OptionKind::integer, "The channels or features that it gives", {}, layer_width_range};
 }
 
-OptionSpec bias_option() { return {"bias", OptionKind::flag, "Adds a learned offset", true}; }
+std::vector<OptionSpec> weight_options() {
+  return {{"bias", OptionKind::flag, "Adds a learned offset", true},
+          {"weight_norm", OptionKind::flag,
+           "Learns the weight as a length `weight_g` and a direction `weight_v`", false},
+          {"spectral_norm", OptionKind::flag, "Divides the weight by its largest singular value",
+           false}};
+}
+
+ConvWeightSettings read_weight_options(const Options& options) {
+  return {.weight_norm = options.flag("weight_norm"),
+          .bias = options.flag("bias"),
+          .spectral_norm = options.flag("spectral_norm")};
+}
+
+void check_weight_options(const Options& options, const std::vector<std::string>& /*wires*/,
+                          const ReportError& report_error) {
+  if (options.flag("weight_norm") && options.flag("spectral_norm"))
+    report_error("spectral_norm", "it cannot have both weight_norm and spectral_norm",
+                 "keep one of them");
+}
 
 OptionSpec window_option(std::string name, std::string help, std::int64_t axes,
                          Literal default_value, double least) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/spec.h"
+#include "nodes/layers/conv_weights.h"
 #include "runtime/model.h"
 
 namespace flowrun {
@@ -17,7 +18,11 @@ inline constexpr double below_all = -std::numeric_limits<double>::infinity();
 
 OptionSpec in_option();
 OptionSpec out_option();
-OptionSpec bias_option();
+/// `bias`, `weight_norm` and `spectral_norm`, and what they say.
+std::vector<OptionSpec> weight_options();
+ConvWeightSettings read_weight_options(const Options& options);
+void check_weight_options(const Options& options, const std::vector<std::string>& wires,
+                          const ReportError& report_error);
 
 /// An option with a value for each of a window's 1 or 2 axes. One number may stand for both.
 OptionSpec window_option(std::string name, std::string help, std::int64_t axes,

@@ -9,6 +9,9 @@ namespace flowrun {
 /// Describes a number u as [u, sin(2 pi u w), cos(2 pi u w)], with `half` learned frequencies w.
 class LearnedFourier : public Layer {
  public:
+  static LayerSpec spec();
+  LearnedFourier(const Options& options, const Scope& scope)
+      : LearnedFourier(scope, options.integer("out") / 2) {}
   LearnedFourier(const Scope& scope, std::int64_t half);
 
  protected:

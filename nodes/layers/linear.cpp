@@ -11,18 +11,19 @@ namespace flowrun {
 namespace {
 
 const Register<Linear> linear_type;
+const Register<Embedding> embedding_type;
 
 }  // namespace
 
 LayerSpec Linear::spec() {
-  return {"linear",
-          "Maps the last axis by a learned matrix",
-          {in_option(), out_option(), bias_option()}};
+  LayerSpec spec{"linear", "Maps the last axis by a learned matrix", weight_options(),
+                 check_weight_options};
+  spec.options.insert(spec.options.begin(), {in_option(), out_option()});
+  return spec;
 }
 
 Linear::Linear(const Options& options, const Scope& scope)
-    : Linear(scope, options.integer("in"), options.integer("out"), {.bias = options.flag("bias")}) {
-}
+    : Linear(scope, options.integer("in"), options.integer("out"), read_weight_options(options)) {}
 
 Linear::Linear(const Scope& scope, std::int64_t in, std::int64_t out,
                const ConvWeightSettings& settings)
@@ -39,13 +40,22 @@ Value Linear::forward(const Value& input, const LayerCall& call) const {
       .with_lengths(lengths_unless_along(input, -1));
 }
 
+LayerSpec Embedding::spec() {
+  return {"embedding",
+          "Looks up a learned row for each whole number, along a new last axis",
+          {{"rows", OptionKind::integer, "The numbers are below this", {}, between(1, 10'000'000)},
+           out_option()}};
+}
+
 Embedding::Embedding(const Scope& scope, std::int64_t rows, std::int64_t width, double deviation)
     : table_(scope.parameter("weight", scope.random("weight").normal({rows, width}) * deviation)) {
   declare(scope, fmt::format("embedding {} -> {}", rows, width));
 }
 
 Value Embedding::forward(const Value& input, const LayerCall& /*call*/) const {
-  return at::embedding(table_, input.tensor());
+  const Lengths& lengths = input.lengths();
+  return Value(at::embedding(table_, input.tensor()))
+      .with_lengths(lengths ? Lengths(lengths.ends().unsqueeze(-1), lengths.axis()) : Lengths());
 }
 
 }  // namespace flowrun

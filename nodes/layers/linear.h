@@ -25,6 +25,9 @@ class Linear : public Layer {
 /// A learned row for each whole number, which starts normal with this deviation.
 class Embedding : public Layer {
  public:
+  static LayerSpec spec();
+  Embedding(const Options& options, const Scope& scope)
+      : Embedding(scope, options.integer("rows"), options.integer("out")) {}
   Embedding(const Scope& scope, std::int64_t rows, std::int64_t width, double deviation = 1);
 
   [[nodiscard]] const Tensor& table() const { return table_; }

@@ -1,5 +1,4 @@
-#include "core/check/layers.h"
-#include "core/diagnostic.h"
+#include "nodes/layers/nesting.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -20,18 +19,8 @@ class LayersModel : public Model {
             .collective = true};
   }
 
-  LayersModel(const Options& options, const Random& random) {
-    const Scope scope(*this, random);
-    const Registry& registry = Registry::instance();
-    const auto refuse = [](const auto& /*option*/, const auto& message, const auto& /*fix*/) {
-      throw InputError(message);
-    };
-    for (const DeclaredLayer& layer :
-         read_layers(options.literal("layers"), registry.catalog, refuse)) {
-      network_.add(registry.layers.at(layer.spec->type)(layer.options,
-                                                        scope / std::ssize(network_.layers())));
-    }
-  }
+  LayersModel(const Options& options, const Random& random)
+      : network_(build_layers(options.literal("layers"), Scope(*this, random))) {}
 
   [[nodiscard]] PaddingUse padding_use(const MethodCall& /*call*/) const override {
     return PaddingUse::masked;

@@ -1,5 +1,7 @@
 #include "nodes/sources/collection_source.h"
 
+#include <fmt/format.h>
+
 #include "core/plan/needed.h"
 #include "core/read/table.h"
 #include "nodes/sources/files.h"
@@ -81,8 +83,13 @@ void CollectionSource::yield_file(std::int64_t file, Call& call) const {
   if (request_.unique_names) call.out("unique_name", files_.unique_name(file));
   const std::vector<Literal> fields = files_.fields(file);
   for (std::size_t i = 0; i < fields.size(); ++i) {
-    if (holds(call.output_names(), request_.fields[i]))
-      call.out(request_.fields[i], Value(fields[i]));
+    const std::string& name = request_.fields[i];
+    if (!holds(call.output_names(), name)) continue;
+    const bool is_path = holds(request_.path_fields, name);
+    if (is_path && !fields[i].is<std::string>())
+      throw BadItem(fmt::format("its field '{}' is {}, which is no path", name, fields[i].brief()));
+    call.out(name, is_path ? Value(files_.path_beside(file, fields[i].as<std::string>()))
+                           : Value(fields[i]));
   }
 }
 

@@ -195,6 +195,10 @@ std::vector<OptionSpec> listing_options() {
        .help =
            R"(Fields made of the words in the file's name: { prompt = "always" }, "if_no_file_has_it" or "never")",
        .optional = true},
+      {.name = "paths",
+       .kind = OptionKind::texts,
+       .help = "Fields that name further files, whose paths start where the file's own does",
+       .optional = true},
       {.name = "keep",
        .help = "Takes only files whose fields all have one of these values: { index = [0, 1] }",
        .optional = true},
@@ -317,6 +321,7 @@ CollectionRequest files_request(const GraphNode& node) {
   }
   // A flow that reads the offset goes there by itself.
   if (holds(request.fields, "offset")) request.segments = false;
+  if (options.has("paths")) request.path_fields = options.texts("paths");
   if (options.has("pattern")) request.pattern.emplace(options.text("pattern"));
   for (const std::string_view option : {"keep", "drop"}) {
     for (const Literal::Entry& rule : entries_of(options.values.find(option))) {

@@ -9,63 +9,36 @@
 #include "nodes/spectral/griffin_lim.h"
 #include "nodes/spectral/mel.h"
 #include "nodes/spectral/stft.h"
+#include "nodes/spectral/stft_options.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
 namespace {
 
 std::vector<OptionSpec> spectrogram_options() {
-  return {
-      {"n_fft", OptionKind::integer, "The FFT's length, in samples", 1024, fft_length_range},
-      {"hop", OptionKind::integer, "Samples from one frame to the next", 256, between(1, 65536)},
-      {.name = "window",
-       .kind = OptionKind::integer,
-       .help = "The Hann window's length; `n_fft` when left out",
-       .range = fft_length_range,
-       .optional = true},
-      {.name = "padding",
-       .kind = OptionKind::text,
-       .help = "Reflects n_fft / 2 samples at each end, or (n_fft - hop) / 2, or none",
-       .default_value = "center",
-       .choices = {"center", "same", "none"}},
-      {"power", OptionKind::integer, "1 gives magnitudes, 2 their squares", 1, between(1, 2)},
-      {.name = "log",
-       .kind = OptionKind::text,
-       .help = "The logarithm to take of the result",
-       .default_value = "none",
-       .choices = {"none", "ln", "log10"}},
-      {"floor", OptionKind::number, "The least value, applied before a logarithm", 1e-5,
-       at_least(1e-30)}};
+  std::vector<OptionSpec> options = stft_options();
+  options.insert(
+      options.end(),
+      {{"power", OptionKind::integer, "1 gives magnitudes, 2 their squares", 1, between(1, 2)},
+       {.name = "log",
+        .kind = OptionKind::text,
+        .help = "The logarithm to take of the result",
+        .default_value = "none",
+        .choices = {"none", "ln", "log10"}},
+       {"floor", OptionKind::number, "The least value, applied before a logarithm", 1e-5,
+        at_least(1e-30)}});
+  return options;
 }
 
-void check_spectrogram(const Options& options, const std::vector<std::string>& /*wires*/,
+void check_spectrogram(const Options& options, const std::vector<std::string>& wires,
                        const ReportError& report_error) {
-  const std::int64_t n_fft = options.integer("n_fft");
-  for (const char* name : {"hop", "window"}) {
-    if (options.has(name) && options.integer(name) > n_fft) {
-      report_error(
-          name,
-          fmt::format("{} = {} is longer than n_fft = {}", name, options.integer(name), n_fft),
-          fmt::format("shorten '{}', or raise 'n_fft'", name));
-    }
-  }
+  check_stft_options(options, wires, report_error);
   if (options.has("max_hz") && options.number("max_hz") <= options.number("min_hz")) {
     report_error("max_hz",
                  fmt::format("max_hz = {} is not above min_hz = {}", options.number("max_hz"),
                              options.number("min_hz")),
                  "raise 'max_hz', or leave it out");
   }
-}
-
-StftSettings read_stft_settings(const Options& options) {
-  const std::int64_t n_fft = options.integer("n_fft");
-  const std::int64_t hop = options.integer("hop");
-  StftSettings settings{.n_fft = n_fft,
-                        .hop = hop,
-                        .window = options.has("window") ? options.integer("window") : n_fft};
-  if (options.text("padding") == "center") settings.padding = n_fft / 2;
-  if (options.text("padding") == "same") settings.padding = (n_fft - hop) / 2;
-  return settings;
 }
 
 MelSettings read_mel_settings(const Options& options, std::int64_t rate) {
@@ -99,12 +72,11 @@ class StftNode : public Node {
       : stft_(read_stft_settings(setup.options)),
         squared_(setup.options.integer("power") == 2),
         log_(setup.options.text("log")),
-        floor_(setup.options.number("floor")),
-        in_data_lane_(setup.node.lane == Lane::data) {}
+        floor_(setup.options.number("floor")) {}
 
   void run(Call& call) override {
     const Value& audio = call.in("audio");
-    const Value frames = transform(audio);
+    const Value frames = spectrum_in_call(call, stft_);
     const Tensor spectrum = frames.tensor();
     Tensor result = to_bands(squared_ ? spectral_power(spectrum) : spectrum.abs(), audio);
     if (log_ == "ln") result = result.clamp_min(floor_).log();
@@ -118,20 +90,10 @@ class StftNode : public Node {
     return bins;
   }
 
-  [[nodiscard]] Value transform(const Value& audio) const {
-    try {
-      return padded_spectrum(audio, stft_);
-    } catch (const AudioTooShort& error) {
-      if (in_data_lane_) throw BadItem(error.what());
-      throw;
-    }
-  }
-
   StftSettings stft_;
   bool squared_;
   std::string log_;
   double floor_;
-  bool in_data_lane_;
 };
 
 class MelNode : public StftNode {

@@ -5,17 +5,6 @@
 #include <numbers>
 
 namespace flowrun {
-namespace {
-
-/// [batch, frames, n_fft] to [batch, samples].
-Tensor overlapped(const Tensor& frames, const StftSettings& settings) {
-  const std::int64_t samples = ((frames.size(1) - 1) * settings.hop) + settings.n_fft;
-  return at::col2im(frames.transpose(1, 2), {1, samples}, {1, settings.n_fft}, {1, 1}, {0, 0},
-                    {1, settings.hop})
-      .flatten(1);
-}
-
-}  // namespace
 
 Tensor from_mel(const Tensor& bands, const MelSettings& settings) {
   constexpr int rounds = 50;
@@ -35,10 +24,10 @@ Tensor griffin_lim(const Tensor& magnitudes, const StftSettings& settings, std::
   constexpr double momentum = 0.99;
   const Tensor window = stft_window(settings, magnitudes.device());
   const Tensor weight =
-      overlapped(window.square().expand({1, magnitudes.size(1), -1}), settings).clamp_min(1e-3);
+      overlap_add(window.square().expand({1, magnitudes.size(1), -1}), settings).clamp_min(1e-3);
   const auto audio_with = [&](const Tensor& phasors) {
     const Tensor frames = at::fft_irfft(magnitudes * phasors.sgn(), settings.n_fft);
-    return overlapped(frames * window, settings) / weight;
+    return overlap_add(frames * window, settings) / weight;
   };
   const Tensor angles =
       random.uniform(magnitudes.sizes(), 0, 2 * std::numbers::pi, magnitudes.device());

@@ -68,6 +68,30 @@ Value padded_spectrum(const Value& audio, const StftSettings& settings) {
   return Value(frames.filled(short_time_spectrum(reflected, unpadded))).with_lengths(frames);
 }
 
+Tensor overlap_add(const Tensor& frames, const StftSettings& settings) {
+  const std::int64_t samples = ((frames.size(1) - 1) * settings.hop) + settings.n_fft;
+  return at::unfold_backward(frames, {frames.size(0), samples}, 1, settings.n_fft, settings.hop);
+}
+
+Tensor inverse_spectrum(const Tensor& spectrum, const StftSettings& settings,
+                        const Tensor& counts) {
+  const FullPrecision full_precision;
+  const std::int64_t frames = spectrum.size(-2);
+  const Tensor window = stft_window(settings, spectrum.device());
+  const Tensor windowed =
+      at::fft_irfft(spectrum, settings.n_fft) * (counts.defined() ? window * counts : window);
+  const Tensor squares = counts.defined() ? (window.square() * counts).expand_as(windowed)
+                                          : window.square().expand({frames, -1});
+  const auto added = [&](const Tensor& parts) {
+    return overlap_add(parts.reshape({-1, frames, settings.n_fft}), settings);
+  };
+  const Tensor audio =
+      (added(windowed) / added(squares).clamp_min(1e-11)).slice(1, settings.padding);
+  std::vector<std::int64_t> shape = spectrum.sizes().slice(0, spectrum.dim() - 1).vec();
+  shape.back() = audio.size(1);
+  return audio.reshape(shape);
+}
+
 Tensor spectral_power(const Tensor& spectrum) {
   const std::vector<Tensor> squares = at::view_as_real(spectrum).square().unbind(-1);
   return squares[0] + squares[1];

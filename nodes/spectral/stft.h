@@ -37,6 +37,14 @@ Tensor short_time_spectrum(const Tensor& audio, const StftSettings& settings);
 /// its frames. Zeros fill up an item that is too short for one frame.
 Value padded_spectrum(const Value& audio, const StftSettings& settings);
 
+/// [batch, frames, n_fft] to [batch, samples].
+Tensor overlap_add(const Tensor& frames, const StftSettings& settings);
+
+/// [..., frames, bins] back to [..., samples], from after the settings' padding on. `counts`, if
+/// given, is true for the frames that count, as [..., frames, 1].
+Tensor inverse_spectrum(const Tensor& spectrum, const StftSettings& settings,
+                        const Tensor& counts = {});
+
 /// The squared magnitude of a complex spectrum.
 Tensor spectral_power(const Tensor& spectrum);
 

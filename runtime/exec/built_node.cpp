@@ -138,6 +138,15 @@ void BuiltNode::take_turn(Frame& frame) const {
   if (!frame.ran(index_)) yield_otherwise(frame);
 }
 
+void BuiltNode::note_shapes(const std::vector<Value>& outputs) const {
+  std::call_once(account_->has_shapes, [&] {
+    for (std::size_t port = 0; port < outputs.size(); ++port) {
+      if (outputs[port].is_tensor())
+        account_->shapes[declared_->outputs[port]] = outputs[port].tensor().sizes().vec();
+    }
+  });
+}
+
 bool BuiltNode::are_enough(const std::vector<NamedValue>& inputs) const {
   return std::ranges::equal(declared_->wires, inputs,
                             [](const Wire& wire, const NamedValue& input) {
@@ -256,7 +265,9 @@ void BuiltNode::call(Frame& frame, std::vector<NamedValue> inputs, bool due) con
     }
   };
   naming_failures(frame, run, call.inputs());
-  if (!call.skipped()) frame.set(index_, std::move(call.outputs()), /*ran=*/true);
+  if (call.skipped()) return;
+  note_shapes(call.outputs());
+  frame.set(index_, std::move(call.outputs()), /*ran=*/true);
 }
 
 void BuiltNode::yield_otherwise(Frame& frame) const {

@@ -53,6 +53,8 @@ class BuiltNode {
   /// tape. Returns whether to record one.
   bool prepare_inputs(const Frame& frame, std::vector<NamedValue>& inputs) const;
   void yield_otherwise(Frame& frame) const;
+  /// For drawings.
+  void note_shapes(const std::vector<Value>& outputs) const;
 
   const GraphFlow* flow_;
   int index_;

@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include <algorithm>
+#include <map>
 
 #include "core/expr/functions.h"
 #include "runtime/exec/session.h"
@@ -22,6 +23,13 @@ class Evaluator {
                  .device = frame.item ? at::Device(at::kCPU) : frame.session().device()} {}
 
   Value operator()(const Expr& expr) {
+    if (expr.shared == 0) return value_of(expr);
+    if (!shared_.contains(expr.shared)) shared_.emplace(expr.shared, value_of(expr));
+    return shared_.at(expr.shared);
+  }
+
+ private:
+  Value value_of(const Expr& expr) {
     switch (expr.kind) {
       case Expr::Kind::constant:
         return Value(expr.value);
@@ -43,7 +51,6 @@ class Evaluator {
     throw std::logic_error("the name '" + expr.name + "' was never bound");
   }
 
- private:
   [[nodiscard]] Value clock(Clock which) const {
     const Pass& pass = frame_.pass();
     if (which == Clock::step) return frame_.step();
@@ -92,6 +99,7 @@ class Evaluator {
 
   const Frame& frame_;
   FunctionContext context_;
+  std::map<int, Value> shared_;
 };
 
 }  // namespace

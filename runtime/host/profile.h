@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <mutex>
 #include <string>
 #include <thread>
@@ -29,6 +30,9 @@ struct Account {
   std::atomic<double> working = 0;  ///< Seconds, summed over threads.
   /// Seconds that its work stood in a queue; for `batch`, that the step waited for it.
   std::atomic<double> waiting = 0;
+  /// By output, the shapes of the tensors that the node first yielded.
+  std::map<std::string, std::vector<std::int64_t>> shapes;
+  std::once_flag has_shapes;
 };
 
 /// Where a run's time goes. Any thread may use it.

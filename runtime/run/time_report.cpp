@@ -104,7 +104,8 @@ std::string timings_json(const Profile& profile, const TimedRun& run) {
                                 {"lane", lane_name(account.lane)},
                                 {"calls", account.calls.load()},
                                 {"working_s", account.working.load()},
-                                {"waiting_s", account.waiting.load()}});
+                                {"waiting_s", account.waiting.load()},
+                                {"shapes", account.shapes}});
   }
   return json_text(timings, 2) + "\n";
 }

@@ -1,6 +1,7 @@
 #include "tools/graphdot/run_times.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
 
@@ -25,9 +26,15 @@ void read_run_times(const std::filesystem::path& folder, DrawOptions& options) {
     options.run_seconds = timings.at("seconds").get<double>();
     // A node that writes files has an entry for each of its two lanes.
     for (const nlohmann::json& node : timings.at("nodes")) {
-      options
-          .seconds[node.at("flow").get<std::string>() + "." + node.at("node").get<std::string>()] +=
-          node.at("working_s").get<double>();
+      const std::string name =
+          node.at("flow").get<std::string>() + "." + node.at("node").get<std::string>();
+      options.seconds[name] += node.at("working_s").get<double>();
+      const nlohmann::json shapes = node.value("shapes", nlohmann::json::object());
+      for (const auto& output : shapes.items()) {
+        if (!output.value().empty())
+          options.shapes[name + "." + output.key()] =
+              fmt::format("{}", output.value().get<std::vector<std::int64_t>>());
+      }
     }
   } catch (const nlohmann::json::exception& error) {
     throw InputError(fmt::format("'{}' is damaged: {}", file.string(), error.what()));

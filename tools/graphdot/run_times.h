@@ -6,7 +6,7 @@
 
 namespace flowrun {
 
-/// Fills in the times that a run folder holds. Throws InputError if it holds none.
+/// Fills in the times and shapes that a run folder holds. Throws InputError if it holds none.
 void read_run_times(const std::filesystem::path& folder, DrawOptions& options);
 
 }  // namespace flowrun

@@ -35,6 +35,21 @@ Tensor valid_item(const Value& audio) {
   return valid_items(audio).front();
 }
 
+Value changed_items(const Value& audio,
+                    const std::function<Tensor(const Tensor&, std::size_t)>& change) {
+  const Tensor samples = audio.tensor();
+  std::vector<Tensor> items = valid_items(audio);
+  for (std::size_t index = 0; index < items.size(); ++index)
+    items[index] = at::constant_pad_nd(change(items[index], index),
+                                       {0, samples.size(-1) - items[index].size(1)});
+  return audio.with(samples.dim() == 3 ? at::stack(items) : items.front());
+}
+
+Tensor looped(const Tensor& samples, std::int64_t length) {
+  const std::int64_t rounds = (length + samples.size(1) - 1) / samples.size(1);
+  return (rounds > 1 ? samples.repeat({1, rounds}) : samples).slice(1, 0, length);
+}
+
 Value padded_item(const Tensor& samples, std::int64_t length, AudioInfo info) {
   const std::int64_t valid = samples.size(1);
   info.lengths.clear();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "runtime/value.h"
@@ -16,6 +17,13 @@ std::vector<Tensor> valid_items(const Value& audio);
 
 /// The same for audio that must be a single item.
 Tensor valid_item(const Value& audio);
+
+/// The audio with each item replaced by what `change` makes of it and its index, in the same shape.
+Value changed_items(const Value& audio,
+                    const std::function<Tensor(const Tensor&, std::size_t)>& change);
+
+/// [channels, samples], cut or repeated to a length.
+Tensor looped(const Tensor& samples, std::int64_t length);
 
 /// One item of `length` samples: `samples`, then zeros that are recorded as padding.
 Value padded_item(const Tensor& samples, std::int64_t length, AudioInfo info);

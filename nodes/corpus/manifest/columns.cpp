@@ -32,6 +32,8 @@ int path_key_rank(std::string_view key) {
   return std::ranges::find(usual, key) == usual.end() ? 0 : 1;
 }
 
+bool is_clean_key(std::string_view key) { return key == "clean" || key.starts_with("clean_"); }
+
 void ColumnKind::add(std::string_view cell, bool is_number, std::int64_t line) {
   if (is_number) {
     ++numbers_;

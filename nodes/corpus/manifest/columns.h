@@ -18,6 +18,9 @@ bool marks_missing_number(std::string_view cell);
 /// 2 for the key "path", 1 for other usual names of that column, and 0 for the rest.
 int path_key_rank(std::string_view key);
 
+/// Whether the key names the clean side of a pair, which is the file where no key is a usual one.
+bool is_clean_key(std::string_view key);
+
 /// Tells whether a column holds numbers. One cell that is none makes all of it text, so that a
 /// batch is of one kind.
 class ColumnKind {

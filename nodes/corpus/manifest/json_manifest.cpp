@@ -12,7 +12,9 @@ std::string_view path_in(JsonObject row) {
   int best = 0;
   bool ambiguous = false;
   for (const auto& [title, value] : row) {
-    const int rank = value.is_string() ? path_key_rank(column_key(title)) : 0;
+    const std::string key = column_key(title);
+    const int rank = value.is_string() ? path_key_rank(key) : 0;
+    if (path.empty() && value.is_string() && is_clean_key(key)) path = value.get_string().value();
     if (rank == 0 || rank < best) continue;
     ambiguous = rank == best && value.get_string().value() != path;
     best = rank;

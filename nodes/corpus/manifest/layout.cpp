@@ -66,7 +66,6 @@ class SplitSample {
     const std::size_t first = file_rows_[0];
     const Cells& cells = rows_[first];
     const std::vector<std::size_t> columns = file_columns(cells);
-    if (columns.size() > 1) fail_two_columns(first, cells[columns[0]], cells[columns[1]]);
     TableLayout layout{.delimiter = delimiter_, .lines_above = first, .path_column = columns[0]};
     // Of the rows above, a header has a title for every cell.
     for (std::size_t row = 0; row < first && !is_list; ++row) {
@@ -74,6 +73,12 @@ class SplitSample {
         layout.header = keys_of(row);
       }
     }
+    if (columns.size() == 1) return layout;
+    const auto clean = std::ranges::find_if(columns, [&](std::size_t column) {
+      return column < layout.header.size() && is_clean_key(layout.header[column]);
+    });
+    if (clean == columns.end()) fail_two_columns(first, cells[columns[0]], cells[columns[1]]);
+    layout.path_column = *clean;
     return layout;
   }
 

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "nodes/spectral/stft.h"
+#include "runtime/node.h"
+
+// What the nodes that take or undo an STFT share.
+namespace flowrun {
+
+std::vector<OptionSpec> stft_options();
+void check_stft_options(const Options& options, const std::vector<std::string>& wires,
+                        const ReportError& report_error);
+StftSettings read_stft_settings(const Options& options);
+
+/// The `padded_spectrum` of the input `audio`. Above `batch`, too short an item is a bad one.
+Value spectrum_in_call(const Call& call, const StftSettings& settings);
+
+}  // namespace flowrun
