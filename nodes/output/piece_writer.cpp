@@ -59,7 +59,8 @@ void PieceWriter::run(Call& call) {
   files_->note_output(work_->target.path());
   const Value& name = call.in("name");
   call.write([work = work_, piece = Ports(call.inputs(), no_outputs),
-              name = name.absent() ? fmt::format("{:04}", call.step()) : only_text(name),
+              name = name.absent() ? fmt::format("{:04}", call.step() - call.piece().index)
+                                   : only_text(name),
               is_last = call.piece().last()] { work->add(piece, name, is_last); });
 }
 

@@ -5,6 +5,8 @@ import json
 import struct
 
 import numpy as np
+import pytest
+import soundfile
 import torch
 from torch import nn
 
@@ -84,3 +86,111 @@ def test_describe_prints_a_models_tree(flowrun):
     assert "encode: stride 320, upsampling 1. In input frames: past unbounded, lookahead 0" in tree
     assert "did you mean 'codec'" in flowrun("encodec", "--describe", "codek", status=2).stderr
     assert "models are codec, " in flowrun("encodec", "--describe", "x", status=2).stderr
+
+
+class Residual(nn.Sequential):
+    def forward(self, x):
+        return x + super().forward(x)
+
+
+class Causal(nn.Conv1d):
+    def forward(self, x):
+        lead = (self.kernel_size[0] - 1) * self.dilation[0] + 1 - self.stride[0]
+        return super().forward(nn.functional.pad(x, (lead, 0)))
+
+
+class CausalUp(nn.ConvTranspose1d):
+    def forward(self, x):
+        return super().forward(x)[..., : x.shape[-1] * self.stride[0]]
+
+
+class Recurrent(nn.LSTM):
+    def forward(self, x):
+        return super().forward(x.permute(2, 0, 1))[0].permute(1, 2, 0)
+
+
+class Attention(nn.ModuleDict):
+    def forward(self, x):
+        parts = (self[name](x).unflatten(2, (2, -1)).transpose(1, 2) for name in ("query", "key", "value"))
+        return self["output"](nn.functional.scaled_dot_product_attention(*parts).transpose(1, 2).flatten(2))
+
+
+class Mask(nn.Sequential):
+    def forward(self, x):
+        window = torch.hann_window(64)
+        bins = torch.stft(nn.functional.pad(x[:, 0], (16, 32)), 64, 16, window=window, pad_mode="constant", return_complex=True)
+        gains = super().forward((bins.abs() ** 2 + 1e-10).log10() / 2)
+        return torch.istft(bins * gains, 64, 16, window=window)[:, None, 16 : 16 + x.shape[-1]]
+
+
+class Turn(nn.Module):
+    def forward(self, x):
+        return x.mT
+
+
+def block(dilation):
+    conv = nn.utils.weight_norm(Causal(4, 4, 3, dilation=dilation, groups=2))
+    return nn.Sequential(Residual(nn.ELU(), conv))
+
+
+NESTED = {
+    """{ type = "conv1d", in = 1, out = 4, kernel = 8, stride = 4, padding = "causal" },
+       { type = "repeat", times = 3, dilate = 2, layers = [{ type = "residual", layers = [
+         { type = "elu" }, { type = "conv1d", out = 4, kernel = 3, groups = 2, padding = "causal", weight_norm = true }] }] },
+       { type = "residual", layers = [{ type = "lstm" }, { type = "conv1d", out = 4, kernel = 5, padding = "same" }] },
+       { type = "conv_transpose1d", out = 2, kernel = 8, stride = 4, groups = 2, padding = "causal" },
+       { type = "conv1d", out = 1, kernel = 1 }""": lambda: nn.Sequential(
+        Causal(1, 4, 8, 4),
+        nn.Sequential(*map(block, (1, 2, 4))),
+        Residual(Recurrent(4, 4), nn.Conv1d(4, 4, 5, padding="same")),
+        CausalUp(4, 2, 8, 4, groups=2),
+        nn.Conv1d(2, 1, 1),
+    ),
+    """{ type = "spectral_mask", in = 1, n_fft = 64, hop = 16, layers = [
+         { type = "conv1d", out = 33, kernel = 1 }, { type = "sigmoid" }] }""": lambda: nn.Sequential(
+        Mask(nn.Conv1d(33, 33, 1), nn.Sigmoid())
+    ),
+    """{ type = "conv1d", in = 1, out = 4, kernel = 100, stride = 100 }, { type = "transpose" },
+       { type = "residual", layers = [{ type = "rms_norm" }, { type = "attention", heads = 2 }] },
+       { type = "transpose" }, { type = "conv_transpose1d", out = 1, kernel = 100, stride = 100 }""": lambda: nn.Sequential(
+        nn.Conv1d(1, 4, 100, 100),
+        Turn(),
+        Residual(nn.RMSNorm(4, 1e-6), Attention({name: nn.Linear(4, 4) for name in ("query", "key", "value", "output")})),
+        Turn(),
+        nn.ConvTranspose1d(4, 1, 100, 100),
+    ),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+@pytest.mark.parametrize("layers", NESTED, ids=["convolutions", "mask", "attention"])
+def test_nested_layers_equal_pytorchs_piece_by_piece(run_nodes, tmp_path, layers):
+    torch.manual_seed(0)
+    net, audio = NESTED[layers](), 0.1 * torch.randn(1, 1, 28_000)
+    (tmp_path / "net.safetensors").write_bytes(safetensors_bytes(net.state_dict()))
+    soundfile.write(tmp_path / "in.wav", audio[0, 0], 8000, "FLOAT")
+    run_nodes(f"""
+        files = {{ type = "audio_pieces", path = "in.wav", rate = 8000, channels = 1, seconds = 1 }}
+        data  = {{ type = "batch", in = {{ audio = "files.audio", length = "files.length" }}, size = 1 }}
+        net   = {{ type = "forward", model = "net", in = "data.audio" }}
+        write = {{ type = "write_recording", in = {{ audio = "audio(net, 8000)", length = "data.length" }}, path = "out.wav" }}
+        [model]
+        net = {{ type = "layers", weights = "net.safetensors", layers = [{layers}] }}
+    """)
+    np.testing.assert_allclose(soundfile.read(tmp_path / "out.wav")[0], net(audio)[0, 0].detach(), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("layer", "said"),
+    [
+        ('{type="residual", layers=[{type="conv1d", out=4, kernal=3}]}', "layer 1.0 (conv1d): there is no option 'kernal'"),
+        ('{type="residual", layers=[{type="conv1d", out=4, kernel=3}]}', "its layers must keep the shape"),
+        ('{type="conv1d", out=4, kernel=3, groups=3}', "groups = 3 does not divide"),
+        ('{type="conv1d", out=4, kernel=3, padding="left"}', '"same" or "causal"'),
+        ('{type="repeat", times=999, layers=[{type="repeat", times=999, layers=[{type="relu"}]}]}', "more than 10000 layers"),
+    ],
+)
+def test_a_mistake_in_nested_layers_is_named(flowrun, tmp_path, layer, said):
+    model = f'model.codec={{type="layers", layers=[{{type="conv1d", in=1, out=4, kernel=1}}, {layer}]}}'
+    wires = ['train.fake.in={input="data.audio"}', "train.loss.in=mean(fake)"]
+    assert said in flowrun("autoencoder", model, *wires, cwd=tmp_path, status=2).stderr

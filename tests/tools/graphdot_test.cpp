@@ -69,6 +69,13 @@ TEST_F(GraphdotProgram, DrawsAGraphWithErrorsAndExitsWithTwo) {
   EXPECT_THAT(read_file(folder / "a.svg"), AllOf(HasSubstr("mell_loss"), HasSubstr("#c00000")));
 }
 
+TEST_F(GraphdotProgram, ShowsADataLaneWithinASubgraphAndLeavesNoOrphan) {
+  ASSERT_EQ(graphdot({"jen1", "--flow", "train"}), 0) << err;
+  EXPECT_THAT(out, AllOf(HasSubstr("data lane"), HasSubstr("audio_chunks"),
+                         testing::Not(HasSubstr("thirds")),
+                         testing::ContainsRegex("train.update\" -> \"train.listen[^\n]*then")));
+}
+
 TEST_F(GraphdotProgram, ColoursARunByItsTimes) {
   const Outcome run = run_graph_file(
       shipped_graph("examples/autoencoder.toml"),
@@ -77,6 +84,7 @@ TEST_F(GraphdotProgram, ColoursARunByItsTimes) {
   ASSERT_EQ(graphdot({"--run", "first/"}), 0) << err;
   EXPECT_THAT(out, AllOf(HasSubstr("<b>first"), HasSubstr("2 steps took"),
                          testing::ContainsRegex("forward: codec[^\n]*s, [0-9.]+%")));
+  EXPECT_THAT(out, HasSubstr("audio [2, 1, 6000]"));
 
   folder.write("first/timings.json", R"({"steps": "two"})");
   EXPECT_EQ(graphdot({"--run", "first"}), 2);

@@ -55,6 +55,16 @@ class Structure(unittest.TestCase):
         leaning = re.compile(r'(?:\| |help += ")((?:Of|That|Likewise|The same)\b[^|"]*)')
         self.assertEqual([text for page in pages for text in leaning.findall(page.read_text())], [])
 
+    def test_the_recipes_stay_short(self):
+        def lines(name):
+            return (ROOT / f"graphs/{name}.toml").read_text().splitlines()
+
+        recipes = ["encodec", "asgan", "hifigan", "jen1", "deep_privacy2", "rrcm"]
+        text = [line for name in recipes for line in lines(name)]
+        self.assertLessEqual(len(text), 2000)
+        self.assertLess(len(lines("enhance")), 120)
+        self.assertEqual([line for line in text + lines("enhance") if len(line) > 130], [])
+
 
 if __name__ == "__main__":
     unittest.main()

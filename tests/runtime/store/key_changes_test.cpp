@@ -57,6 +57,11 @@ TEST(KeyChanges, OfThisReleaseFitItsTypes) {
   ASSERT_FALSE(key_changes().empty());
   for (const KeyChange& change : key_changes()) {
     if (change.type.empty()) continue;
+    if (change.key.empty()) {
+      EXPECT_FALSE(catalog.nodes.contains(change.type));
+      EXPECT_TRUE(catalog.nodes.contains(change.other));
+      continue;
+    }
     const bool is_node = catalog.nodes.contains(change.type);
     ASSERT_TRUE(is_node || catalog.models.contains(change.type) ||
                 catalog.optimizers.contains(change.type))
