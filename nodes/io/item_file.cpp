@@ -59,6 +59,10 @@ std::string ItemFile::operator()(const std::string& given) const {
     });
     if (std::filesystem::exists(stem + extension)) return stem + extension;
   }
+  constexpr std::size_t most_named = 8;
+  if (extensions_.size() > most_named)
+    throw BadItem(fmt::format("it has no {}{}, in that or another format", printable(stem),
+                              extensions_.front()));
   throw BadItem(fmt::format("it has no {}{}", printable(stem), fmt::join(extensions_, " or .")));
 }
 

@@ -121,7 +121,9 @@ def test_levels_and_clipping(item):
 
 
 def spectrum(x, n_fft, hop):
-    return torch.stft(x, n_fft, hop, window=torch.hann_window(n_fft, dtype=x.dtype), return_complex=True)
+    return torch.stft(
+        x, n_fft, hop, window=torch.hann_window(n_fft, dtype=x.dtype), return_complex=True
+    )
 
 
 def test_the_complex_stft_and_its_inverse_are_pytorchs(item):
@@ -129,23 +131,34 @@ def test_the_complex_stft_and_its_inverse_are_pytorchs(item):
     bins = spectrum(torch.from_numpy(x), 400, 96)
     assert_close(result["real"] + 1j * result["imag"], bins.numpy())
     assert_close(result["halved"], x / 2)
-    turned = torch.istft(bins.conj().resolve_conj(), 400, 96, window=torch.hann_window(400), length=x.shape[1])
+    turned = torch.istft(
+        bins.conj().resolve_conj(), 400, 96, window=torch.hann_window(400), length=x.shape[1]
+    )
     assert_close(result["turned"], turned.numpy())
 
 
 def stft_distance(fake, real):
     total = 0
     for size in (512, 1024, 2048):
-        ours, theirs = (spectrum(x, size, size // 4).abs().clamp_min(1e-7**0.5) for x in (fake, real))
+        ours, theirs = (
+            spectrum(x, size, size // 4).abs().clamp_min(1e-7**0.5) for x in (fake, real)
+        )
         total += (ours - theirs).norm() / theirs.norm() + (ours.log() - theirs.log()).abs().mean()
     return total / 3
 
 
 def test_the_losses_and_their_gradients(given, results):
-    judges = {"d_si_snr": lambda *pair: -scale_invariant_signal_noise_ratio(*pair).mean(), "d_stft": stft_distance}
+    judges = {
+        "d_si_snr": lambda *pair: -scale_invariant_signal_noise_ratio(*pair).mean(),
+        "d_stft": stft_distance,
+    }
     for index, (key, judge) in enumerate(judges.items()):
-        fakes = {name: torch.tensor(results[name]["mixed"]).double().requires_grad_() for name in LENGTHS}
-        loss = sum(judge(fake, torch.tensor(given[name]).double()) for name, fake in fakes.items()) / 2
+        fakes = {
+            name: torch.tensor(results[name]["mixed"]).double().requires_grad_() for name in LENGTHS
+        }
+        loss = (
+            sum(judge(fake, torch.tensor(given[name]).double()) for name, fake in fakes.items()) / 2
+        )
         loss.backward()
         assert results["a"]["losses"][index] == pytest.approx(loss.item(), rel=1e-4)
         for name, fake in fakes.items():

@@ -53,8 +53,12 @@ def test_it_learns_and_cleans_a_long_file_as_it_would_whole(enhance, tmp_path):
     enhance(f"{use} output=pieces.wav enhance.files.seconds=1")
     torch.testing.assert_close(read(tmp_path / "pieces.wav"), read(tmp_path / "whole.wav"))
     enhance("--flow score init=run input=long.wav noisy=heard output=scores.csv")
-    expected = scale_invariant_signal_noise_ratio(read(tmp_path / "whole.wav"), read(tmp_path / "long.wav"))
-    assert float(rows(tmp_path / "scores.csv")["long.wav"]["si_snr"]) == pytest.approx(expected.item(), abs=0.01)
+    expected = scale_invariant_signal_noise_ratio(
+        read(tmp_path / "whole.wav"), read(tmp_path / "long.wav")
+    )
+    assert float(rows(tmp_path / "scores.csv")["long.wav"]["si_snr"]) == pytest.approx(
+        expected.item(), abs=0.01
+    )
 
 
 def test_threads_pauses_ranks_and_a_bad_noise_file_change_nothing(enhance, tmp_path):
@@ -93,7 +97,14 @@ def test_held_out_noise_is_never_trained_on(enhance, run_nodes, tmp_path):
     assert sorted([*trained, *held]) == TONES
 
 
-@pytest.mark.parametrize("how", ["data=clean noisy=same", "data=lists/pairs.csv noisy_column=heard", "data=lists/pairs.jsonl noisy_column=heard"])
+@pytest.mark.parametrize(
+    "how",
+    [
+        "data=clean noisy=same",
+        "data=lists/pairs.csv noisy_column=heard",
+        "data=lists/pairs.jsonl noisy_column=heard",
+    ],
+)
 def test_pairs_are_cropped_at_the_same_place(enhance, tmp_path, how):
     for number in range(8):
         audio = soxr.resample(soundfile.read(tmp_path / f"clean/{number}.wav")[0], RATE, 44_100)
@@ -101,7 +112,9 @@ def test_pairs_are_cropped_at_the_same_place(enhance, tmp_path, how):
     pairs = [{"heard": f"../same/{n}.flac", "clean": f"../clean/{n}.wav"} for n in range(8)]
     (tmp_path / "lists").mkdir()
     (tmp_path / "lists/pairs.jsonl").write_text("\n".join(map(json.dumps, pairs)))
-    (tmp_path / "lists/pairs.csv").write_text("\n".join(map(",".join, [pairs[0], *map(dict.values, pairs)])))
+    (tmp_path / "lists/pairs.csv").write_text(
+        "\n".join(map(",".join, [pairs[0], *map(dict.values, pairs)]))
+    )
     same = 'train.same={type="si_snr",after="data",in={real="data.clean",fake="data.noisy"}}'
     enhance(f"{how} {same} train.log.in.same=min(same) steps=8 log_every=1 --out run")
     assert min(metrics(tmp_path / "run")[step, "train/same"] for step in range(1, 9)) > 40
@@ -122,7 +135,9 @@ def test_two_loaders_that_crop_apart_are_pointed_out(enhance, run_nodes):
     ("arguments", "said"),
     [
         ("data=clean", "add noise=..."),
-        ("train.waveform.type=si_snr", 'si_snr is a metric and has no gradient'),
+        ("--flow score input=clean", "add noise=..."),
+        ("data=clean noisy=clean noise=noise", "give either noisy=, or noise="),
+        ("train.waveform.type=si_snr", "si_snr is a metric and has no gradient"),
         ("train.waveform.type=si_snr", 'type = "si_snr_loss"'),
         ("train.waveform.type=snr_objective", "the nearest are si_snr,"),
     ],
@@ -133,13 +148,27 @@ def test_mistakes_are_named(enhance, arguments, said):
 
 @pytest.mark.parametrize(
     ("settings", "rate", "hop"),
-    [("--preset 22khz", 22_050, 256), ("--preset 24khz", 24_000, 256), ("--preset 44khz", 44_100, 512), ("--preset 48khz", 48_000, 480), ("data=builtin:speech rate=11025 hop=275", 11_025, 275)],
+    [
+        ("--preset 22khz", 22_050, 256),
+        ("--preset 24khz", 24_000, 256),
+        ("--preset 44khz", 44_100, 512),
+        ("--preset 48khz", 48_000, 480),
+        ("data=builtin:speech rate=11025 hop=275", 11_025, 275),
+    ],
 )
 def test_the_vocoder_takes_any_rate_and_hop(flowrun, tmp_path, settings, rate, hop):
     small = "steps=1 batch=1 frames=8 validate=false model.vocoder.width=16 model.mpd.widths=[2,2,2,2,2] model.msd.widths=[2,2,4,4,4,4,4]"
     flowrun("hifigan", *f"{settings} {small} --out run".split(), cwd=tmp_path)
     record(tmp_path / "in.wav", tone(440, 1))
-    flowrun("hifigan", "--flow", "reconstruct", "init=run", "input=in.wav", "output=out.wav", cwd=tmp_path)
+    flowrun(
+        "hifigan",
+        "--flow",
+        "reconstruct",
+        "init=run",
+        "input=in.wav",
+        "output=out.wav",
+        cwd=tmp_path,
+    )
     info = soundfile.info(tmp_path / "out.wav")
     assert (info.samplerate, info.frames) == (rate, rate // hop * hop)
     refused = flowrun("asgan", "--preset", "tiny", "vocoder=run", cwd=tmp_path, status=2)

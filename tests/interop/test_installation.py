@@ -129,7 +129,9 @@ def environment(python_models, bin_dir, source_dir, tmp_path_factory):
     venv.create(folder / "env", symlinks=True)
     packages = next(folder.glob("env/lib/*/site-packages"))
     (packages / "torch.pth").write_text(str(Path(torch.__file__).parents[1]))
-    (packages / "only_here.py").write_text("import torch\ndef net(): return torch.nn.Conv1d(1, 1, 1)")
+    (packages / "only_here.py").write_text(
+        "import torch\ndef net(): return torch.nn.Conv1d(1, 1, 1)"
+    )
     install = ["--python", folder / "env/bin/python", "install", *offline, *folder.glob("*.whl")]
     subprocess.run([*pip, *install], check=True)
     return folder / "env/bin"
@@ -148,6 +150,19 @@ def test_a_wheel_carries_its_libraries(environment, tmp_path):
     traced = shell("LD_DEBUG=libs flowrun --version", tmp_path, environment).stdout
     loaded = re.findall(r"calling init: (.*)", traced.rpartition("initialize program")[0])
     last_start = max(n for n, path in enumerate(loaded) if "/ld-linux" in path)
-    systems = {Path(path).name.split(".")[0] for path in loaded[last_start + 1 :] if "/site-packages/" not in path}
+    systems = {
+        Path(path).name.split(".")[0]
+        for path in loaded[last_start + 1 :]
+        if "/site-packages/" not in path
+    }
     assert any("/carried/libsndfile" in path for path in loaded)
-    assert systems <= {"libc", "libm", "libdl", "librt", "libpthread", "libgcc_s", "libstdc++", "libutil"}
+    assert systems <= {
+        "libc",
+        "libm",
+        "libdl",
+        "librt",
+        "libpthread",
+        "libgcc_s",
+        "libstdc++",
+        "libutil",
+    }

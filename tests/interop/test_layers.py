@@ -111,14 +111,26 @@ class Recurrent(nn.LSTM):
 
 class Attention(nn.ModuleDict):
     def forward(self, x):
-        parts = (self[name](x).unflatten(2, (2, -1)).transpose(1, 2) for name in ("query", "key", "value"))
-        return self["output"](nn.functional.scaled_dot_product_attention(*parts).transpose(1, 2).flatten(2))
+        parts = (
+            self[name](x).unflatten(2, (2, -1)).transpose(1, 2)
+            for name in ("query", "key", "value")
+        )
+        return self["output"](
+            nn.functional.scaled_dot_product_attention(*parts).transpose(1, 2).flatten(2)
+        )
 
 
 class Mask(nn.Sequential):
     def forward(self, x):
         window = torch.hann_window(64)
-        bins = torch.stft(nn.functional.pad(x[:, 0], (16, 32)), 64, 16, window=window, pad_mode="constant", return_complex=True)
+        bins = torch.stft(
+            nn.functional.pad(x[:, 0], (16, 32)),
+            64,
+            16,
+            window=window,
+            pad_mode="constant",
+            return_complex=True,
+        )
         gains = super().forward((bins.abs() ** 2 + 1e-10).log10() / 2)
         return torch.istft(bins * gains, 64, 16, window=window)[:, None, 16 : 16 + x.shape[-1]]
 
@@ -147,17 +159,22 @@ NESTED = {
         nn.Conv1d(2, 1, 1),
     ),
     """{ type = "spectral_mask", in = 1, n_fft = 64, hop = 16, layers = [
-         { type = "conv1d", out = 33, kernel = 1 }, { type = "sigmoid" }] }""": lambda: nn.Sequential(
-        Mask(nn.Conv1d(33, 33, 1), nn.Sigmoid())
+         { type = "conv1d", out = 33, kernel = 1 }, { type = "sigmoid" }] }""": lambda: (
+        nn.Sequential(Mask(nn.Conv1d(33, 33, 1), nn.Sigmoid()))
     ),
     """{ type = "conv1d", in = 1, out = 4, kernel = 100, stride = 100 }, { type = "transpose" },
        { type = "residual", layers = [{ type = "rms_norm" }, { type = "attention", heads = 2 }] },
-       { type = "transpose" }, { type = "conv_transpose1d", out = 1, kernel = 100, stride = 100 }""": lambda: nn.Sequential(
-        nn.Conv1d(1, 4, 100, 100),
-        Turn(),
-        Residual(nn.RMSNorm(4, 1e-6), Attention({name: nn.Linear(4, 4) for name in ("query", "key", "value", "output")})),
-        Turn(),
-        nn.ConvTranspose1d(4, 1, 100, 100),
+       { type = "transpose" }, { type = "conv_transpose1d", out = 1, kernel = 100, stride = 100 }""": lambda: (
+        nn.Sequential(
+            nn.Conv1d(1, 4, 100, 100),
+            Turn(),
+            Residual(
+                nn.RMSNorm(4, 1e-6),
+                Attention({name: nn.Linear(4, 4) for name in ("query", "key", "value", "output")}),
+            ),
+            Turn(),
+            nn.ConvTranspose1d(4, 1, 100, 100),
+        )
     ),
 }
 
@@ -177,20 +194,33 @@ def test_nested_layers_equal_pytorchs_piece_by_piece(run_nodes, tmp_path, layers
         [model]
         net = {{ type = "layers", weights = "net.safetensors", layers = [{layers}] }}
     """)
-    np.testing.assert_allclose(soundfile.read(tmp_path / "out.wav")[0], net(audio)[0, 0].detach(), atol=1e-5)
+    np.testing.assert_allclose(
+        soundfile.read(tmp_path / "out.wav")[0], net(audio)[0, 0].detach(), atol=1e-5
+    )
 
 
 @pytest.mark.parametrize(
     ("layer", "said"),
     [
-        ('{type="residual", layers=[{type="conv1d", out=4, kernal=3}]}', "layer 1.0 (conv1d): there is no option 'kernal'"),
-        ('{type="residual", layers=[{type="conv1d", out=4, kernel=3}]}', "its layers must keep the shape"),
+        (
+            '{type="residual", layers=[{type="conv1d", out=4, kernal=3}]}',
+            "layer 1.0 (conv1d): there is no option 'kernal'",
+        ),
+        (
+            '{type="residual", layers=[{type="conv1d", out=4, kernel=3}]}',
+            "its layers must keep the shape",
+        ),
         ('{type="conv1d", out=4, kernel=3, groups=3}', "groups = 3 does not divide"),
         ('{type="conv1d", out=4, kernel=3, padding="left"}', '"same" or "causal"'),
-        ('{type="repeat", times=999, layers=[{type="repeat", times=999, layers=[{type="relu"}]}]}', "more than 10000 layers"),
+        (
+            '{type="repeat", times=999, layers=[{type="repeat", times=999, layers=[{type="relu"}]}]}',
+            "more than 10000 layers",
+        ),
     ],
 )
 def test_a_mistake_in_nested_layers_is_named(flowrun, tmp_path, layer, said):
-    model = f'model.codec={{type="layers", layers=[{{type="conv1d", in=1, out=4, kernel=1}}, {layer}]}}'
+    model = (
+        f'model.codec={{type="layers", layers=[{{type="conv1d", in=1, out=4, kernel=1}}, {layer}]}}'
+    )
     wires = ['train.fake.in={input="data.audio"}', "train.loss.in=mean(fake)"]
     assert said in flowrun("autoencoder", model, *wires, cwd=tmp_path, status=2).stderr

@@ -96,7 +96,9 @@ def test_the_flows_give_the_modules_own_codes_and_audio(mine, folder, module):
 
 
 def test_an_export_holds_the_state_dict_and_the_facts(folder, module):
-    torch.testing.assert_close(load_file(folder / "exported/model.safetensors"), module.state_dict())
+    torch.testing.assert_close(
+        load_file(folder / "exported/model.safetensors"), module.state_dict()
+    )
     assert json.loads((folder / "exported/config.json").read_text())["hop"] == 64
 
 
@@ -107,7 +109,9 @@ def test_pieces_give_the_whole_files_audio_exactly_or_nearly(folder, module):
     assert (read(folder / "faded.wav") - whole).norm() < 0.02 * whole.norm()
 
 
-@pytest.mark.parametrize(("how", "most"), [("", 96), ("model.codec.reach=640", 25), ("crossfade=0.02", 25)])
+@pytest.mark.parametrize(
+    ("how", "most"), [("", 96), ("model.codec.reach=640", 25), ("crossfade=0.02", 25)]
+)
 def test_a_model_gets_a_file_whole_unless_it_is_told_otherwise(mine, folder, how, most):
     counting = "model.codec.class=variants.py:Counting init.untrained=true piece_seconds=1"
     mine(f"--flow encode {counting} {how} input=long.wav output=sizes.npy --out none --overwrite")
@@ -129,7 +133,9 @@ def test_a_state_lasts_for_one_file(run_nodes, folder, tmp_path):
         net = {{ type = "python", class = "{folder}/streaming.py:Difference" }}
     """)
     for name in "ab":
-        assert np.array_equal(read(tmp_path / f"out/{name}.wav")[0, 0], np.diff(audio, prepend=np.float32(0)))
+        assert np.array_equal(
+            read(tmp_path / f"out/{name}.wav")[0, 0], np.diff(audio, prepend=np.float32(0))
+        )
 
 
 def test_the_recipe_follows_the_rate_of_a_codec_that_returns_only_audio(mine, folder):
@@ -142,13 +148,20 @@ def test_the_recipe_follows_the_rate_of_a_codec_that_returns_only_audio(mine, fo
 
 
 def test_a_codec_with_bandwidths_is_scored_at_each(mine, folder):
-    mine("--flow score model.codec.class=variants.py:Wide init=exported input=long.wav output=wide.csv")
+    mine(
+        "--flow score model.codec.class=variants.py:Wide init=exported input=long.wav output=wide.csv"
+    )
     rows = csv.DictReader((folder / "wide.csv").read_text().splitlines())
-    assert [(float(row["bandwidth"]), round(float(row["kbps"]))) for row in rows] == [(3, 3), (6, 6)]
+    assert [(float(row["bandwidth"]), round(float(row["kbps"]))) for row in rows] == [
+        (3, 3),
+        (6, 6),
+    ]
 
 
 def test_codes_outside_the_codebook_are_refused(mine, folder):
-    wrong = "model.codec.class=variants.py:WrongCodes init=exported input=long.wav output=wrong.ecdc"
+    wrong = (
+        "model.codec.class=variants.py:WrongCodes init=exported input=long.wav output=wrong.ecdc"
+    )
     assert "256" in mine(f"--flow encode {wrong}", status=2).stderr
     assert not (folder / "wrong.ecdc").exists()
 

@@ -84,7 +84,9 @@ def train(flowrun, python_models, tmp_path):
     write_clips(tmp_path / "clips", 6, 1)
 
     def run(out, *settings, status=0):
-        result = flowrun("graph.toml", "--threads", 1, "--out", out, *settings, cwd=tmp_path, status=status)
+        result = flowrun(
+            "graph.toml", "--threads", 1, "--out", out, *settings, cwd=tmp_path, status=status
+        )
         return result.stderr if status else tmp_path / out
 
     return run
@@ -100,12 +102,19 @@ def test_threads_resumes_and_ranks_change_no_draw(train):
 
 def test_a_functions_loss_has_the_gradient_of_an_expression(train):
     by_function = train("function", "train.log.in.peak=judge.peak")
-    by_wire = train("wire", "train.log.in.peak=max(abs(fake))", "train.backward.in=mean((fake - data.y) ** 2)")
+    by_wire = train(
+        "wire", "train.log.in.peak=max(abs(fake))", "train.backward.in=mean((fake - data.y) ** 2)"
+    )
     assert_same_up_to_rounding(by_function, by_wire, tolerance=1e-5)
 
 
 def test_items_go_through_several_processes_at_once(train, tmp_path):
-    train("run", 'train.shaken={type="python", function="mine.py:meet", in="load"}', "--data-threads", 2)
+    train(
+        "run",
+        'train.shaken={type="python", function="mine.py:meet", in="load"}',
+        "--data-threads",
+        2,
+    )
     assert len(list(tmp_path.glob("process-*"))) > 1
 
 
@@ -121,7 +130,10 @@ def test_an_exception_names_the_item(train, tmp_path):
 @pytest.mark.parametrize(
     ("wires", "said"),
     [
-        ('{ faek = "fake", real = "data.y" }', "the wire 'faek' fits no argument of distance(real, fake); did you mean 'fake'?"),
+        (
+            '{ faek = "fake", real = "data.y" }',
+            "the wire 'faek' fits no argument of distance(real, fake); did you mean 'fake'?",
+        ),
         ('{ a = "fake", b = "data.y" }', "the wire 'b' fits no argument of distance(real, fake)"),
         ('{ fake = "fake" }', "no wire gives the argument 'real' of distance(real, fake)"),
     ],
@@ -152,11 +164,15 @@ def test_a_breakpoint_above_the_batch_has_the_terminal(train, bin_dir, tmp_path)
     stop = 'train.shaken={type="python", function="mine.py:stop", in="load"}'
     command = [bin_dir / "flowrun", "graph.toml", "--serial", "flow.train.steps=1", stop]
     typed = "p audio.shape\ncontinue\n" * 20
-    result = subprocess.run(command, cwd=tmp_path, input=typed, capture_output=True, text=True, check=True, timeout=300)
+    result = subprocess.run(
+        command, cwd=tmp_path, input=typed, capture_output=True, text=True, check=True, timeout=300
+    )
     assert "(Pdb) torch.Size([1, 2400])" in result.stdout
 
 
-def test_the_manuals_graph_trains_as_its_script_does(python_models, flowrun, source_dir, bin_dir, tmp_path, monkeypatch):
+def test_the_manuals_graph_trains_as_its_script_does(
+    python_models, flowrun, source_dir, bin_dir, tmp_path, monkeypatch
+):
     follow(source_dir / "docs/pytorch.md", tmp_path, bin_dir)
     in_order = ["gan.toml", "train.files.shuffle=false", "train.load.crop=start", "--out", "fixed"]
     monkeypatch.syspath_prepend(tmp_path)

@@ -149,7 +149,9 @@ def test_a_rank_that_never_comes_is_named(endless):
         assert lead.returncode == 1
 
 
-def test_replicas_that_drift_apart_stop_the_job_before_it_saves(python_models, flowrun, endless, tmp_path):
+def test_replicas_that_drift_apart_stop_the_job_before_it_saves(
+    python_models, flowrun, endless, tmp_path
+):
     (tmp_path / "drifting.py").write_text(
         "import torch\n"
         "class Drifting(torch.nn.Conv1d):\n"

@@ -188,7 +188,11 @@ def test_ranks_take_the_same_turns_in_the_speech_recipes(flowrun, tmp_path, reci
 
 @pytest.mark.parametrize(
     "recipe_arguments",
-    [["jen1", "steps=5", "optimizer.main.eps=1e-6"], ["rrcm", "steps=5"], ["deep_privacy2", "steps=5", "path_from=0"]],
+    [
+        ["jen1", "steps=5", "optimizer.main.eps=1e-6"],
+        ["rrcm", "steps=5"],
+        ["deep_privacy2", "steps=5", "path_from=0"],
+    ],
     ids=lambda arguments: arguments[0],
 )
 def test_two_ranks_follow_a_recipe_as_one_does(flowrun, tmp_path, recipe_arguments):
@@ -201,7 +205,14 @@ def test_two_ranks_follow_a_recipe_as_one_does(flowrun, tmp_path, recipe_argumen
 @pytest.mark.parametrize("device", ["cpu", "standin"])
 def test_ranks_that_pause_within_an_update_end_on_the_same_bits(flowrun, tmp_path, device):
     data = write_clips(tmp_path / "clips", 11, 3)
-    graph = [CUSTOM_GRAPH, f"data={data}", "--threads", 1, "--overwrite", "optimizer.main.accumulate=3"]
+    graph = [
+        CUSTOM_GRAPH,
+        f"data={data}",
+        "--threads",
+        1,
+        "--overwrite",
+        "optimizer.main.accumulate=3",
+    ]
     ranks = [*graph, "--device", device, "--ranks", 3]
     flowrun(*ranks, "--out", tmp_path / "unbroken")
     flowrun(*ranks, "--stop-at", 4, "--out", tmp_path / "paused")

@@ -45,7 +45,7 @@ USES = {
     ("encodec", "score"): "input=../clips output=out.csv",
     ("encodec", "export"): "output=out",
     ("enhance", "enhance"): "input=../clips output=out",
-    ("enhance", "score"): "input=../clips output=out.csv",
+    ("enhance", "score"): "noise=builtin:music input=../clips output=out.csv",
     ("hifigan", "reconstruct"): "input=../clips output=out",
     ("jen1", "generate"): f"{MUSIC} output=out.wav",
     ("jen1", "inpaint"): f"{MUSIC} input=../clips/00.wav start=0.02 end=0.06 output=out.wav",
@@ -219,12 +219,29 @@ def test_noise_is_not_uploaded(counts):
 @pytest.mark.parametrize(
     ("recipe", "models", "settings", "small"),
     [
-        ("encodec", "codec critic", "--preset bench seconds=0.25 steps=2 model.codec.codebook_size=16 model.codec.lstm_layers=0 model.codec.latent=8", 2),
-        ("deep_privacy2", "g d", "data=builtin:images steps=2 r1_every=1 size=[64,64] log_images=4 model.g.width=8 model.d.width=8 z_size=8 model.g.w_size=8", 4),
-        ("rrcm", "online", "data=builtin:images pretrain_steps=2 size=128 width=48 log_every=1 model.online.projector_width=16", 4),
+        (
+            "encodec",
+            "codec critic",
+            "--preset bench seconds=0.25 steps=2 model.codec.codebook_size=16 model.codec.lstm_layers=0 model.codec.latent=8",
+            2,
+        ),
+        (
+            "deep_privacy2",
+            "g d",
+            "data=builtin:images steps=2 r1_every=1 size=[64,64] log_images=4 model.g.width=8 model.d.width=8 z_size=8 model.g.w_size=8",
+            4,
+        ),
+        (
+            "rrcm",
+            "online",
+            "data=builtin:images pretrain_steps=2 size=128 width=48 log_every=1 model.online.projector_width=16",
+            4,
+        ),
     ],
 )
-def test_recompute_halves_what_an_item_needs_and_changes_no_loss(counts, recipe, models, settings, small):
+def test_recompute_halves_what_an_item_needs_and_changes_no_loss(
+    counts, recipe, models, settings, small
+):
     def measure(flag):
         keys = [f"model.{model}.recompute={flag}" for model in models.split()]
         few, many = (counts(recipe, settings, *keys, f"batch={n}")[-1] for n in (small, 2 * small))

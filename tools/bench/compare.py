@@ -34,7 +34,9 @@ def flowrun(arguments: argparse.Namespace, *more: object, graph: Path = GRAPH) -
 def flowrun_step(arguments: argparse.Namespace, graph: Path = GRAPH) -> Result:
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder) / "run"
-        _, peak = flowrun(arguments, f"steps={WARM_UP_STEPS + arguments.steps}", "--out", out, graph=graph)
+        _, peak = flowrun(
+            arguments, f"steps={WARM_UP_STEPS + arguments.steps}", "--out", out, graph=graph
+        )
         rows = [json.loads(line) for line in (out / "metrics.jsonl").read_text().splitlines()]
     seconds = [row["time/step_s"] for row in rows if "time/step_s" in row]
     if len(seconds) < WARM_UP_STEPS + arguments.steps:
@@ -53,7 +55,9 @@ def peer_step(arguments: argparse.Namespace, style: str) -> Result:
 def compare_step(arguments: argparse.Namespace) -> None:
     contenders: dict[str, Contender] = {"flowrun": partial(flowrun_step, arguments)}
     os.environ["FLOWRUN_PYTHON"] = sys.executable
-    contenders["flowrun, Meta's modules"] = partial(flowrun_step, arguments, HERE / "meta_encodec.toml")
+    contenders["flowrun, Meta's modules"] = partial(
+        flowrun_step, arguments, HERE / "meta_encodec.toml"
+    )
     for style in ["plain", "tuned"] + (["compiled"] if arguments.compile else []):
         contenders[f"{style} PyTorch"] = partial(peer_step, arguments, style)
     results = alternate(contenders, arguments.rounds)

@@ -17,7 +17,9 @@ def torch_folder() -> Path:
         sys.exit(f"error: flowrun needs {needed}, and this Python has no PyTorch")
     found = importlib.metadata.version("torch").partition("+")[0]
     if f"torch=={found}" != needed:
-        sys.exit(f"error: flowrun was built on {needed}, but this is {found}; install flowrun again")
+        sys.exit(
+            f"error: flowrun was built on {needed}, but this is {found}; install flowrun again"
+        )
     return Path(spec.origin).parent
 
 

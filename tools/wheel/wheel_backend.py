@@ -25,7 +25,9 @@ def setup(script: str, **variables: str) -> str:
     """Runs shell commands that use the functions of tools/setup."""
     command = ["bash", "-euc", f'source "$0"; {script}', str(ROOT / "tools/setup/common.sh")]
     environment = os.environ | variables
-    return subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return subprocess.run(
+        command, env=environment, check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
 
 
 def own_torch() -> Path | None:
@@ -46,9 +48,9 @@ def build_on_this_python() -> Path:
     torch = own_torch() or Path(spec.origin if spec and spec.origin else "").parent
     folder = ROOT / "build-wheel"
     setup(
-        '''install_build_packages >&2
+        """install_build_packages >&2
         configure "$FOLDER" -DFLOWRUN_TESTS=OFF ${CMAKE_ARGS:-} >&2
-        cmake --build "$FOLDER" --parallel "$(job_count)" >&2''',
+        cmake --build "$FOLDER" --parallel "$(job_count)" >&2""",
         FOLDER=str(folder),
         LIBTORCH=str(torch),
         PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",

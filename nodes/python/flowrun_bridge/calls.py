@@ -152,7 +152,9 @@ def pick_outputs(
         result = dict.fromkeys(["value", *(read if is_alone else needed)], result)
     unread = [str(name) for name in result if name not in read]
     for name in read:
-        if name not in result and (name in needed or difflib.get_close_matches(name, unread, 1, 0.85)):
+        if name not in result and (
+            name in needed or difflib.get_close_matches(name, unread, 1, 0.85)
+        ):
             raise ValueError(f"the graph reads '{name}', but it returned: {', '.join(result)}")
     named = {"value": next(iter(result.values()), None), **result}
     return [plain(named.get(name)) for name in request.wanted]

@@ -18,7 +18,9 @@ def key_of(options: dict[str, Any]) -> str:
 
 def takes_bandwidth(module: torch.nn.Module) -> bool:
     methods = [getattr(module, name, None) for name in ("forward", "encode")]
-    return any("bandwidth" in inspect.signature(each).parameters for each in methods if callable(each))
+    return any(
+        "bandwidth" in inspect.signature(each).parameters for each in methods if callable(each)
+    )
 
 
 def note_facts(options: dict[str, Any], module: torch.nn.Module) -> None:
@@ -26,7 +28,11 @@ def note_facts(options: dict[str, Any], module: torch.nn.Module) -> None:
     facts: dict[str, Any] = {}
     for name in WHOLE_NUMBERS:
         value = getattr(module, name, None)
-        if isinstance(value, numbers.Real) and float(value).is_integer() and float(value) >= (name != "reach"):
+        if (
+            isinstance(value, numbers.Real)
+            and float(value).is_integer()
+            and float(value) >= (name != "reach")
+        ):
             facts[name] = int(float(value))
     if getattr(module, "normalize", None) is True:
         facts["normalize"] = True

@@ -16,7 +16,9 @@ def tuned_convolution(layer: Any, signal: Tensor, weight: Tensor, bias: Tensor |
     if not signal.is_cpu or signal.dim() != weight.dim():
         return type(layer)._conv_forward(layer, signal, weight, bias)
     if isinstance(layer, nn.Conv2d):
-        return torch.ops.flowrun.conv2d(signal, weight, bias, layer.stride, layer.padding, layer.dilation)
+        return torch.ops.flowrun.conv2d(
+            signal, weight, bias, layer.stride, layer.padding, layer.dilation
+        )
     sizes = layer.stride[0], layer.padding[0], layer.dilation[0]
     return torch.ops.flowrun.conv1d(signal, weight, bias, *sizes)
 
@@ -25,7 +27,9 @@ def tuned_transposed(layer: Any, signal: Tensor, output_size: list[int] | None =
     if not signal.is_cpu or signal.dim() != 3 or output_size is not None:
         return nn.ConvTranspose1d.forward(layer, signal, output_size)
     cut = layer.padding[0], layer.padding[0] - layer.output_padding[0]
-    return torch.ops.flowrun.conv_transpose1d(signal, layer.weight, layer.bias, layer.stride[0], *cut)
+    return torch.ops.flowrun.conv_transpose1d(
+        signal, layer.weight, layer.bias, layer.stride[0], *cut
+    )
 
 
 def use_tuned_kernels(module: nn.Module) -> None:
@@ -49,8 +53,14 @@ def use_tuned_kernels(module: nn.Module) -> None:
 def blocks_of(module: nn.Module) -> Iterator[nn.Module]:
     """The outermost members of lists of layers that have layers of their own, and no buffers."""
     for child in module.children():
-        is_block = isinstance(module, nn.Sequential | nn.ModuleList) and any(True for _ in child.children())
-        if is_block and not isinstance(child, nn.ModuleList) and not any(True for _ in child.buffers()):
+        is_block = isinstance(module, nn.Sequential | nn.ModuleList) and any(
+            True for _ in child.children()
+        )
+        if (
+            is_block
+            and not isinstance(child, nn.ModuleList)
+            and not any(True for _ in child.buffers())
+        ):
             yield child
         else:
             yield from blocks_of(child)
@@ -59,7 +69,9 @@ def blocks_of(module: nn.Module) -> Iterator[nn.Module]:
 @contextlib.contextmanager
 def recomputing(module: nn.Module, share: Share | None) -> Iterator[None]:
     def contexts() -> tuple[Any, Any]:
-        return contextlib.nullcontext(), WholeBatchDraws(share) if share else contextlib.nullcontext()
+        return contextlib.nullcontext(), WholeBatchDraws(
+            share
+        ) if share else contextlib.nullcontext()
 
     def recomputed(forward: Callable[..., Any]) -> Callable[..., Any]:
         return functools.partial(checkpoint, forward, use_reentrant=False, context_fn=contexts)

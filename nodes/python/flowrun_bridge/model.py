@@ -82,7 +82,9 @@ class Bridge:
         tensors = [each for each in request.wires.values() if isinstance(each, torch.Tensor)]
         lent = self.lend_buffers(tensors[0].device if tensors else None)
         seed_everything(request.seed)
-        function = self.module if request.method == "forward" else getattr(self.module, request.method)
+        function = (
+            self.module if request.method == "forward" else getattr(self.module, request.method)
+        )
         blocks = recomputing(self.module, share) if request.recomputes else contextlib.nullcontext()
         with as_one_process(share), blocks:
             result = signature.call(function, request)

@@ -73,7 +73,11 @@ class WholeBatchDraws(TorchDispatchMode):
     def rows(self, size: int, device: torch.device) -> torch.Tensor:
         """Where this rank's `size` rows lie among those of the whole batch."""
         each = size // len(self.share.places)
-        return (torch.tensor(self.share.places)[:, None] * each + torch.arange(each)).flatten().to(device)
+        return (
+            (torch.tensor(self.share.places)[:, None] * each + torch.arange(each))
+            .flatten()
+            .to(device)
+        )
 
     def whole(self, own: torch.Tensor, axis: int) -> torch.Tensor:
         """With the same order in memory, which is the order of the draws. Other ranks' rows hold

@@ -104,7 +104,10 @@ def users_traceback(error: BaseException) -> str:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals.get("__package__") == __package__:
         frames = frames.tb_next
-    return "in its process:\n" + "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+    return (
+        "in its process:\n"
+        + "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+    )
 
 
 def serve() -> None:

@@ -42,8 +42,8 @@ TEST_F(GraphDefines, MistakesNameTheUseAndTheDefinition) {
   EXPECT_THAT(expanded("\"mine(a)\" = 'a'", "mien(1)"), says("did you mean 'mine'"));
   EXPECT_THAT(expanded("unused = '1 +'", "1"),
               says(":4:", "in the define 'unused'", "expected a value"));
-  EXPECT_THAT(expanded("a = 'b'\nb = '${a}'", "1"),
-              says("a define cannot use itself: a -> b -> a"));
+  EXPECT_THAT(expanded("a = 'b'\nb = 'a'", "1"), says("a define cannot use itself: a -> b -> a"));
+  EXPECT_THAT(expanded("a = '${a}'", "1"), says("a define cannot use itself: a -> a"));
   EXPECT_THAT(expanded("\"abs(a)\" = 'a'", "1"), says("'abs' is a built-in function"));
   EXPECT_THAT(expanded("\"f(a, a)\" = 'a'", "1"), says("cannot read the arguments"));
   EXPECT_THAT(expanded("\"f(a)\" = 'a'\nf = '1'", "1"), says("already defined"));
