@@ -6,8 +6,8 @@
 
 #include <algorithm>
 #include <cctype>
-#include <map>
 #include <numeric>
+#include <tuple>
 
 namespace flowrun {
 namespace {
@@ -78,15 +78,17 @@ std::vector<std::string> nearest(std::string_view word, std::vector<std::string>
                                  std::size_t count) {
   constexpr std::size_t longest_word = 64;
   word = word.substr(0, longest_word);
-  std::map<std::string, std::pair<std::ptrdiff_t, std::size_t>> ranks;
+  std::vector<std::tuple<std::ptrdiff_t, std::size_t, std::string>> ranked;
   for (const std::string& candidate : candidates) {
     std::ptrdiff_t shared = 0;
     for (const std::string& part : split_at(word, "_"))
       shared += part.size() > 2 && candidate.find(part) != std::string::npos ? std::ssize(part) : 0;
-    ranks[candidate] = {-shared, edit_distance(word, candidate)};
+    ranked.emplace_back(-shared, edit_distance(word, candidate), candidate);
   }
-  std::ranges::stable_sort(candidates, {}, [&](const std::string& name) { return ranks.at(name); });
+  std::ranges::sort(ranked);
   candidates.resize(std::min(count, candidates.size()));
+  for (std::size_t place = 0; place < candidates.size(); ++place)
+    candidates[place] = std::get<std::string>(ranked[place]);
   return candidates;
 }
 

@@ -198,10 +198,16 @@ class DocumentReader {
   void put_included_last(const std::string& table, const std::vector<std::string>& before,
                          const Literal& layer) {
     if (entries_of(document.find(table)).empty()) return;
-    std::ranges::stable_partition(
-        slot(document, table).as<Literal::Table>(), [&](const Literal::Entry& entry) {
-          return holds(before, entry.key) || find_entry(layer.find(table), entry.key) != nullptr;
-        });
+    auto& entries = slot(document, table).as<Literal::Table>();
+    Literal::Table own;
+    Literal::Table included;
+    for (Literal::Entry& entry : entries) {
+      const bool is_own =
+          holds(before, entry.key) || find_entry(layer.find(table), entry.key) != nullptr;
+      (is_own ? own : included).push_back(std::move(entry));
+    }
+    std::ranges::move(included, std::back_inserter(own));
+    entries = std::move(own);
   }
 
   fs::path recipes_;

@@ -118,7 +118,7 @@ class DrawAudioNode : public Node {
     }
     files_.check_exists(file);
     const std::unique_ptr<Decoder> decoder = cache_.open(files_.path(file));
-    const Value audio = load_audio(*decoder, request, call.random()).audio;
+    Value audio = load_audio(*decoder, request, call.random()).audio;
     const Tensor valid = valid_item(audio);
     const bool is_whole = !request.seconds || valid.size(1) < audio.tensor().size(1);
     if (is_whole && !valid.any().item<bool>()) throw BadItem("it is silent");

@@ -21,7 +21,7 @@ struct RunningMoments {
 
 /// `values` is [batch, frames, groups, a group's channels].
 RunningMoments running_moments(const Tensor& values, double eps) {
-  const auto [within, of_frame] = at::var_mean(values, {3}, /*correction=*/0, /*keepdim=*/true);
+  const auto [within, of_frame] = at::var_mean(values, {3}, /*unbiased=*/false, /*keepdim=*/true);
   const Tensor means = of_frame.to(at::kDouble);
   const std::int64_t frames = values.size(1);
   // Few lengths are kept, since a longer table serves a shorter signal.
@@ -80,7 +80,7 @@ struct CausalNorm : torch::autograd::Function<CausalNorm> {
     // The gradient, and the gradient times the unit values.
     const Tensor both = at::stack({gradient, gradient * unit});
     const Tensor of_parameters = both.sum({1, 2});
-    const Tensor weighted = both.mul_(weight);
+    const Tensor& weighted = both.mul_(weight);
     // What each frame's mean and mean square pass on to every value up to that frame.
     const Tensor pulls = weighted.sum(4, /*keepdim=*/true) * (scale * saved[7]);
     pulls[1].mul_(scale);

@@ -252,6 +252,17 @@ std::vector<OptionSpec> files_options() {
   return options;
 }
 
+FieldSources read_field_sources(const Options& options) {
+  FieldSources sources;
+  for (const Literal::Entry& field : entries_of(options.values.find("aliases")))
+    sources.aliases[field.key] = field_texts(field.value);
+  for (const Literal::Entry& field : entries_of(options.values.find("from_name"))) {
+    const auto& when = field.value.as<std::string>();
+    if (when != "never") sources.from_name[field.key] = when == "always";
+  }
+  return sources;
+}
+
 }  // namespace
 
 NodeSpec files_spec() {
@@ -329,12 +340,7 @@ CollectionRequest files_request(const GraphNode& node) {
       if (!holds(request.fields, rule.key)) request.fields.push_back(rule.key);
     }
   }
-  for (const Literal::Entry& field : entries_of(options.values.find("aliases")))
-    request.field_sources.aliases[field.key] = field_texts(field.value);
-  for (const Literal::Entry& field : entries_of(options.values.find("from_name"))) {
-    const auto& when = field.value.as<std::string>();
-    if (when != "never") request.field_sources.from_name[field.key] = when == "always";
-  }
+  request.field_sources = read_field_sources(options);
   return request;
 }
 

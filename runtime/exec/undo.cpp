@@ -53,8 +53,7 @@ void UndoLog::undo() {
 }
 
 void UndoLog::undo_unless(const Tensor& finite) {
-  for (auto change = changes_.rbegin(); change != changes_.rend(); ++change)
-    restore(*change, finite);
+  for (std::size_t index = changes_.size(); index-- > 0;) restore(changes_[index], finite);
 }
 
 void UndoLog::settle() {

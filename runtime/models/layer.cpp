@@ -68,7 +68,7 @@ Value run_as_block(Sequential::Layers layers, const Value& input, const LayerCal
   const Random random = call.random != nullptr ? *call.random : Random(0);
   const auto kept = std::make_shared<Kept>(Kept{
       {layers.begin(), layers.end()}, *call.share, random, random, input.map(without_elements)});
-  const Tensor output = run_block({input.tensor()}, [=](const std::vector<Tensor>& given) {
+  Tensor output = run_block({input.tensor()}, [=](const std::vector<Tensor>& given) {
     kept->after = kept->before.for_items(kept->share);
     LayerCall own = call;
     own.random = &kept->after;

@@ -123,6 +123,24 @@ Value beside_items(const Value& value, const BatchShare& share) {
   });
 }
 
+namespace {
+
+/// The sum or the mean over the ranks. `tensor` is the value as one.
+Value reduced(const Value& value, const Tensor& tensor, Spread spread, const BatchShare& share,
+              PendingSums* pending) {
+  const bool waits = pending != nullptr && value.is_tensor() && tensor.is_floating_point();
+  const double factor = spread == Spread::sum && share.weight() > 0 ? 1 : share.weight();
+  Tensor total = share.split() ? taped_sum(tensor, share, factor,
+                                           waits ? Exchanged::later : Exchanged::forward)
+                               : tensor;
+  if (waits && share.split()) pending->add(total, share.ranks());
+  if (value.is_tensor()) return total;
+  return tensor.is_floating_point() ? Value(total.item<double>())
+                                    : Value(total.item<std::int64_t>());
+}
+
+}  // namespace
+
 Value apply_spread(const Value& value, Spread spread, const BatchShare& share,
                    PendingSums* pending) {
   if (spread == Spread::replicated || spread == Spread::inherited) return value;
@@ -144,14 +162,7 @@ Value apply_spread(const Value& value, Spread spread, const BatchShare& share,
   }
   if (spread == Spread::mean || spread == Spread::sum ||
       (is_number && spread == Spread::by_shape)) {
-    const bool waits = pending != nullptr && value.is_tensor() && tensor.is_floating_point();
-    const double factor = spread == Spread::sum && share.weight() > 0 ? 1 : share.weight();
-    const Tensor total = share.split() ? taped_sum(tensor, share, factor,
-                                                   waits ? Exchanged::later : Exchanged::forward)
-                                       : tensor;
-    if (waits && share.split()) pending->add(total, share.ranks());
-    if (value.is_tensor()) return total;
-    return is_number ? Value(total.item<double>()) : Value(total.item<std::int64_t>());
+    return reduced(value, tensor, spread, share, pending);
   }
   return tensor.dim() > 0 && !value.holds_items() ? value.along_items(0) : value;
 }

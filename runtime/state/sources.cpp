@@ -58,6 +58,11 @@ RunSources::RunSources(Session& session, const GraphFlow& flow, const WeightPlan
         digests_[printable(setting.key)] += digest_of_path(path);
     }
   }
+  digest_code();
+}
+
+void RunSources::digest_code() {
+  Session& session = *session_;
   for (const GraphModel& model : session.graph().models) {
     if (!steering_models_.contains(model.name) || !model.copy_of.empty()) continue;
     for (const auto& [name, text] : session.model(model.name).sources())

@@ -33,6 +33,8 @@ class RunSources {
   void finish_resume(const Checkpoint& checkpoint);
 
  private:
+  /// What the models and nodes that steer the run say that they depend on.
+  void digest_code();
   void compare_weights(const GraphModel& model, Checkpoint& checkpoint,
                        std::vector<Change>& changes);
   void record_weights(const std::set<std::string>& models,

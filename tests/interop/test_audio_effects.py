@@ -1,4 +1,4 @@
-"""The nodes that change and compare audio, judged by SciPy, pyloudnorm, PyTorch and torchmetrics."""
+"""Audio effects and losses, judged by SciPy, pyloudnorm, PyTorch and torchmetrics."""
 
 import numpy as np
 import pyloudnorm
@@ -49,7 +49,7 @@ real = "bins.real"
 imag = "bins.imag"
 lufs = "loud.measured"
 losses = "stack([si_snr, stft], 0) + zeros([2, 1])"
-"""
+"""  # noqa: E501
 WRITTEN = "mixed roomy low band clipped loud peak halved turned d_si_snr d_stft"
 
 
@@ -175,5 +175,5 @@ def test_an_argument_of_a_define_draws_once(run_nodes):
         "twice(x)" = "sum(gap(x) + gap(2 * x) + x - x)"
         "apart(x)" = "x != random()"
         draw       = "max(1, 2) * random()"
-    """).stdout
+    """).stdout  # noqa: E501
     assert "apart 1" in printed

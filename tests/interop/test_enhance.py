@@ -87,7 +87,7 @@ def test_held_out_noise_is_never_trained_on(enhance, run_nodes, tmp_path):
             noise = {{ type = "draw_audio", in.like = "load", path = "noise", split = "{split}" }}
             write = {{ type = "write_audio", in = {{ audio = "noise", name = "files.name" }}, folder = "{split}" }}
             data  = {{ type = "batch", in.audio = "noise", size = 4 }}
-        """)
+        """)  # noqa: E501
         sounds = [soundfile.read(file)[0] for file in (tmp_path / split).rglob("*.wav")]
         assert [len(each) for each in sounds] == [4000] * 20
         return {pitch(each) for each in sounds}
@@ -157,7 +157,8 @@ def test_mistakes_are_named(enhance, arguments, said):
     ],
 )
 def test_the_vocoder_takes_any_rate_and_hop(flowrun, tmp_path, settings, rate, hop):
-    small = "steps=1 batch=1 frames=8 validate=false model.vocoder.width=16 model.mpd.widths=[2,2,2,2,2] model.msd.widths=[2,2,4,4,4,4,4]"
+    small = "steps=1 batch=1 frames=8 validate=false model.vocoder.width=16"
+    small += " model.mpd.widths=[2,2,2,2,2] model.msd.widths=[2,2,4,4,4,4,4]"
     flowrun("hifigan", *f"{settings} {small} --out run".split(), cwd=tmp_path)
     record(tmp_path / "in.wav", tone(440, 1))
     flowrun(

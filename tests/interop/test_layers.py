@@ -151,7 +151,7 @@ NESTED = {
          { type = "elu" }, { type = "conv1d", out = 4, kernel = 3, groups = 2, padding = "causal", weight_norm = true }] }] },
        { type = "residual", layers = [{ type = "lstm" }, { type = "conv1d", out = 4, kernel = 5, padding = "same" }] },
        { type = "conv_transpose1d", out = 2, kernel = 8, stride = 4, groups = 2, padding = "causal" },
-       { type = "conv1d", out = 1, kernel = 1 }""": lambda: nn.Sequential(
+       { type = "conv1d", out = 1, kernel = 1 }""": lambda: nn.Sequential(  # noqa: E501
         Causal(1, 4, 8, 4),
         nn.Sequential(*map(block, (1, 2, 4))),
         Residual(Recurrent(4, 4), nn.Conv1d(4, 4, 5, padding="same")),
@@ -164,7 +164,7 @@ NESTED = {
     ),
     """{ type = "conv1d", in = 1, out = 4, kernel = 100, stride = 100 }, { type = "transpose" },
        { type = "residual", layers = [{ type = "rms_norm" }, { type = "attention", heads = 2 }] },
-       { type = "transpose" }, { type = "conv_transpose1d", out = 1, kernel = 100, stride = 100 }""": lambda: (
+       { type = "transpose" }, { type = "conv_transpose1d", out = 1, kernel = 100, stride = 100 }""": lambda: (  # noqa: E501
         nn.Sequential(
             nn.Conv1d(1, 4, 100, 100),
             Turn(),
@@ -193,7 +193,7 @@ def test_nested_layers_equal_pytorchs_piece_by_piece(run_nodes, tmp_path, layers
         write = {{ type = "write_recording", in = {{ audio = "audio(net, 8000)", length = "data.length" }}, path = "out.wav" }}
         [model]
         net = {{ type = "layers", weights = "net.safetensors", layers = [{layers}] }}
-    """)
+    """)  # noqa: E501
     np.testing.assert_allclose(
         soundfile.read(tmp_path / "out.wav")[0], net(audio)[0, 0].detach(), atol=1e-5
     )
@@ -213,7 +213,8 @@ def test_nested_layers_equal_pytorchs_piece_by_piece(run_nodes, tmp_path, layers
         ('{type="conv1d", out=4, kernel=3, groups=3}', "groups = 3 does not divide"),
         ('{type="conv1d", out=4, kernel=3, padding="left"}', '"same" or "causal"'),
         (
-            '{type="repeat", times=999, layers=[{type="repeat", times=999, layers=[{type="relu"}]}]}',
+            '{type="repeat", times=999, layers=['
+            '{type="repeat", times=999, layers=[{type="relu"}]}]}',
             "more than 10000 layers",
         ),
     ],

@@ -131,7 +131,7 @@ def test_a_state_lasts_for_one_file(run_nodes, folder, tmp_path):
         write = {{ type = "write_recording", in = {{ audio = "slope", name = "data.name", length = "data.length" }}, path = "out" }}
         [model]
         net = {{ type = "python", class = "{folder}/streaming.py:Difference" }}
-    """)
+    """)  # noqa: E501
     for name in "ab":
         assert np.array_equal(
             read(tmp_path / f"out/{name}.wav")[0, 0], np.diff(audio, prepend=np.float32(0))
@@ -149,7 +149,8 @@ def test_the_recipe_follows_the_rate_of_a_codec_that_returns_only_audio(mine, fo
 
 def test_a_codec_with_bandwidths_is_scored_at_each(mine, folder):
     mine(
-        "--flow score model.codec.class=variants.py:Wide init=exported input=long.wav output=wide.csv"
+        "--flow score model.codec.class=variants.py:Wide "
+        "init=exported input=long.wav output=wide.csv"
     )
     rows = csv.DictReader((folder / "wide.csv").read_text().splitlines())
     assert [(float(row["bandwidth"]), round(float(row["kbps"]))) for row in rows] == [

@@ -17,7 +17,8 @@ import numpy as np
 import torch
 
 def shake(audio, by):
-    return (audio + by * torch.randn_like(audio)).numpy() * np.random.uniform(0.5, 1) * random.random()
+    noisy = audio + by * torch.randn_like(audio)
+    return noisy.numpy() * np.random.uniform(0.5, 1) * random.random()
 
 def distance(real, fake):
     return {"loss": (real - fake).square().mean(), "peak": np.float64(fake.detach().abs().max())}
@@ -70,7 +71,7 @@ load     = { type = "load_audio", in = "files", seconds = 0.1 }
 shaken   = { type = "python", function = "mine.py:shake", in = "load", args.by = 0.1 }
 data     = { type = "batch", in = { x = "shaken", y = "load" }, size = 3 }
 fake     = { type = "forward", model = "net", in.x = "data.x" }
-judge    = { type = "python", function = "mine.py:distance", in = { fake = "fake", real = "data.y" } }
+judge    = { type = "python", function = "mine.py:distance", in.fake = "fake", in.real = "data.y" }
 backward = { type = "backward", in = "judge.loss", optimizer = "o" }
 update   = { type = "update", in = "backward" }
 log      = { type = "log", in = { loss = "judge.loss", input = "rms(data.x)" } }
@@ -155,7 +156,7 @@ def test_audio_gives_a_tensor_its_rate(train, run_nodes, tmp_path):
         data  = { type = "batch", in = { audio = "load", name = "files.name" }, size = 1 }
         half  = { type = "python", function = "mine.py:halve", in = "data.audio" }
         write = { type = "write_recording", in = { audio = "audio(half, 12_000)", length = 1200 }, path = "half.wav" }
-    """)
+    """)  # noqa: E501
     info = soundfile.info(tmp_path / "half.wav")
     assert (info.samplerate, info.frames) == (12_000, 1200)
 

@@ -222,19 +222,22 @@ def test_noise_is_not_uploaded(counts):
         (
             "encodec",
             "codec critic",
-            "--preset bench seconds=0.25 steps=2 model.codec.codebook_size=16 model.codec.lstm_layers=0 model.codec.latent=8",
+            "--preset bench seconds=0.25 steps=2 model.codec.codebook_size=16 "
+            "model.codec.lstm_layers=0 model.codec.latent=8",
             2,
         ),
         (
             "deep_privacy2",
             "g d",
-            "data=builtin:images steps=2 r1_every=1 size=[64,64] log_images=4 model.g.width=8 model.d.width=8 z_size=8 model.g.w_size=8",
+            "data=builtin:images steps=2 r1_every=1 size=[64,64] log_images=4 "
+            "model.g.width=8 model.d.width=8 z_size=8 model.g.w_size=8",
             4,
         ),
         (
             "rrcm",
             "online",
-            "data=builtin:images pretrain_steps=2 size=128 width=48 log_every=1 model.online.projector_width=16",
+            "data=builtin:images pretrain_steps=2 size=128 width=48 log_every=1 "
+            "model.online.projector_width=16",
             4,
         ),
     ],

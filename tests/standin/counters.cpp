@@ -34,7 +34,9 @@ void count_wait(const char* name) {
   if (!takes_the_steps) return;
   ++counters().waits;
   trace("wait", name);
-  if (counters().warns_of_waits) TORCH_WARN("called a synchronizing operation");
+  if (counters().warns_of_waits) {
+    TORCH_WARN("called a synchronizing operation");
+  }
 }
 
 }  // namespace flowrun::standin

@@ -35,6 +35,5 @@ class Codec(torch.nn.Module):
         }
 
 
-def critic() -> torch.nn.Module:
-    module: torch.nn.Module = MultiScaleSTFTDiscriminator(filters=32)
-    return module
+def critic() -> MultiScaleSTFTDiscriminator:
+    return MultiScaleSTFTDiscriminator(filters=32)

@@ -34,7 +34,7 @@ def start(program: str) -> None:
     # Python ignores these, and a program would inherit that.
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
-    path = Path(__file__).parent / "bin" / program
+    path = str(Path(__file__).parent / "bin" / program)
     os.execve(path, [path, *sys.argv[1:]], environment)
 
 

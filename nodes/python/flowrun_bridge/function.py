@@ -10,7 +10,7 @@ from .ranks import Share, as_one_process
 
 
 class Function:
-    """A class in the function's place is built with the graph's `args`, and its object is called."""
+    """A class in the function's place is built with the graph's `args`, and then called."""
 
     def __init__(self, options: dict[str, Any], seed: int) -> None:
         target = options["function"]

@@ -65,7 +65,7 @@ def find_target(target: str) -> Any:
 
 
 def own_sources(target: str) -> dict[str, str]:
-    """The user's modules that are imported from the target's folder, without comments and layout."""
+    """The user's modules from the target's folder, without comments and layout."""
     source = target.rpartition(":")[0]
     top = source if source.endswith(".py") else sys.modules[source.partition(".")[0]].__file__
     if top is None:  # A package without an __init__.py.
