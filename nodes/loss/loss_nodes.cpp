@@ -1,5 +1,6 @@
 #include <ATen/ATen.h>
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -11,8 +12,13 @@
 namespace flowrun {
 namespace {
 
+/// Critics in Python often give a list for each of their networks.
 Value::List as_list(const Value& value) {
-  return value.is_list() ? value.list() : Value::List{value};
+  if (!value.is_list()) return {value};
+  Value::List flat;
+  for (const Value& element : value.list())
+    std::ranges::move(as_list(element), std::back_inserter(flat));
+  return flat;
 }
 
 OptionSpec reduce_option(std::string help) {

@@ -178,6 +178,18 @@ def test_a_device_ranks_and_kernels_change_only_the_rounding(mine, folder, tmp_p
     assert_same_up_to_rounding(tmp_path, folder / "plain")
 
 
+def test_metas_codec_and_critic_train_on_the_tuned_kernels(
+    flowrun, python_models, source_dir, tmp_path
+):
+    def first_step(kernels):
+        short = f"--preset bench batch=1 seconds=0.1 steps=1 --out {tmp_path / kernels}"
+        keys = [f"model.{name}.kernels={kernels}" for name in ("codec", "critic")]
+        flowrun(source_dir / "tools/bench/meta_encodec.toml", *short.split(), *keys)
+        return metrics(tmp_path / kernels)
+
+    assert first_step("true") == pytest.approx(first_step("false"), rel=1e-4)
+
+
 def test_a_published_codec_gives_its_own_codes_through_a_short_wrapper(flowrun, folder):
     from snac import SNAC
 
