@@ -3,7 +3,7 @@ file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/flowrun)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/graphs ${PROJECT_BINARY_DIR}/share/flowrun/graphs SYMBOLIC)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME flowrun)
-set(installed flowrun graphdot flowrun_core flowrun_engine)
+set(installed flowrun graphdot flowrun_core flowrun_engine flowrun_device_standin)
 foreach(module flowrun_device_cuda flowrun_python)
   if(TARGET ${module})
     list(APPEND installed ${module})
