@@ -9,6 +9,7 @@
 #include "core/expr/fold.h"
 #include "core/limits.h"
 #include "core/read/table.h"
+#include "core/read/words.h"
 #include "core/text.h"
 
 namespace flowrun {
@@ -241,6 +242,13 @@ Literal Params::compute(const std::string& expression, const Location& where, Sp
     const Expr parsed = root().defines_.expand(expression, where, [&](const std::string& name) {
       return params_.contains(name) || root().params_.contains(name);
     });
+    // A define that follows the run stays an expression, as a param that holds one does.
+    bool follows_run = false;
+    for_each_part(parsed, [&](const Expr& part) {
+      follows_run = follows_run || (part.kind == Expr::Kind::name && !define_behind(part).empty() &&
+                                    holds(run_words, part.name.substr(0, part.name.find('.'))));
+    });
+    if (follows_run && is_identifier(expression)) return located(expression + "()", where);
     Expr result = fold(parsed, [&](const Expr& name) {
       const Report::Context context(report_, define_behind(name));
       Literal value = read(name.name, where, splice);

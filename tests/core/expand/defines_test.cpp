@@ -28,6 +28,7 @@ half         = 0.5
             "abs(step + 1 - (step + 1)) * (step + 1) * 0.5");
   EXPECT_EQ(expanded(defines, "twice(epoch)"), "2 * abs(epoch - 3)");
   EXPECT_EQ(expanded(defines, "${twice(n + 4)}"), "8");
+  EXPECT_EQ(expanded(defines, "2 * ${later}"), "2 * (step + 1)");
   EXPECT_EQ(expanded(defines, "capture(7)"), "step + 1 - 7");
   EXPECT_EQ(expanded(defines, "twice(epoch)", {"define.gap(x, y)=x / y", "n=5"}),
             "2 * (epoch / 5)");
