@@ -124,8 +124,21 @@ class NodeChecker {
                          report_);
     }
     for (const Literal::Entry& entry : entries_of(&*wires)) read_port(entry);
+    drop_wires_that_are_none();
     // A wire under a wrong name was most likely meant for the missing port.
     return meant.empty() && check_required(*wires);
+  }
+
+  /// As with "${none}", a wire of the user's naming that is always none counts as not written.
+  void drop_wires_that_are_none() {
+    if (spec_.outputs_from == Outputs::of_inputs) return;
+    const auto is_named = [&](const Wire& wire) { return index_of(inputs_, wire.port) < 0; };
+    const auto is_none = [](const Wire& wire) {
+      return wire.expr.kind == Expr::Kind::constant && wire.expr.value.is<Literal::None>();
+    };
+    const auto stays = [&](const Wire& wire) { return is_named(wire) && !is_none(wire); };
+    if (!any_inputs_ || std::ranges::none_of(node_.wires, stays)) return;
+    std::erase_if(node_.wires, [&](const Wire& wire) { return is_named(wire) && is_none(wire); });
   }
 
   void add_plain_keys(Literal& wires) {

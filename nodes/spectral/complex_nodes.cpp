@@ -22,10 +22,11 @@ class ComplexStftNode : public Node {
             .check = check_stft_options};
   }
 
-  explicit ComplexStftNode(const NodeSetup& setup) : stft_(read_stft_settings(setup.options)) {}
+  explicit ComplexStftNode(const NodeSetup& setup)
+      : stft_(read_stft_settings(setup.options)), lane_(setup.node.lane) {}
 
   void run(Call& call) override {
-    const Value frames = spectrum_in_call(call, stft_);
+    const Value frames = spectrum_of_input(call.in("audio"), stft_, lane_);
     const Tensor spectrum = frames.tensor().transpose(-1, -2);
     const Lengths lengths = frames.padded() ? Lengths(frames.lengths().ends(), -1) : Lengths();
     call.out("spectrum", Value(spectrum).with_lengths(lengths));
@@ -35,6 +36,7 @@ class ComplexStftNode : public Node {
 
  private:
   StftSettings stft_;
+  Lane lane_;
 };
 
 class InverseStftNode : public Node {

@@ -72,11 +72,12 @@ class StftNode : public Node {
       : stft_(read_stft_settings(setup.options)),
         squared_(setup.options.integer("power") == 2),
         log_(setup.options.text("log")),
-        floor_(setup.options.number("floor")) {}
+        floor_(setup.options.number("floor")),
+        lane_(setup.node.lane) {}
 
   void run(Call& call) override {
     const Value& audio = call.in("audio");
-    const Value frames = spectrum_in_call(call, stft_);
+    const Value frames = spectrum_of_input(audio, stft_, lane_);
     const Tensor spectrum = frames.tensor();
     Tensor result = to_bands(squared_ ? spectral_power(spectrum) : spectrum.abs(), audio);
     if (log_ == "ln") result = result.clamp_min(floor_).log();
@@ -94,6 +95,7 @@ class StftNode : public Node {
   bool squared_;
   std::string log_;
   double floor_;
+  Lane lane_;
 };
 
 class MelNode : public StftNode {

@@ -44,11 +44,11 @@ StftSettings read_stft_settings(const Options& options) {
   return settings;
 }
 
-Value spectrum_in_call(const Call& call, const StftSettings& settings) {
+Value spectrum_of_input(const Value& audio, const StftSettings& settings, Lane lane) {
   try {
-    return padded_spectrum(call.in("audio"), settings);
+    return padded_spectrum(audio, settings);
   } catch (const AudioTooShort& error) {
-    if (call.in_data_lane()) throw BadItem(error.what());
+    if (lane == Lane::data) throw BadItem(error.what());
     throw;
   }
 }

@@ -11,7 +11,7 @@ void check_stft_options(const Options& options, const std::vector<std::string>& 
                         const ReportError& report_error);
 StftSettings read_stft_settings(const Options& options);
 
-/// The `padded_spectrum` of the input `audio`. Above `batch`, too short an item is a bad one.
-Value spectrum_in_call(const Call& call, const StftSettings& settings);
+/// The `padded_spectrum` of a node's input. Above `batch`, too short an item is a bad one.
+Value spectrum_of_input(const Value& audio, const StftSettings& settings, Lane lane);
 
 }  // namespace flowrun
