@@ -139,7 +139,8 @@ def environment(python_models, bin_dir, source_dir, tmp_path_factory):
 
 def test_a_wheel_trains_a_model_of_its_environment(environment, tmp_path):
     model = """'model.codec={type="python", class="only_here:net"}'"""
-    script = f"flowrun autoencoder --preset tiny --device standin {model}; graphdot encodec; command -v flowrun"
+    script = f"flowrun autoencoder --preset tiny --device standin {model}"
+    script += "; graphdot encodec; command -v flowrun"
     result = shell(script, tmp_path, environment)
     assert result.returncode == 0, result.stdout
     assert result.stdout.endswith(f"{environment}/flowrun\n")
