@@ -60,7 +60,7 @@ include(tools/cmake/report_page.cmake)
 include(tools/cmake/cuda.cmake)
 include(tools/cmake/standin.cmake)
 include(tools/cmake/python.cmake)
-include(tools/cmake/parquet.cmake)
+include(tools/cmake/scripts.cmake)
 include(tools/cmake/plugins.cmake)
 include(tools/cmake/fuzz.cmake)
 

@@ -7,6 +7,7 @@
 
 #include "core/spec.h"
 #include "runtime/model.h"
+#include "runtime/onnx.h"
 
 namespace flowrun {
 
@@ -22,6 +23,9 @@ class Layer {
   [[nodiscard]] Value apply(const Value& input, const LayerCall& call) const;
   /// The same for a tensor without padding; an undefined one stands for an absent value.
   Tensor operator()(const Tensor& input, const LayerCall& call = {}) const;
+
+  /// Adds its inference to a graph. By default it throws InputError.
+  [[nodiscard]] virtual OnnxValue to_onnx(const OnnxValue& input) const;
 
   [[nodiscard]] const Timing& timing() const { return timing_; }
   /// Such as "3 (conv1d)", for messages.
@@ -64,6 +68,8 @@ class Sequential : public Layer {
   void add(Type layer) {
     add(std::make_shared<const Type>(std::move(layer)));
   }
+
+  [[nodiscard]] OnnxValue to_onnx(const OnnxValue& input) const override;
 
   [[nodiscard]] Layers layers() const { return layers_; }
   /// Runs some of them on a whole signal, and names the one that fails.

@@ -94,6 +94,10 @@ class Model {
   /// `stream`.
   [[nodiscard]] virtual bool keeps_place(std::string_view /*method*/) const { return false; }
 
+  /// Its inference as ONNX, by the files' names. A codec's encoder gets the `bandwidth` in kbps, or
+  /// its highest for 0. Throws InputError if it has no such form.
+  [[nodiscard]] virtual std::map<std::string, std::string> onnx_files(double bandwidth);
+
   /// By their places, which are the starts of their tensors' names.
   [[nodiscard]] const std::map<std::string, LayerInfo>& layers() const { return layers_; }
   [[nodiscard]] const std::vector<ModelTensor>& tensors() const { return tensors_; }

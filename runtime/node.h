@@ -34,7 +34,8 @@ class IoError : public std::runtime_error {
 /// Which part of a file an item is, when its source cuts long files into consecutive pieces.
 struct Piece {
   std::int64_t index = 0;
-  std::int64_t count = 1;
+  std::int64_t count = 1;  ///< While a pipe goes on, it is two more than `index`.
+  bool live = false;       ///< Someone waits for each piece's result.
 
   [[nodiscard]] bool whole() const { return count == 1; }
   [[nodiscard]] bool first() const { return index == 0; }
@@ -118,7 +119,8 @@ class Call : public Ports {
   /// only if this call `writes`. It must own all that it uses. Returns a number to wait for.
   std::int64_t write(std::function<void()> write) const;
   void wait_for_write(std::int64_t number) const;
-  /// False where files would be thrown away, as on all ranks but the first.
+  /// False where files would be thrown away, as on all ranks but the first unless they share out
+  /// whole files.
   [[nodiscard]] bool writes() const;
 
   /// Call before changing `tensor` in place, so that a non-finite step can be undone. A `lasting`
@@ -189,6 +191,31 @@ class Source : public Node {
 
   /// An item's `source` in a form that does not change when the whole collection moves.
   [[nodiscard]] virtual std::string name_of(const std::string& source) const { return source; }
+};
+
+/// A source that yields each file as one or more consecutive items, and so chooses its own batches.
+class FileSource : public Source {
+ public:
+  struct File {
+    std::string path;
+    std::string name;
+    std::int64_t first_slot = 0;
+    std::int64_t pieces = 1;
+    double fill = 1;  ///< For a file of one piece: the share of a whole piece that it takes.
+  };
+
+  [[nodiscard]] virtual File file(std::int64_t index) const = 0;
+  /// Its one file is read in order, by the step's thread, until a piece is the last.
+  [[nodiscard]] virtual bool is_pipe() const = 0;
+};
+
+/// A node that makes one result for each file of such a source. If a flow writes nothing else, each
+/// rank takes files of its own.
+class FileWriter : public Node {
+ public:
+  /// The file needs no work, since an earlier start of the same command has done it. It is called
+  /// once the weights are loaded.
+  [[nodiscard]] virtual bool has_finished(const FileSource::File& /*file*/) { return false; }
 };
 
 /// A node that ends the data lane. Each input of `run` is a list with one value for each item. An

@@ -30,6 +30,10 @@ class ResultWriter {
   /// Refuses now what writing this file would be refused later.
   void check(const std::filesystem::path& file) const;
 
+  /// The same command wrote this file, which exists, and no one has changed it since.
+  [[nodiscard]] bool is_own(const std::filesystem::path& file) const;
+  [[nodiscard]] bool overwrites() const { return overwrite_; }
+
   /// Each of these checks the file, and puts it in place as a whole.
   void write(const std::filesystem::path& file, std::string_view bytes) const;
   void commit(PartialFile& file) const;
@@ -38,7 +42,6 @@ class ResultWriter {
  private:
   [[nodiscard]] bool lies_among_inputs(const std::filesystem::path& file) const;
   [[nodiscard]] std::string mark_for(const std::filesystem::path& file) const;
-  [[nodiscard]] bool is_own(const std::filesystem::path& file) const;
   std::set<std::string>& listed_marks(const std::filesystem::path& list) const;
 
   std::string command_;

@@ -17,6 +17,8 @@ struct Timing {
   /// How many input frames an output reads before, and after, those that it stands for.
   double past = 0;
   double future = 0;
+  /// Its padding may mirror the signal's start, so the first outputs wait for `past` more frames.
+  bool mirrors = true;
 
   /// Every output may depend on every input.
   static Timing global() { return {.past = unbounded, .future = unbounded}; }
@@ -29,8 +31,11 @@ struct Timing {
   [[nodiscard]] Timing beside(const Timing& other) const;
 
   [[nodiscard]] bool bounded() const { return std::isfinite(past + future); }
+  /// The whole input frames that a period's outputs wait for after it has ended.
+  [[nodiscard]] double lookahead() const;
   /// The input frames that must arrive before the first output can be given.
-  [[nodiscard]] double latency() const;
+  [[nodiscard]] double latency() const { return static_cast<double>(stride) + lookahead(); }
+  [[nodiscard]] bool waits_at_start() const { return mirrors && past > 0; }
 };
 
 }  // namespace flowrun

@@ -117,7 +117,8 @@ class ValueChecker {
 };
 
 std::string absolute_path(std::string text) {
-  if (text.empty() || text.starts_with("builtin:") || text.starts_with("hf:")) return text;
+  if (text.empty() || text == "-" || text.starts_with("builtin:") || text.starts_with("hf:"))
+    return text;
   if (text == "~" || text.starts_with("~/"))
     text.replace(0, 1, environment_variable("HOME").value_or("~"));
   const std::filesystem::path path = text;

@@ -1,87 +1,141 @@
 #include <ATen/ATen.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <mutex>
 
-#include "nodes/audio/formats/load.h"
+#include "core/report.h"
+#include "nodes/audio/formats/span_reader.h"
 #include "nodes/audio/signal/limits.h"
+#include "nodes/io/item_file.h"
+#include "nodes/io/names.h"
 #include "nodes/sources/piece_source.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
 namespace {
 
-std::int64_t begun_seconds(const AudioFormat& format) {
-  return (format.frames + format.rate - 1) / format.rate;
+AudioRequest piece_request(const Options& options) {
+  return {.rate = options.integer("rate"),
+          .channels = options.integer("channels"),
+          .resampler = Resampler::from(options)};
+}
+
+std::int64_t piece_samples(const NodeSetup& setup) {
+  std::int64_t hop = 1;
+  if (setup.options.has("model")) {
+    const GraphModel& model =
+        setup.graph.models.at(index_of(setup.graph.models, setup.options.text("model")));
+    const Options facts{.values = model.spec->facts ? model.spec->facts(model.options)
+                                                    : Literal::Table{}};
+    if (facts.has("hop")) hop = facts.integer("hop");
+  }
+  const double hops =
+      setup.options.number("seconds") * setup.options.number("rate") / static_cast<double>(hop);
+  return hop * std::max<std::int64_t>(1, std::llround(hops));
 }
 
 class AudioPiecesNode : public PieceSource {
  public:
   static NodeSpec spec() {
     NodeSpec spec = spec_with(
-        "audio_pieces", "Lists audio files and yields each piece by piece, for a batch of size 1.",
+        "audio_pieces",
+        "Lists audio files and yields each piece by piece. The path \"-\" reads a WAV stream from "
+        "the standard input.",
         {audio_port({"audio", "[channels, samples]"}),
-         {"length", "The whole file's samples, at `rate`"},
-         {"level", "The whole file's RMS, of the mean of its channels"}});
-    spec.options.push_back({.name = "rate",
-                            .kind = OptionKind::integer,
-                            .help = "Resamples to this rate",
-                            .range = between(min_sample_rate, max_sample_rate),
-                            .sets = AudioFact::rate});
-    spec.options.push_back({.name = "channels",
-                            .kind = OptionKind::integer,
-                            .help = "Mixes to this many channels",
-                            .range = between(1, max_audio_channels),
-                            .sets = AudioFact::channels});
-    spec.options.push_back(Resampler::engine_option());
-    spec.options.push_back(Resampler::quality_option());
+         {"length", "The whole file's samples, at `rate`; 0 until a pipe's last piece"},
+         {"level", "The whole file's RMS, of the mean of its channels; -1 for a pipe"},
+         audio_port(
+             {"other", "With `folder`: the same stretch of the file of the same name there"})});
+    spec.options.insert(
+        spec.options.end(),
+        {{.name = "rate",
+          .kind = OptionKind::integer,
+          .help = "Resamples to this rate",
+          .range = between(min_sample_rate, max_sample_rate),
+          .sets = AudioFact::rate},
+         {.name = "channels",
+          .kind = OptionKind::integer,
+          .help = "Mixes to this many channels",
+          .range = between(1, max_audio_channels),
+          .sets = AudioFact::channels},
+         {.name = "model",
+          .kind = OptionKind::model,
+          .help = "A piece is the nearest multiple of this model's hop",
+          .optional = true},
+         ItemFile::folder_option(),
+         {"tolerance", OptionKind::number,
+          "A file is bad if its length differs from its `other`'s by more seconds than this", 0.25,
+          at_least(0)},
+         Resampler::engine_option(),
+         Resampler::quality_option()});
     return spec;
   }
 
   explicit AudioPiecesNode(const NodeSetup& setup)
       : PieceSource(setup,
-                    [seconds = setup.options.integer("seconds")](const std::string& path) {
-                      return (begun_seconds(open_audio(path)->format()) + seconds - 1) / seconds;
+                    [reader = std::make_shared<SpanReader>(piece_request(setup.options)),
+                     samples = piece_samples(setup)](const std::string& path) {
+                      return static_cast<double>(reader->length_of(open_audio(path)->format())) /
+                             static_cast<double>(samples);
                     }),
-        seconds_(setup.options.integer("seconds")),
-        rate_(setup.options.integer("rate")),
-        request_{.seconds = 1,
-                 .crop = AudioRequest::Crop::start,
-                 .if_short = AudioRequest::Short::keep,
-                 .rate = rate_,
-                 .channels = setup.options.integer("channels"),
-                 .resampler = Resampler::from(setup.options)} {}
+        options_(&setup.options),
+        samples_(piece_samples(setup)),
+        reader_(piece_request(setup.options)),
+        other_file_(setup, audio_extensions()) {
+    if (is_pipe() && setup.options.has("folder"))
+      throw InputError("a pipe has no name to find in another folder; name a file");
+  }
 
  protected:
-  void read_piece(Call& call) override {
+  void read_piece(Call& call, const std::string& name) override {
     const Item& item = call.item();
-    const auto file = open_audio(item.source);
-    const AudioFormat format = file->format();
-    const std::int64_t first = item.piece.index * seconds_;
-    const std::int64_t end = std::min(first + seconds_, begun_seconds(format));
-    if (end <= first || item.piece.last() != (end == begun_seconds(format)))
+    const Whole whole = whole_file(call, name);
+    const std::int64_t begin = item.piece.index * samples_;
+    const std::int64_t end = std::min(begin + samples_, whole.length);
+    if (end <= begin || item.piece.last() != (end == whole.length))
       throw BadItem("it changed while it was being read");
-    check_item_size(request_.channels.value_or(1), (end - first) * rate_);
-    std::vector<Tensor> parts;
-    for (std::int64_t second = first; second < end; ++second) {
-      const LoadedAudio loaded = read_second(*file, second, call);
-      for (const std::string& warning : loaded.warnings) call.warn(warning);
-      parts.push_back(loaded.audio.tensor());
+    const Tensor audio = reader_.read(item.source, begin, end,
+                                      [&](const std::string& warning) { call.warn(warning); });
+    call.out("audio", Value(audio, {.rate = reader_.rate()}));
+    call.out("length", whole.length);
+    call.out("level", std::sqrt((item.piece.whole() ? energy_of(audio) : whole.energy) /
+                                static_cast<double>(whole.length)));
+    if (whole.other.empty()) return;
+    read_for_item(call, whole.other, [&](const std::string& path) {
+      const auto warn = [&](const std::string& warning) {
+        call.warn(about_file(call, path, warning));
+      };
+      call.out("other", Value(reader_.read(path, begin, end, warn), {.rate = reader_.rate()}));
+    });
+  }
+
+  bool read_from_pipe(Call& call) override {
+    if (!pipe_) pipe_.emplace(piece_request(*options_));
+    if (pipe_->source_rate() != reader_.rate() && samples_ < reader_.rate() && piped_ == 0) {
+      call.warn(fmt::format("resampling from {} Hz adds a second to the latency; send {} Hz",
+                            pipe_->source_rate(), reader_.rate()));
     }
-    const Tensor audio = at::cat(parts, 1);
-    const std::int64_t rest = format.frames % format.rate;
-    const std::int64_t length = (format.frames / format.rate * rate_) +
-                                (rest > 0 ? resampled_length(rest, format.rate, rate_) : 0);
-    const double energy = item.piece.whole() ? energy_of(audio) : whole_energy(*file, call);
-    call.out("audio", Value(audio, {.rate = rate_}));
-    call.out("length", length);
-    call.out("level", std::sqrt(energy / static_cast<double>(length)));
+    const Tensor audio =
+        pipe_->next(samples_, [&](const std::string& warning) { call.warn(warning); });
+    piped_ += audio.size(1);
+    if (piped_ == 0) throw BadItem("it holds no audio");
+    const bool ends = audio.size(1) < samples_;
+    call.out("audio", Value(audio, {.rate = reader_.rate()}));
+    call.out("length", ends ? piped_ : 0);
+    call.out("level", -1.0);
+    return ends;
   }
 
  private:
+  struct Whole {
+    std::int64_t length = 0;
+    double energy = 0;
+    std::string other = {};
+  };
   struct Measured {
     std::mutex mutex;
-    std::optional<double> energy;
+    std::optional<Whole> whole;
     std::string flaw;
   };
 
@@ -89,29 +143,41 @@ class AudioPiecesNode : public PieceSource {
     return audio.mean(0).to(at::kDouble).square().sum().item<double>();
   }
 
-  /// Resampling second by second makes the samples independent of the pieces' length.
-  LoadedAudio read_second(Decoder& file, std::int64_t second, Call& call) const {
-    AudioRequest request = request_;
-    request.skip_seconds = second;
-    return load_audio(file, request, call.random());
+  /// Reads a long file once for all its pieces, so damage anywhere in it shows at the first.
+  Whole measure(Call& call, const std::string& name) const {
+    const auto file = open_audio(call.item().source);
+    Whole whole{.length = reader_.length_of(file->format())};
+    for (std::int64_t second = 0;
+         !call.item().piece.whole() && second * reader_.rate() < whole.length; ++second)
+      whole.energy += energy_of(reader_.second_of(*file, second, [](const std::string&) {}));
+    if (!options_->has("folder")) return whole;
+    whole.other = other_file_(name);
+    std::int64_t length = 0;
+    read_for_item(call, whole.other, [&](const std::string& path) {
+      length = reader_.length_of(open_audio(path)->format());
+    });
+    const auto seconds = [&](std::int64_t samples) {
+      return static_cast<double>(samples) / static_cast<double>(reader_.rate());
+    };
+    if (seconds(std::abs(length - whole.length)) > options_->number("tolerance"))
+      throw BadItem(fmt::format("it lasts {:.3f} s, but the other of its pair {:.3f} s",
+                                seconds(whole.length), seconds(length)));
+    return whole;
   }
 
-  /// Reads the whole file once for all its pieces, so damage anywhere in it shows at the first.
-  double whole_energy(Decoder& file, Call& call) {
+  Whole whole_file(Call& call, const std::string& name) {
+    if (call.item().piece.whole()) return measure(call, name);
     Measured& measured = measured_of(call.item().source);
     const std::scoped_lock lock(measured.mutex);
-    if (!measured.energy && measured.flaw.empty()) {
+    if (!measured.whole && measured.flaw.empty()) {
       try {
-        double energy = 0;
-        for (std::int64_t second = 0; second < begun_seconds(file.format()); ++second)
-          energy += energy_of(read_second(file, second, call).audio.tensor());
-        measured.energy = energy;
+        measured.whole = measure(call, name);
       } catch (const BadItem& bad) {
         measured.flaw = bad.what();
       }
     }
-    if (!measured.energy) throw BadItem(measured.flaw);
-    return *measured.energy;
+    if (!measured.whole) throw BadItem(measured.flaw);
+    return *measured.whole;
   }
 
   Measured& measured_of(const std::string& path) {
@@ -119,11 +185,14 @@ class AudioPiecesNode : public PieceSource {
     return measured_[path];
   }
 
-  std::int64_t seconds_;
-  std::int64_t rate_;
-  AudioRequest request_;
+  const Options* options_;
+  std::int64_t samples_;
+  SpanReader reader_;
+  ItemFile other_file_;
   std::mutex mutex_;
   std::map<std::string, Measured> measured_;
+  std::optional<PipeSpans> pipe_;
+  std::int64_t piped_ = 0;
 };
 
 const Register<AudioPiecesNode> audio_pieces_type;

@@ -1,8 +1,12 @@
+#include <bit>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "nodes/audio/augmentation.h"
 #include "nodes/audio/signal/augment.h"
+#include "nodes/audio/signal/items.h"
+#include "nodes/spectral/stft.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -90,6 +94,40 @@ class SpeedNode : public Node {
   Resampler::Quality quality_;
 };
 
+class PhaseShiftNode : public Node {
+ public:
+  static NodeSpec spec() {
+    constexpr double half_turn = 180;
+    return augmentation_spec("phase_shift",
+                             "Turns the phase of all frequencies by one random angle, which "
+                             "changes the waveform and not its sound.",
+                             {amount_option("degrees", "The lowest and highest angle", -half_turn,
+                                            half_turn, between(-half_turn, half_turn))});
+  }
+
+  explicit PhaseShiftNode(const NodeSetup& setup)
+      : draw_(setup.options, setup.options.numbers("degrees"), 0) {}
+
+  void run(Call& call) override {
+    constexpr double least_seconds = 0.032;
+    const Value& audio = call.in("audio");
+    const auto window = std::max<std::int64_t>(
+        4, std::bit_ceil<std::uint64_t>(samples_in(least_seconds, audio.audio().rate)));
+    const StftSettings stft{window, window / 4, window, window / 2};
+    const std::vector<double> degrees = draw_(call);
+    call.out("audio", changed_items(audio, [&](const Tensor& samples, std::size_t item) {
+               if (degrees[item] == 0 || samples.size(1) < stft.min_samples()) return samples;
+               const auto turn = c10::polar(1.0, degrees[item] / 180 * std::numbers::pi);
+               return inverse_spectrum(short_time_spectrum(samples, stft) * turn, stft)
+                   .slice(1, 0, samples.size(1));
+             }));
+  }
+
+ private:
+  AmountDraw draw_;
+};
+
+const Register<PhaseShiftNode> phase_shift_type;
 const Register<GainNode> gain_type;
 const Register<PolarityNode> polarity_type;
 const Register<AddNoiseNode> add_noise_type;

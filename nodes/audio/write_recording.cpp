@@ -12,7 +12,7 @@ class WriteRecordingNode : public PieceWriter {
   static NodeSpec spec() {
     NodeSpec spec =
         spec_with("write_recording", "Joins the pieces of each file into one audio file.",
-                  {{"audio", "A batch of one"}}, {"wav", "flac"});
+                  {{"audio", "[batch, channels, samples]"}}, {"wav", "flac"});
     spec.options.push_back(
         {.name = "bits",
          .kind = OptionKind::integer,
@@ -28,38 +28,41 @@ class WriteRecordingNode : public PieceWriter {
     return spec;
   }
 
-  explicit WriteRecordingNode(const NodeSetup& setup)
-      : PieceWriter(setup, [bits = setup.options.integer("bits")](
-                               PartialFile& file, const std::string& format, const Ports& piece) {
-          return std::make_unique<Recording>(file, piece, AudioEncoding::holding(format, bits));
-        }) {}
+  explicit WriteRecordingNode(const NodeSetup& setup) : PieceWriter(setup) {
+    open_with([format = AudioEncoding::holding(target().format(), setup.options.integer("bits"))](
+                  OutputFile& file, const Ports& piece, std::int64_t length) {
+      AudioEncoding encoding = format;
+      encoding.is_stream = file.is_pipe();
+      return std::make_unique<Recording>(file, piece.in("audio"), length, encoding);
+    });
+  }
 
  private:
   class Recording : public Content {
    public:
-    Recording(PartialFile& file, const Ports& piece, const AudioEncoding& encoding)
-        : missing_(piece.in("length").integer()),
-          encoder_([&file](std::int64_t offset,
+    Recording(OutputFile& file, const Value& audio, std::int64_t length,
+              const AudioEncoding& encoding)
+        : encoder_([&file](std::int64_t offset,
                            std::string_view bytes) { file.write_at(offset, bytes); },
-                   piece.in("audio").tensor().size(1), missing_, piece.in("audio").audio().rate,
-                   encoding) {}
+                   audio.tensor().size(1), length, audio.audio().rate, encoding) {}
 
     void add(const Ports& piece) override {
       const Tensor samples = piece.in("audio").tensor()[0];
       if (!samples.isfinite().all().item<bool>())
         throw std::runtime_error("the audio to be written is not finite; the model is broken");
-      missing_ -= samples.size(-1);
+      written_ += samples.size(-1);
       if (samples.numel() > 0) encoder_.add(samples);
     }
 
-    void finish() override {
-      if (missing_ != 0)
-        throw InputError(fmt::format("the audio differs from its length by {} samples", -missing_));
+    void finish(std::int64_t length) override {
+      if (written_ != length)
+        throw InputError(
+            fmt::format("the audio differs from its length by {} samples", written_ - length));
       encoder_.finish();
     }
 
    private:
-    std::int64_t missing_;
+    std::int64_t written_ = 0;
     AudioEncoder encoder_;
   };
 };

@@ -33,7 +33,7 @@ std::vector<StoredArray> arrays_for(const CodeLayout& layout) {
 
 class ArrayWriter : public CodeWriter {
  public:
-  ArrayWriter(PartialFile& file, CodeLayout layout, std::vector<StoredArray> arrays)
+  ArrayWriter(OutputFile& file, CodeLayout layout, std::vector<StoredArray> arrays)
       : file_(&file), layout_(std::move(layout)), arrays_(std::move(arrays)) {
     file.write_at(arrays_[1].offset, bytes_of(at::scalar_tensor(layout_.length, at::kLong)));
   }
@@ -51,7 +51,7 @@ class ArrayWriter : public CodeWriter {
   }
 
  private:
-  PartialFile* file_;
+  OutputFile* file_;
   CodeLayout layout_;
   std::vector<StoredArray> arrays_;
 };
@@ -122,7 +122,7 @@ std::string shape_note(const CodecFacts& model) {
 
 }  // namespace
 
-std::unique_ptr<CodeWriter> write_npy_codes(PartialFile& file, const CodeLayout& layout) {
+std::unique_ptr<CodeWriter> write_npy_codes(OutputFile& file, const CodeLayout& layout) {
   std::vector<StoredArray> arrays = arrays_for(layout);
   std::int64_t end = 0;
   for (StoredArray& array : arrays) {
@@ -135,7 +135,7 @@ std::unique_ptr<CodeWriter> write_npy_codes(PartialFile& file, const CodeLayout&
   return std::make_unique<ArrayWriter>(file, layout, std::move(arrays));
 }
 
-std::unique_ptr<CodeWriter> write_safetensors_codes(PartialFile& file, const CodeLayout& layout) {
+std::unique_ptr<CodeWriter> write_safetensors_codes(OutputFile& file, const CodeLayout& layout) {
   std::vector<StoredArray> arrays = arrays_for(layout);
   file.write_at(0, place_in_safetensors(
                        arrays, {{"encodec", shape_note(layout.model)}, {"codec", layout.codec}}));

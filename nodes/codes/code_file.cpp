@@ -7,7 +7,7 @@
 
 namespace flowrun {
 
-std::unique_ptr<CodeWriter> write_code_file(PartialFile& file, const std::string& format,
+std::unique_ptr<CodeWriter> write_code_file(OutputFile& file, const std::string& format,
                                             const CodeLayout& layout) {
   if (format == "ecdc") return write_ecdc(file, layout);
   return format == "npy" ? write_npy_codes(file, layout) : write_safetensors_codes(file, layout);
@@ -17,7 +17,12 @@ std::unique_ptr<CodeReader> open_code_file(const std::string& path, const CodecF
   FileCursor file(InputFile::open(path));
   const std::string start = file.bytes_at(0, 9);
   if (start.empty()) throw BadItem("empty file");
-  if (start.starts_with("ECDC")) return open_ecdc(std::move(file), model);
+  if (start.starts_with("ECDC")) {
+    const std::int64_t size = file.size();
+    return open_ecdc([file](std::int64_t offset,
+                            std::int64_t count) mutable { return file.bytes_at(offset, count); },
+                     size, model);
+  }
   if (start.starts_with("\x93NUMPY")) return open_npy_codes(std::move(file), model);
   if (start.size() == 9 && start.back() == '{')
     return open_safetensors_codes(std::move(file), model);

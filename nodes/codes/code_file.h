@@ -5,7 +5,7 @@
 
 #include "nodes/codes/layout.h"
 #include "nodes/io/input_file.h"
-#include "runtime/files.h"
+#include "nodes/output/output_file.h"
 
 // Files of codes; docs/codec.md has the formats. Neither side holds a whole file in memory.
 namespace flowrun {
@@ -19,6 +19,8 @@ class CodeWriter {
   virtual void write_scale(std::int64_t segment, float scale) = 0;
   /// `codes` is int64 [codebooks, span.count] on the CPU.
   virtual void write_codes(const FrameSpan& span, const Tensor& codes) = 0;
+  /// For a writer whose layout has no length: comes before the last frames, which may be none.
+  virtual void learn_length(std::int64_t /*length*/) {}
 };
 
 /// Opening and reading throw BadItem with the reason, for a file that is damaged or does not fit
@@ -35,7 +37,7 @@ class CodeReader {
 };
 
 /// `format` is "ecdc", "npy" or "safetensors".
-std::unique_ptr<CodeWriter> write_code_file(PartialFile& file, const std::string& format,
+std::unique_ptr<CodeWriter> write_code_file(OutputFile& file, const std::string& format,
                                             const CodeLayout& layout);
 /// Goes by the content, whatever the name.
 std::unique_ptr<CodeReader> open_code_file(const std::string& path, const CodecFacts& model);

@@ -5,6 +5,7 @@
 
 #include "nodes/codes/ecdc.h"
 #include "nodes/layers/residual_quantizer.h"
+#include "nodes/models/option_specs.h"
 #include "runtime/digest.h"
 #include "runtime/registry.h"
 
@@ -14,15 +15,13 @@ namespace {
 class CodeStatsNode : public Node {
  public:
   static NodeSpec spec() {
-    const auto input = [](std::string name, std::string help) {
-      return PortSpec{
-          .name = std::move(name), .help = std::move(help), .gradient = Gradient::stops};
-    };
     return {
         .type = "code_stats",
-        .help = "Tells the real bit rate of whole recordings' codes, and how widely they spread.",
-        .inputs = {input("codes", "It comes from the model's `encode`"),
-                   input("length", "It comes from the model's `encode`")},
+        .help =
+            "Tells the real bit rate of whole recordings' codes, and how widely they spread. For a "
+            "file in pieces, it yields at the last.",
+        .inputs = {plain_input("codes", "It comes from the model's `encode`", /*optional=*/true),
+                   plain_input("length", "The samples in the whole recording")},
         .outputs = batch_means(
             {{"kbps", "The size of an .ecdc file, header included, over its duration"},
              {"bandwidth", "The kbps that these codebooks take at the model's frame rate"},
@@ -41,9 +40,17 @@ class CodeStatsNode : public Node {
   void start(Call& /*call*/) override { totals_.clear(); }
 
   void run(Call& call) override {
-    const Tensor codes = checked_codes(at::cat(call.in("codes").tensors(), -1), model_);
-    CodeLayout layout(model_, call.in("length").integer(), codes.size(1));
-    layout.allow_frames(codes.size(2));
+    if (call.piece().first()) counts_ = Tensor();
+    if (!call.in("codes").absent()) {
+      const Tensor own = count_codes(checked_codes(at::cat(call.in("codes").tensors(), -1), model_),
+                                     model_.codebook_size);
+      counts_ = counts_.defined() ? counts_ + own : own;
+    }
+    if (!call.piece().last() || !counts_.defined()) return;
+    const Tensor counts = std::exchange(counts_, {});
+    CodeLayout layout(model_, call.in("length").integer(), counts.size(0));
+    layout.allow_frames(counts[0].sum().item().toLong() /
+                        std::max<std::int64_t>(1, std::ssize(call.sources())));
     layout.codec.resize(digest_length);
     const double seconds =
         static_cast<double>(layout.length) / static_cast<double>(model_.sample_rate);
@@ -53,7 +60,6 @@ class CodeStatsNode : public Node {
                               static_cast<double>(layout.codebooks * model_.sample_rate) /
                               static_cast<double>(1000 * model_.hop));
 
-    const Tensor counts = count_codes(codes, model_.codebook_size);
     Tensor& total = totals_[layout.codebooks];
     total = total.defined() ? total + counts : counts;
     const CodeSpread own = code_spread(counts);
@@ -66,6 +72,7 @@ class CodeStatsNode : public Node {
 
  private:
   CodecFacts model_;
+  Tensor counts_;  ///< Of the file so far.
   std::map<std::int64_t, Tensor> totals_;
 };
 

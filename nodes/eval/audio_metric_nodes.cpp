@@ -94,14 +94,19 @@ class StftDistanceNode : public Node {
 class StoiNode : public Node {
  public:
   static NodeSpec spec() {
-    return {.type = "stoi",
-            .help = "The short-time objective intelligibility of speech, up to 1; higher is better",
-            .inputs = audio_metric_inputs(),
-            .outputs = replicated(
-                {{"value", "One for each item with 0.4 s of sound or more; absent if none has"}}),
-            .placement = Placement::step,
-            .loss_instead = "stft_loss"};
+    return {
+        .type = "stoi",
+        .help = "The short-time objective intelligibility of speech, up to 1; higher is better",
+        .inputs = audio_metric_inputs(),
+        .outputs = replicated(
+            {{"value", "One for each item with 0.4 s of sound or more; absent if none has"}}),
+        .options = {{"extended", OptionKind::flag,
+                     "Gives extended STOI, which also judges fluctuating distortions well", false}},
+        .placement = Placement::step,
+        .loss_instead = "stft_loss"};
   }
+
+  explicit StoiNode(const NodeSetup& setup) : extended_(setup.options.flag("extended")) {}
 
   void run(Call& call) override {
     const Comparison signals(call);
@@ -110,14 +115,21 @@ class StoiNode : public Node {
     const std::vector<Tensor> fake = valid_items(Value(signals.fake.detach(), audio));
     constexpr double too_short = -2;
     std::vector<double> own;
-    for (std::size_t item = 0; item < real.size(); ++item)
-      own.push_back(stoi(real[item], fake[item], audio.rate).value_or(too_short));
+    for (std::size_t item = 0; item < real.size(); ++item) {
+      const Intelligibility found =
+          intelligibility(SignalPair::of(real[item], fake[item], audio.rate))
+              .value_or(Intelligibility{too_short, too_short});
+      own.push_back(extended_ ? found.extended : found.stoi);
+    }
     const Tensor all = call.share().all_gather(at::tensor(own, at::kDouble), 0);
     const Tensor scores = all.masked_select(all != too_short);
     if (scores.numel() < all.numel())
       call.warn("STOI leaves out audio with less than 0.4 s of sound");
     if (scores.numel() > 0) call.out("value", scores.to(at::kFloat));
   }
+
+ private:
+  bool extended_;
 };
 
 /// A metric whose mean over the items, times `Sign`, is a loss.

@@ -38,18 +38,22 @@ Tensor without_mean(const Tensor& audio) {
 }
 
 Tensor unpadded_si_snr(const Tensor& real, const Tensor& fake) {
-  constexpr double least_share = 1e-8;
   const Tensor target = without_mean(real);
   const Tensor estimate = without_mean(fake);
-  const Tensor target_energy = target.square().sum(-1);
-  // The share of the estimate's energy that lies along the target; the rest is noise.
-  const Tensor signal = (target * estimate).sum(-1).square() /
-                        (target_energy * estimate.square().sum(-1)).clamp_min(1e-200);
-  const Tensor decibels = 10 * ((signal + least_share) / (1 - signal + least_share)).log10();
-  return decibels.masked_fill(target_energy == 0, 0).mean(-1).to(at::kFloat);
+  return si_snr_of_sums(target.square().sum(-1), estimate.square().sum(-1),
+                        (target * estimate).sum(-1));
 }
 
 }  // namespace
+
+Tensor si_snr_of_sums(const Tensor& real_energy, const Tensor& fake_energy,
+                      const Tensor& products) {
+  constexpr double least_share = 1e-8;
+  // The share of the estimate's energy that lies along the target; the rest is noise.
+  const Tensor signal = products.square() / (real_energy * fake_energy).clamp_min(1e-200);
+  const Tensor decibels = 10 * ((signal + least_share) / (1 - signal + least_share)).log10();
+  return decibels.masked_fill(real_energy == 0, 0).mean(-1).to(at::kFloat);
+}
 
 Tensor si_snr(const Tensor& real, const Tensor& fake, const AudioInfo& audio) {
   return score_valid_parts(real, fake, audio, unpadded_si_snr);
@@ -71,7 +75,6 @@ Tensor mel_distance(const Tensor& real, const Tensor& fake, const AudioInfo& aud
 
 Tensor stft_distance(const Tensor& real, const Tensor& fake, const AudioInfo& audio,
                      const std::vector<std::int64_t>& windows) {
-  constexpr double least_power = 1e-7;
   return score_valid_parts(real, fake, audio, [&](const Tensor& target, const Tensor& estimate) {
     const Padding fill{.right =
                            std::max<std::int64_t>(0, std::ranges::max(windows) - target.size(-1))};
@@ -81,7 +84,7 @@ Tensor stft_distance(const Tensor& real, const Tensor& fake, const AudioInfo& au
           .n_fft = window, .hop = window / 4, .window = window, .padding = window / 2};
       const auto magnitudes = [&](const Tensor& signal) {
         const Tensor power = spectral_power(short_time_spectrum(pad_ends(signal, fill), stft));
-        return power.clamp_min(least_power).sqrt().flatten(1);
+        return power.clamp_min(least_stft_power).sqrt().flatten(1);
       };
       const Tensor ours = magnitudes(estimate);
       const Tensor theirs = magnitudes(target);

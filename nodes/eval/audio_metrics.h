@@ -15,6 +15,11 @@ namespace flowrun {
 /// which the ratio has no meaning, gets 0.
 Tensor si_snr(const Tensor& real, const Tensor& fake, const AudioInfo& audio);
 
+/// The same from sums over the samples without their means, [..., channels].
+Tensor si_snr_of_sums(const Tensor& real_energy, const Tensor& fake_energy, const Tensor& products);
+
+inline constexpr double least_stft_power = 1e-7;
+
 /// The mean absolute difference in log10 mel power, averaged over the scales. Zeros fill up an item
 /// that is too short for the longest window.
 Tensor mel_distance(const Tensor& real, const Tensor& fake, const AudioInfo& audio,

@@ -1,14 +1,18 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 
-#include "runtime/value.h"
+#include "nodes/eval/signal_pair.h"
 
 namespace flowrun {
 
-/// Short-time objective intelligibility (Taal et al., 2011) of the mean of the channels of
-/// [channels, samples]. Nothing if `real` has less than about 0.4 s that is not silent.
-std::optional<double> stoi(const Tensor& real, const Tensor& fake, std::int64_t rate);
+struct Intelligibility {
+  double stoi = 0;      ///< Taal et al., 2011
+  double extended = 0;  ///< Jensen and Taal, 2016
+};
+
+/// Short-time objective intelligibility of the means of the channels. Nothing if the original has
+/// less than about 0.4 s that is not silent.
+std::optional<Intelligibility> intelligibility(const SignalPair& signals);
 
 }  // namespace flowrun

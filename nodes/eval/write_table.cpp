@@ -8,6 +8,7 @@
 #include "nodes/eval/score_table.h"
 #include "nodes/io/names.h"
 #include "runtime/node.h"
+#include "runtime/pipes.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -21,7 +22,8 @@ class WriteTableNode : public Node {
     return {
         .type = "write_table",
         .help =
-            "Writes a CSV row for each step, and at the end prints and writes the columns' means.",
+            "Writes a CSV row for each step, or for each file that comes in pieces, and at the end "
+            "prints and writes the columns' means.",
         .inputs = {{.name = "totals",
                     .help = "Running figures, whose last values replace those columns' means",
                     .optional = true,
@@ -57,6 +59,9 @@ class WriteTableNode : public Node {
       if (is_column_wire(wire.port)) columns_.push_back(wire.port);
     }
     if (path_.empty()) return;
+    if (path_ == pipe_name)
+      throw InputError(
+          "it writes two tables, which no pipe can carry; name a folder or a .csv file");
     if (!names_a_file()) files_->add_output_folder(path_);
     check_files();
   }
@@ -68,6 +73,7 @@ class WriteTableNode : public Node {
   }
 
   void run(Call& call) override {
+    if (!call.piece().last()) return;
     if (!table_) table_.emplace(columns_, by_, digits_);
     std::vector<Value> cells;
     for (const std::string& column : columns_) cells.push_back(call.in(column));

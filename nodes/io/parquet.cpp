@@ -3,15 +3,13 @@
 #include <fmt/format.h>
 
 #include <deque>
-#include <filesystem>
 #include <mutex>
 
-#include "core/environment.h"
 #include "core/subprocess.h"
 #include "core/text.h"
+#include "nodes/io/helper_python.h"
 #include "nodes/io/names.h"
 #include "nodes/io/scratch_file.h"
-#include "runtime/installation.h"
 #include "runtime/node.h"
 
 namespace flowrun {
@@ -19,14 +17,11 @@ namespace {
 
 std::shared_ptr<const InputFile> convert_parquet(const InputFile& table) {
   constexpr int status_of_bad_table = 2;
-  const std::string built_with = FLOWRUN_BUILD_PYTHON;
-  const std::string python =
-      environment_variable("FLOWRUN_PYTHON")
-          .value_or(std::filesystem::exists(built_with) ? built_with : "python3");
+  const std::vector<std::string> command = python_command("parquet_to_tar.py");
+  const std::string& python = command.front();
   auto tar = make_scratch_file();
   try {
-    const ProgramResult result = run_filter({python, engine_folder() / "parquet_to_tar.py"},
-                                            table.descriptor(), tar->descriptor());
+    const ProgramResult result = run_filter(command, table.descriptor(), tar->descriptor());
     const std::string cause = result.errors.substr(0, result.errors.find_last_not_of('\n') + 1);
     if (result.exit_status == status_of_bad_table) throw BadItem(cause);
     if (!result.succeeded) throw IoError(fmt::format("{} cannot convert it: {}", python, cause));

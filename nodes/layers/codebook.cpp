@@ -17,6 +17,7 @@
 #include "runtime/batch_share.h"
 #include "runtime/parallel.h"
 #include "runtime/transfer.h"
+#include "runtime/weight_cache.h"
 
 namespace flowrun {
 namespace {
@@ -26,9 +27,9 @@ Tensor nearest_center_in_kernels(const Tensor& rows, const Tensor& centers) {
   constexpr std::int64_t few = 24;
   const kernels::InstructionSet set = kernels::instruction_set();
   const std::int64_t size = centers.size(0);
-  const kernels::matrix::PackedMatrix packed(set, centers.t());
+  const auto packed = kernels::matrix::PackedMatrix::of_weight(set, centers);
   const kernels::matrix::View all_rows = kernels::matrix::view_of(rows);
-  const Tensor squares = centers.square().sum(1);
+  const Tensor squares = derived_from(centers, "squares", [&] { return centers.square().sum(1); });
   Tensor codes = at::empty({all_rows.rows}, at::kLong);
   auto* const found = codes.data_ptr<std::int64_t>();
   parallel_for(all_rows.rows, few, [&](std::int64_t begin, std::int64_t end) {
@@ -46,6 +47,8 @@ Tensor nearest_center_in_kernels(const Tensor& rows, const Tensor& centers) {
   return codes;
 }
 
+}  // namespace
+
 Tensor nearest_center(const Tensor& rows, const Tensor& centers) {
   if (kernels::eligible({rows, centers}) && rows.dim() == 2 && rows.size(1) == centers.size(1) &&
       kernels::matrix::PackedMatrix::takes_columns(centers.size(0))) {
@@ -59,6 +62,14 @@ Tensor nearest_center(const Tensor& rows, const Tensor& centers) {
                                .squeeze(0);
   return std::get<1>(distances.min(1));
 }
+
+OnnxValue nearest_center(const OnnxValue& rows, const Tensor& centers) {
+  return rows.op("MatMul", {centers.t() * -2})
+      .op("Add", {centers.square().sum(1)})
+      .op("ArgMin", {}, {{"axis", -1}, {"keepdims", 0}});
+}
+
+namespace {
 
 struct Clusters {
   Tensor counts;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/model.h"
+#include "runtime/onnx.h"
 
 namespace flowrun {
 
@@ -37,6 +38,10 @@ struct ValidRows {
   Tensor places;   ///< On the host.
 };
 
+/// The index of the centre [size, width] that is nearest to each row; the lowest on a tie.
+Tensor nearest_center(const Tensor& rows, const Tensor& centers);
+OnnxValue nearest_center(const OnnxValue& rows, const Tensor& centers);
+
 /// Vectors that follow the rows assigned to them by moving averages, without gradients. Rows are
 /// float32 [count, width], and it learns from those of all ranks.
 class Codebook {
@@ -46,6 +51,7 @@ class Codebook {
   /// The index of each row's nearest entry; the lowest on a tie.
   [[nodiscard]] Tensor nearest(const Tensor& rows) const;
   [[nodiscard]] Tensor entries(const Tensor& codes) const;
+  [[nodiscard]] const Tensor& table() const { return entries_; }
 
   /// Waits for the device only if the tensor that records it was written since the last call.
   [[nodiscard]] bool started();

@@ -5,6 +5,7 @@
 
 #include <cmath>
 
+#include "core/diagnostic.h"
 #include "nodes/layers/layer_parts.h"
 #include "runtime/registry.h"
 
@@ -89,6 +90,11 @@ Tensor pre_activated(const Tensor& input, const PreActivation& before) {
   return before.leaky_slope ? at::leaky_relu(input, *before.leaky_slope) : input;
 }
 
+OnnxValue pre_activated(const OnnxValue& input, const PreActivation& before) {
+  if (before.leaky_slope) return input.op("LeakyRelu", {}, {{"alpha", *before.leaky_slope}});
+  return before.elu ? input.op("Elu") : input;
+}
+
 const Register<Conv1d> conv1d_type;
 const Register<ConvTranspose1d> conv_transpose1d_type;
 const Register<Conv2d> conv2d_type;
@@ -123,13 +129,15 @@ Conv1d::Conv1d(const Scope& scope, const Conv1dSettings& settings)
       weights_(scope, {settings.out, settings.in / settings.groups, settings.kernel}, settings.out,
                settings.weights) {
   settings_.weights = {};
+  Timing timing = Timing::window(span_of(settings.kernel, settings.dilation), settings.stride,
+                                 settings.padding.left);
+  timing.mirrors = settings.padding.mode == Padding::Mode::reflect;
   declare(
       scope,
       fmt::format("conv1d {} -> {}, kernel {}{}{}{}", settings.in, settings.out, settings.kernel,
                   unless_one("stride", settings.stride), unless_one("dilation", settings.dilation),
                   unless_one("groups", settings.groups)),
-      Timing::window(span_of(settings.kernel, settings.dilation), settings.stride,
-                     settings.padding.left));
+      timing);
 }
 
 Tensor Conv1d::convolve(const Tensor& input, Padding padding, const Tensor& addend,
@@ -138,7 +146,7 @@ Tensor Conv1d::convolve(const Tensor& input, Padding padding, const Tensor& adde
   if (settings_.whole_frames) padding.right += (stride - (input.size(-1) % stride)) % stride;
   return convolve_1d(pre_activated(input, settings_.before), weights_.weight(call), weights_.bias(),
                      {stride, settings_.dilation, padding, settings_.groups},
-                     {settings_.before.elu, addend});
+                     {settings_.before.elu, addend, settings_.winograd});
 }
 
 Tensor Conv1d::plus(const Tensor& input, const Tensor& addend, const LayerCall& call) const {
@@ -164,7 +172,27 @@ Value Conv1d::forward(const Value& input, const LayerCall& call) const {
   const Window window{
       span_of(settings_.kernel, settings_.dilation), settings_.stride,
       padding.left + padding.right + (settings_.whole_frames ? settings_.stride - 1 : 0)};
-  return Value(plus(input.tensor(), {}, call)).with_lengths(lengths_after(input, {window}));
+  const std::int64_t period = settings_.whole_frames ? settings_.stride : 1;
+  const bool ends_differ =
+      input.padded() && padding.mode != Padding::Mode::zeros && padding.right + period > 1;
+  const Tensor output =
+      ends_differ ? convolve_1d(pre_activated(
+                                    pad_each_item(input.tensor(), input.lengths(), padding, period),
+                                    settings_.before),
+                                weights_.weight(call), weights_.bias(),
+                                {settings_.stride, settings_.dilation, {}, settings_.groups},
+                                {settings_.before.elu})
+                  : plus(input.tensor(), {}, call);
+  return Value(output).with_lengths(lengths_after(input, {window}));
+}
+
+OnnxValue Conv1d::to_onnx(const OnnxValue& input) const {
+  return pad_ends(pre_activated(input, settings_.before), settings_.in, settings_.padding,
+                  settings_.whole_frames ? settings_.stride : 1)
+      .op("Conv", {weights_.weight(), weights_.bias()},
+          {{"strides", std::vector{settings_.stride}},
+           {"dilations", std::vector{settings_.dilation}},
+           {"group", settings_.groups}});
 }
 
 LayerSpec ConvTranspose1d::spec() {
@@ -202,7 +230,8 @@ ConvTranspose1d::ConvTranspose1d(const Scope& scope, const ConvTranspose1dSettin
                       settings.kernel, unless_one("stride", settings.stride)),
           {.upsampling = settings.stride,
            .past = in_frames(settings.kernel - 1 - left),
-           .future = in_frames(ahead)});
+           .future = in_frames(ahead),
+           .mirrors = false});
 }
 
 Tensor ConvTranspose1d::cut_to(const Tensor& input, Cut cut, const LayerCall& call) const {
@@ -213,9 +242,27 @@ Tensor ConvTranspose1d::cut_to(const Tensor& input, Cut cut, const LayerCall& ca
                              weights_.bias(), settings_.stride, 0, 0, settings_.groups);
     return all.slice(-1, cut.left, all.size(-1) - cut.right);
   }
-  return convolve_transposed_1d(pre_activated(input, settings_.before), weights_.weight(call),
-                                weights_.bias(), settings_.stride, cut,
-                                {.elu_before = settings_.before.elu});
+  return convolve_transposed_1d(
+      pre_activated(input, settings_.before), weights_.weight(call), weights_.bias(),
+      settings_.stride, cut, {.elu_before = settings_.before.elu, .winograd = settings_.winograd});
+}
+
+OnnxValue ConvTranspose1d::cut_to(const OnnxValue& input, Cut cut) const {
+  OnnxValue signal = pre_activated(input, settings_.before);
+  if (input.graph().keeps_state()) {
+    if (cut.left > 0) throw InputError("only a causal model can keep a state");
+    const std::int64_t overlapping = (settings_.kernel - 1) / settings_.stride;
+    signal = pad_ends(signal, settings_.in, {.left = overlapping});
+    cut.left = overlapping * settings_.stride;
+  }
+  return signal.op("ConvTranspose", {weights_.weight(), weights_.bias()},
+                   {{"strides", std::vector{settings_.stride}},
+                    {"pads", std::vector{cut.left, cut.right}},
+                    {"group", settings_.groups}});
+}
+
+OnnxValue ConvTranspose1d::to_onnx(const OnnxValue& input) const {
+  return cut_to(input, settings_.cut);
 }
 
 Value ConvTranspose1d::forward(const Value& input, const LayerCall& call) const {

@@ -27,6 +27,7 @@ struct Conv1dSettings {
   Padding padding = {};
   bool whole_frames = false;  ///< Pads further on the right, up to a multiple of the stride.
   ConvWeightSettings weights = {};
+  bool winograd = false;  ///< As in ConvFusion.
 };
 
 /// On [batch, channels, frames].
@@ -43,6 +44,8 @@ class Conv1d : public Layer {
   [[nodiscard]] Tensor same(const Tensor& input, bool causal, const Tensor& addend = {}) const;
   /// On [batch, frames, channels].
   [[nodiscard]] Tensor over_frames(const Tensor& frames) const;
+
+  [[nodiscard]] OnnxValue to_onnx(const OnnxValue& input) const override;
 
   [[nodiscard]] const ConvWeights& weights() const { return weights_; }
 
@@ -66,6 +69,7 @@ struct ConvTranspose1dSettings {
   std::int64_t groups = 1;
   Cut cut = {};
   ConvWeightSettings weights = {};
+  bool winograd = false;
 };
 
 class ConvTranspose1d : public Layer {
@@ -76,6 +80,9 @@ class ConvTranspose1d : public Layer {
 
   /// With another cut than its own.
   [[nodiscard]] Tensor cut_to(const Tensor& input, Cut cut, const LayerCall& call = {}) const;
+
+  [[nodiscard]] OnnxValue to_onnx(const OnnxValue& input) const override;
+  [[nodiscard]] OnnxValue cut_to(const OnnxValue& input, Cut cut) const;
 
  protected:
   [[nodiscard]] Value forward(const Value& input, const LayerCall& call) const override;

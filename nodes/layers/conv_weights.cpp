@@ -7,6 +7,7 @@
 
 #include "nodes/layers/full_precision.h"
 #include "runtime/recompute.h"
+#include "runtime/weight_cache.h"
 
 namespace flowrun {
 namespace {
@@ -65,7 +66,10 @@ void ConvWeights::add_weight(const Scope& scope, const Tensor& initial,
 }
 
 Tensor ConvWeights::weight(const LayerCall& call) const {
-  if (gain_.defined()) return at::_weight_norm(stored_, gain_, norm_axis_);
+  if (gain_.defined()) {
+    return derived_from(stored_, "normalized",
+                        [&] { return at::_weight_norm(stored_, gain_, norm_axis_); });
+  }
   if (left_vector_.defined()) return spectrally_normalized(call.training && !call.again);
   return weight_scale_ == 1 ? stored_ : stored_ * weight_scale_;
 }

@@ -148,12 +148,17 @@ Tensor convolve_1d(const Tensor& input, const Tensor& weight, const Tensor& bias
         geometry.stride, /*padding=*/at::IntArrayRef{0}, geometry.dilation, geometry.groups);
     return fusion.addend.defined() ? output + fusion.addend : output;
   }
+  if (geometry.padding.mode == Padding::Mode::edge) {
+    return convolve_1d(pad_ends(input, geometry.padding), weight, bias,
+                       {geometry.stride, geometry.dilation}, fusion);
+  }
   return run_convolution({.elu_before = fusion.elu_before,
                           .stride = geometry.stride,
                           .dilation = geometry.dilation,
                           .left = geometry.padding.left,
                           .right = geometry.padding.right,
-                          .reflect = geometry.padding.mode == Padding::Mode::reflect},
+                          .reflect = geometry.padding.mode == Padding::Mode::reflect,
+                          .winograd = fusion.winograd},
                          {input, weight, bias, fusion.addend});
 }
 
@@ -163,7 +168,8 @@ Tensor convolve_transposed_1d(const Tensor& input, const Tensor& weight, const T
                           .transposed = true,
                           .stride = stride,
                           .left = cut.left,
-                          .right = cut.right},
+                          .right = cut.right,
+                          .winograd = fusion.winograd},
                          {input, weight, bias, fusion.addend});
 }
 

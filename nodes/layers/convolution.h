@@ -30,6 +30,9 @@ struct Conv2dGeometry {
 struct ConvFusion {
   bool elu_before = false;
   Tensor addend = {};  ///< Added to the output if it is defined.
+  /// Lets wide layers save products on a CPU. An output then depends, by rounding, on samples
+  /// beside its window, so a signal in pieces no longer gives the very bits of the whole.
+  bool winograd = false;
 };
 
 /// Samples to leave out at each end.

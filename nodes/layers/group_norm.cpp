@@ -99,6 +99,14 @@ Value GroupNorm::forward(const Value& input, const LayerCall& /*call*/) const {
                                    : at::group_norm(input.tensor(), groups_, weight_, bias_, eps_));
 }
 
+OnnxValue GroupNorm::to_onnx(const OnnxValue& input) const {
+  return input.reshape({0, groups_, -1})
+      .op("InstanceNormalization", {at::ones({groups_}), at::zeros({groups_})}, {{"epsilon", eps_}})
+      .op("Reshape", {input.op("Shape")})
+      .op("Mul", {weight_.unsqueeze(1)})
+      .op("Add", {bias_.unsqueeze(1)});
+}
+
 Tensor GroupNorm::padded(const Tensor& input, const Lengths& lengths) const {
   const auto grouped = [&](const Tensor& all) { return all.reshape({input.size(0), groups_, -1}); };
   const Tensor valid = grouped(lengths.mask(input).expand_as(input));

@@ -23,6 +23,9 @@ class GroupNorm : public Layer {
   /// The plain norm plus `addend`, if that is defined. It may overwrite `signal`.
   [[nodiscard]] Tensor consume(const Tensor& signal, const Tensor& addend = {}) const;
 
+  /// For [batch, channels, frames].
+  [[nodiscard]] OnnxValue to_onnx(const OnnxValue& input) const override;
+
  protected:
   [[nodiscard]] Value forward(const Value& input, const LayerCall& call) const override;
 

@@ -32,6 +32,10 @@ Value LayerNorm::forward(const Value& input, const LayerCall& /*call*/) const {
       .with_lengths(lengths_unless_along(input, -1));
 }
 
+OnnxValue LayerNorm::to_onnx(const OnnxValue& input) const {
+  return input.op("LayerNormalization", {weight_, bias_}, {{"epsilon", eps_}});
+}
+
 Tensor LayerNorm::over_time(const Tensor& signal, const Tensor& valid) const {
   const auto mean = [&](const Tensor& all) {
     if (!valid.defined()) return all.mean(1, /*keepdim=*/true, at::kFloat);

@@ -17,6 +17,8 @@ class LayerNorm : public Layer {
   /// where `valid`, [batch, frames, 1], is true.
   [[nodiscard]] Tensor over_time(const Tensor& signal, const Tensor& valid = {}) const;
 
+  [[nodiscard]] OnnxValue to_onnx(const OnnxValue& input) const override;
+
  protected:
   [[nodiscard]] Value forward(const Value& input, const LayerCall& call) const override;
 

@@ -3,6 +3,8 @@
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
+#include "nodes/kernels/eligible.h"
+#include "nodes/kernels/matrix/product.h"
 #include "nodes/layers/full_precision.h"
 #include "nodes/layers/layer_parts.h"
 #include "runtime/registry.h"
@@ -38,6 +40,24 @@ Value Linear::forward(const Value& input, const LayerCall& call) const {
                    ? precise_linear(input.tensor(), weight, weights_.bias())
                    : at::linear(input.tensor(), weight, weights_.bias()))
       .with_lengths(lengths_unless_along(input, -1));
+}
+
+Tensor Linear::row_by_row(const Tensor& input) const {
+  using kernels::matrix::PackedMatrix;
+  const Tensor& stored = weights_.stored_weight();
+  if (at::GradMode::is_enabled() || !kernels::eligible({input, stored}) ||
+      !PackedMatrix::takes_columns(stored.size(0)))
+    return (*this)(input);
+  expect_width(input, -1, in());
+  const Tensor product = PackedMatrix::of_weight(kernels::instruction_set(), weights_.weight())
+                             .product(input.flatten(0, -2));
+  if (weights_.bias().defined()) product.add_(weights_.bias());
+  return product.unflatten(0, input.sizes().slice(0, input.dim() - 1));
+}
+
+OnnxValue Linear::to_onnx(const OnnxValue& input) const {
+  const OnnxValue product = input.op("MatMul", {weights_.weight().t()});
+  return weights_.bias().defined() ? product.op("Add", {weights_.bias()}) : product;
 }
 
 LayerSpec Embedding::spec() {

@@ -15,6 +15,12 @@ class Linear : public Layer {
 
   [[nodiscard]] std::int64_t in() const { return weights_.stored_weight().size(1); }
 
+  /// The same result. In inference on a CPU, a row's bits do not depend on the rows beside it, so a
+  /// stream's pieces give those of the whole.
+  [[nodiscard]] Tensor row_by_row(const Tensor& input) const;
+
+  [[nodiscard]] OnnxValue to_onnx(const OnnxValue& input) const override;
+
  protected:
   [[nodiscard]] Value forward(const Value& input, const LayerCall& call) const override;
 

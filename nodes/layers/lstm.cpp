@@ -98,7 +98,7 @@ kernels::lstm::Trace project_input(kernels::InstructionSet set, const Tensor& in
   kernels::lstm::Trace trace{
       .gates = kernels::lstm::empty_gates(rows.size(0), rows.size(1)),
       .states = at::empty({input.size(0) + 1, input.size(1), input.size(2)}, at::kFloat)};
-  PackedMatrix(set, input_weight.t())
+  PackedMatrix::of_weight(set, input_weight)
       .multiply(kernels::matrix::view_of(rows), trace.gates.data_ptr<float>(),
                 trace.gates.stride(0), /*add=*/false);
   return trace;
@@ -217,6 +217,39 @@ Tensor Lstm::resume(const Tensor& sequence, Tensor& state) const {
   return signal;
 }
 
+OnnxValue Lstm::to_onnx(const OnnxValue& sequence) const {
+  OnnxGraph& graph = sequence.graph();
+  // ONNX has the gates in the order input, output, forget, cell.
+  const auto reordered = [](const Tensor& weight) {
+    const std::vector<Tensor> gates = weight.chunk(4);
+    return at::cat({gates[0], gates[3], gates[1], gates[2]}).unsqueeze(0);
+  };
+  OnnxValue signal = sequence;
+  for (auto layer = weights_.begin(); layer != weights_.end(); layer += tensors_per_lstm_layer) {
+    const std::int64_t width = layer[0].size(1);
+    std::vector<OnnxValue::Operand> inputs = {
+        signal,
+        reordered(layer[0]),
+        reordered(layer[1]),
+        at::cat({reordered(layer[2]), reordered(layer[3])}, 1),
+        {}};
+    const int states = graph.keeps_state() ? 2 : 0;
+    for (int state = 0; state < states; ++state)
+      inputs.emplace_back(graph.take_state({1, width}).permute({1, 0, 2}));
+    const std::vector<OnnxValue> outputs =
+        graph.node("LSTM", inputs, {{"hidden_size", width}}, 1 + states);
+    for (int state = 0; state < states; ++state)
+      graph.keep_state(outputs[1 + state].permute({1, 0, 2}));
+    signal = outputs[0].op("Squeeze", {onnx_integers({1})});
+  }
+  return signal;
+}
+
+OnnxValue LstmLayer::to_onnx(const OnnxValue& input) const {
+  const OnnxValue output = lstm_.to_onnx(input.permute({2, 0, 1})).permute({1, 2, 0});
+  return settings_.skip ? input.op("Add", {output}) : output;
+}
+
 LayerSpec LstmLayer::spec() {
   return {"lstm",
           "Runs a one-way LSTM, whose state is `in` wide, over [batch, channels, frames]",
@@ -227,7 +260,7 @@ LayerSpec LstmLayer::spec() {
 LstmLayer::LstmLayer(const Scope& scope, const Settings& settings)
     : settings_(settings), lstm_(scope, settings.width, settings.layers, settings.zero_biases) {
   declare(scope, fmt::format("lstm {}, layers {}", settings.width, settings.layers),
-          {.past = Timing::unbounded});
+          {.past = Timing::unbounded, .mirrors = false});
 }
 
 Tensor LstmLayer::output_from(const Tensor& input, const Tensor& sequence) const {

@@ -17,6 +17,7 @@ class Lstm {
   /// The same without gradients, going on from `state` and leaving the new one there. It is
   /// [layers, 2, batch, width], or undefined at the start.
   Tensor resume(const Tensor& sequence, Tensor& state) const;
+  [[nodiscard]] OnnxValue to_onnx(const OnnxValue& sequence) const;
 
  private:
   std::vector<Tensor> weights_;
@@ -36,6 +37,8 @@ class LstmLayer : public Layer {
   LstmLayer(const Options& options, const Scope& scope)
       : LstmLayer(scope, {.width = options.integer("in"), .layers = options.integer("layers")}) {}
   LstmLayer(const Scope& scope, const Settings& settings);
+
+  [[nodiscard]] OnnxValue to_onnx(const OnnxValue& input) const override;
 
  protected:
   [[nodiscard]] Value forward(const Value& input, const LayerCall& call) const override;

@@ -81,6 +81,44 @@ Tensor ResidualQuantizer::decode(const Tensor& codes) const {
   return rows_to_frames(sum, codes.size(0));
 }
 
+Tensor ResidualQuantizer::tables() const {
+  std::vector<Tensor> all;
+  for (const Codebook& own : codebooks_) all.push_back(own.table());
+  return at::stack(all);
+}
+
+OnnxValue ResidualQuantizer::encode(const OnnxValue& latent, std::int64_t stages) const {
+  OnnxValue residual = latent.permute({0, 2, 1});
+  std::vector<OnnxValue> codes;
+  for (const Codebook& own : std::span(codebooks_).first(stages)) {
+    codes.push_back(nearest_center(residual, own.table()));
+    if (std::ssize(codes) < stages)
+      residual =
+          residual.op("Sub", {latent.graph().constant(own.table()).op("Gather", {codes.back()})});
+  }
+  return stack_codes(codes);
+}
+
+OnnxValue ResidualQuantizer::decode(const OnnxValue& codes) const {
+  return look_up_codes(codes, tables())
+      .op("ReduceSum", {onnx_integers({2})}, {{"keepdims", 0}})
+      .permute({0, 2, 1});
+}
+
+OnnxValue look_up_codes(const OnnxValue& codes, const Tensor& tables) {
+  OnnxGraph& graph = codes.graph();
+  const OnnxValue offsets = graph.constant(at::arange(tables.size(0)) * tables.size(1))
+                                .op("Slice", {onnx_integers({0}), codes.size(1)});
+  return graph.constant(tables.flatten(0, 1))
+      .op("Gather", {codes.permute({0, 2, 1}).op("Add", {offsets})});
+}
+
+OnnxValue stack_codes(const std::vector<OnnxValue>& stages) {
+  std::vector<OnnxValue::Operand> rows;
+  for (const OnnxValue& stage : stages) rows.emplace_back(stage.reshape({0, 1, -1}));
+  return stages.front().graph().node("Concat", rows, {{"axis", 1}}).front();
+}
+
 CodeSpread code_spread(const Value& codes, std::int64_t codebook_size, const BatchShare& share) {
   return code_spread(share.sum(count_codes(codes, codebook_size)));
 }

@@ -36,12 +36,24 @@ class ResidualQuantizer {
   /// [batch, stages, frames] to [batch, width, frames].
   [[nodiscard]] Tensor decode(const Tensor& codes) const;
 
+  /// The codes alone, and `decode`, in a graph.
+  [[nodiscard]] OnnxValue encode(const OnnxValue& latent, std::int64_t stages) const;
+  [[nodiscard]] OnnxValue decode(const OnnxValue& codes) const;
+  /// [codebooks, size, width]
+  [[nodiscard]] Tensor tables() const;
+
   [[nodiscard]] Codebook& codebook(std::int64_t stage) { return codebooks_.at(stage); }
 
  private:
   QuantizerSettings settings_;
   std::vector<Codebook> codebooks_;
 };
+
+/// In a graph: the entries [batch, frames, stages, width] of tables [codebooks, size, width] that
+/// codes [batch, stages, frames] name.
+OnnxValue look_up_codes(const OnnxValue& codes, const Tensor& tables);
+/// From a list of codes [batch, frames] to [batch, stages, frames].
+OnnxValue stack_codes(const std::vector<OnnxValue>& stages);
 
 /// How widely some codes spread over their codebooks. Each is a mean over the stages.
 struct CodeSpread {

@@ -6,8 +6,10 @@
 
 namespace flowrun {
 
-Tensor audio_input(const Value& value, std::int64_t channels, std::optional<std::int64_t> rate) {
-  if (!value.is_tensor() || value.tensor().dim() != 3 || value.tensor().numel() == 0) {
+Tensor audio_input(const Value& value, std::int64_t channels, std::optional<std::int64_t> rate,
+                   const Stream* stream) {
+  if (!value.is_tensor() || value.tensor().dim() != 3 ||
+      (value.tensor().numel() == 0 && (stream == nullptr || !stream->ends))) {
     throw InputError(fmt::format(
         "the model takes audio [batch, channels, samples], but got {}; wire it to the audio of a "
         "'batch' node",
@@ -26,6 +28,14 @@ Tensor audio_input(const Value& value, std::int64_t channels, std::optional<std:
         *rate, value.describe()));
   }
   return value.tensor();
+}
+
+Tensor vocoder_input(const Value& features, std::int64_t size) {
+  if (features.tensor().dim() == 3 && features.tensor().size(1) == size) return features.tensor();
+  throw InputError(fmt::format(
+      "the vocoder takes features [batch, {}, frames], but got {}; use a vocoder that was "
+      "trained on these features, or set its feature_size",
+      size, features.describe()));
 }
 
 OptionSpec model_rate_option(std::int64_t default_value) {

@@ -23,6 +23,9 @@ struct Exporter {
       write;
 };
 
+/// Under the names of a `state_dict`. Returns 0 if the file reads back the same, and otherwise 1.
+double write_weights(const Model& model, const std::filesystem::path& file);
+
 /// One of these at namespace scope gives `export_model` the format.
 struct RegisterExporter {
   explicit RegisterExporter(Exporter (*describe)()) noexcept;

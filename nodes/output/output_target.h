@@ -5,13 +5,15 @@
 #include <string>
 #include <vector>
 
+#include "nodes/output/output_file.h"
 #include "nodes/output/output_folder.h"
 #include "runtime/node.h"
 
 namespace flowrun {
 
 /// Where a node writes one file for each of its flow's files, or steps if it has none: into a
-/// folder or, if there is only one, to the file that the user names. All go through a ResultWriter.
+/// folder or, if there is only one, to the file or the pipe that the user names. All go through a
+/// ResultWriter.
 class OutputTarget {
  public:
   /// The options `path` and `format`. The first format is the default.
@@ -21,6 +23,7 @@ class OutputTarget {
   explicit OutputTarget(const NodeSetup& setup);
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] bool is_folder() const { return folder_ != nullptr; }
   /// Also the extension.
   [[nodiscard]] const std::string& format() const { return format_; }
 
@@ -28,7 +31,7 @@ class OutputTarget {
   [[nodiscard]] std::filesystem::path file_for(const std::string& name) const;
 
   void write(const std::string& name, std::string_view bytes) const;
-  void commit(PartialFile& file) const { results_->commit(file); }
+  void commit(OutputFile& file) const { file.commit(*results_); }
 
  private:
   const ResultWriter* results_;

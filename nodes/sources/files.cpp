@@ -12,6 +12,7 @@
 #include "nodes/corpus/distinct.h"
 #include "nodes/io/names.h"
 #include "runtime/node.h"
+#include "runtime/pipes.h"
 
 namespace flowrun {
 namespace {
@@ -292,7 +293,13 @@ NodeSpec file_source_spec() {
 
 bool lists_files(const GraphNode& node) {
   return node.spec->role == Role::source && node.options.has("path") &&
-         node.options.has("extensions");
+         node.options.has("extensions") && !reads_pipe(node);
+}
+
+bool reads_pipe(const GraphNode& node) {
+  const Literal* const path = node.options.values.find("path");
+  return node.spec->role == Role::source && path != nullptr && path->is<std::string>() &&
+         path->as<std::string>() == pipe_name;
 }
 
 std::vector<CollectionRequest::Part> read_data_parts(const Literal& option) {
@@ -307,6 +314,8 @@ std::vector<CollectionRequest::Part> read_data_parts(const Literal& option) {
 }
 
 CollectionRequest files_request(const GraphNode& node) {
+  if (reads_pipe(node))
+    throw InputError("it cannot read a pipe, since it lists files; name a file or a folder");
   const Options& options = node.options;
   CollectionRequest request{
       .parts = parts_of_node(options),

@@ -8,6 +8,7 @@
 #include "nodes/audio/signal/limits.h"
 #include "nodes/spectral/griffin_lim.h"
 #include "nodes/spectral/mel.h"
+#include "nodes/spectral/mel_scales.h"
 #include "nodes/spectral/stft.h"
 #include "nodes/spectral/stft_options.h"
 #include "runtime/registry.h"
@@ -47,7 +48,8 @@ MelSettings read_mel_settings(const Options& options, std::int64_t rate) {
                             .n_fft = options.integer("n_fft"),
                             .mels = options.integer("mels"),
                             .min_hz = options.number("min_hz"),
-                            .max_hz = options.has("max_hz") ? options.number("max_hz") : highest};
+                            .max_hz = options.has("max_hz") ? options.number("max_hz") : highest,
+                            .htk = options.text("filters") == "htk"};
   if (filters.max_hz > highest || filters.min_hz >= highest) {
     throw InputError(fmt::format(
         "the mel bands span {} to {} Hz, but audio at {} Hz ends at {} Hz; lower 'min_hz' and "
@@ -103,7 +105,7 @@ class MelNode : public StftNode {
   static NodeSpec spec() {
     NodeSpec spec = StftNode::spec();
     spec.type = "mel";
-    spec.help = "The mel spectrogram of one item or of a batch, with Slaney's filters";
+    spec.help = "The mel spectrogram of one item or of a batch";
     spec.outputs = per_item({{"spectrogram", "[..., mels, frames]"}});
     spec.options.insert(
         spec.options.end(),
@@ -113,7 +115,8 @@ class MelNode : public StftNode {
           .kind = OptionKind::number,
           .help = "Where the highest band ends; half the sample rate when left out",
           .range = above(0),
-          .optional = true}});
+          .optional = true},
+         mel_filters_option()});
     return spec;
   }
 

@@ -27,25 +27,34 @@ Tensor mel_to_hz(const Tensor& mel) {
                    knee_hz * ((mel - knee_mel) * log_hz_per_mel()).exp());
 }
 
+Tensor band_edges(const MelSettings& settings) {
+  const auto between_ends = [&](const auto& to_scale) {
+    return at::linspace(to_scale(settings.min_hz), to_scale(settings.max_hz), settings.mels + 2,
+                        at::kDouble);
+  };
+  if (!settings.htk) return mel_to_hz(between_ends(hz_to_mel));
+  constexpr double corner_hz = 700;
+  return corner_hz * between_ends([](double hz) { return std::log1p(hz / corner_hz); }).expm1();
+}
+
 Tensor make_mel_filters(const MelSettings& settings) {
-  const Tensor edges =
-      mel_to_hz(at::linspace(hz_to_mel(settings.min_hz), hz_to_mel(settings.max_hz),
-                             settings.mels + 2, at::kDouble))
-          .unsqueeze(1);
+  const Tensor edges = band_edges(settings).unsqueeze(1);
   const Tensor low = edges.narrow(0, 0, settings.mels);
   const Tensor peak = edges.narrow(0, 1, settings.mels);
   const Tensor high = edges.narrow(0, 2, settings.mels);
   const Tensor hz =
       at::arange((settings.n_fft / 2) + 1, at::kDouble) * settings.rate / settings.n_fft;
   const Tensor triangles = at::minimum((hz - low) / (peak - low), (high - hz) / (high - peak));
-  return (triangles.clamp_min(0) * 2 / (high - low)).to(at::kFloat);
+  return (settings.htk ? triangles : triangles * 2 / (high - low)).clamp_min(0).to(at::kFloat);
 }
 
 }  // namespace
 
 Tensor mel_filters(const MelSettings& settings, at::Device device) {
-  static ConstantCache<std::tuple<std::int64_t, std::int64_t, std::int64_t, double, double>> cache;
-  return cache.get({settings.rate, settings.n_fft, settings.mels, settings.min_hz, settings.max_hz},
+  static ConstantCache<std::tuple<std::int64_t, std::int64_t, std::int64_t, double, double, bool>>
+      cache;
+  return cache.get({settings.rate, settings.n_fft, settings.mels, settings.min_hz, settings.max_hz,
+                    settings.htk},
                    device, [&] { return make_mel_filters(settings); });
 }
 

@@ -14,6 +14,7 @@ struct MelSettings {
   std::int64_t mels = 0;
   double min_hz = 0;
   double max_hz = 0;
+  bool htk = false;  ///< Filters of equal height on HTK's scale instead, as in torchaudio.
 };
 
 /// [mels, bins], cached. A filter that falls between two bins is all zeros.

@@ -30,6 +30,16 @@ std::vector<MelScale> read_mel_scales(const Options& options) {
   return scales;
 }
 
+OptionSpec mel_filters_option() {
+  return {.name = "filters",
+          .kind = OptionKind::text,
+          .help =
+              "librosa's filters of equal area on Slaney's scale, or torchaudio's of equal height "
+              "on HTK's",
+          .default_value = "slaney",
+          .choices = {"slaney", "htk"}};
+}
+
 std::int64_t min_samples(const std::vector<MelScale>& scales) {
   std::int64_t samples = 0;
   for (const MelScale& scale : scales) samples = std::max(samples, scale.stft().min_samples());

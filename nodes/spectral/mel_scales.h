@@ -15,6 +15,9 @@ void check_mel_scales(const Options& options, const std::vector<std::string>& wi
                       const ReportError& report_error);
 std::vector<MelScale> read_mel_scales(const Options& options);
 
+/// The option `filters`, whose value "htk" sets MelSettings::htk.
+OptionSpec mel_filters_option();
+
 /// The fewest samples that all the scales can transform.
 std::int64_t min_samples(const std::vector<MelScale>& scales);
 

@@ -9,6 +9,7 @@
 #include "runtime/ranks.h"
 #include "runtime/recompute.h"
 #include "runtime/registry.h"
+#include "runtime/weight_cache.h"
 
 namespace flowrun {
 namespace {
@@ -41,7 +42,8 @@ class Forward : public Node {
   }
 
   explicit Forward(const NodeSetup& setup)
-      : device_(setup.device),
+      : reporter_(&setup.reporter),
+        device_(setup.device),
         precision_(setup.options.flag("autocast") ? setup.flow.precision : Precision::float32) {
     const std::string& target = setup.options.text("model");
     const std::size_t dot = target.find('.');
@@ -76,6 +78,10 @@ class Forward : public Node {
     Model& model = call.model(model_);
     const bool training = training_ && call.training();
     if (training) call.will_change(model);
+    std::optional<WeightCache::Use> cached;
+    if (!call.training() && !call.evaluating())
+      cached.emplace(cache_ ? *cache_ : cache_.emplace(model));
+    if (call.piece().live && !said_latency_) say_latency(model, call);
     Stream* const stream = stream_for(call);
     std::vector<Value> outputs = stream == nullptr || streams_
                                      ? call_model(model, call, call.inputs(), stream)
@@ -152,6 +158,38 @@ class Forward : public Node {
     return {cross_faded, period, overlap, overlap};
   }
 
+  /// The time from a piece's first sample until the call can give its result.
+  void say_latency(const Model& model, const Call& call) {
+    const auto is_signal = [](const Value& value) {
+      return value.is_tensor() && value.tensor().dim() == 3;
+    };
+    const auto signal = std::ranges::find_if(call.inputs(), is_signal, &NamedValue::value);
+    if (signal == call.inputs().end() || call.piece().last() || !facts_.has("sample_rate") ||
+        !facts_.has("hop"))
+      return;
+    said_latency_ = true;
+    double ahead = Timing::unbounded;
+    if (const auto timing = model.timing(method_)) {
+      const auto period = static_cast<double>(timing->stride);
+      ahead = std::ceil(timing->lookahead() / period) * period;
+    } else if (const PieceFeeder feeder = feeder_for(model, call);
+               !streams_ && feeder.way != PieceFeeder::Way::whole) {
+      ahead = feeder.way == PieceFeeder::Way::in_order
+                  ? 0
+                  : static_cast<double>(feeder.periods_in(feeder.future) * feeder.period);
+    }
+    const double frame_ms =
+        1000 * (signal->value.is_audio() ? 1 : facts_.number("hop")) / facts_.number("sample_rate");
+    const double piece_ms = frame_ms * static_cast<double>(signal->value.tensor().size(2));
+    reporter_->say(fmt::format(
+        "Latency of {}.{}: {}", model_, method_,
+        std::isfinite(ahead)
+            ? fmt::format("{:.1f} ms, from pieces of {:.1f} ms and {:.1f} ms of look-ahead",
+                          piece_ms + (ahead * frame_ms), piece_ms, ahead * frame_ms)
+            : "not bounded, since the model is not causal, or normalizes by the level of the whole "
+              "input"));
+  }
+
   std::vector<Value> feed_piece(Model& model, Call& call) {
     // A codec's `length` is the whole file's, and means nothing to a window.
     std::vector<NamedValue> inputs = call.inputs();
@@ -169,6 +207,7 @@ class Forward : public Node {
       if (call.output_names()[port] == "length") output = {};
       if (length.absent() || !output.is_audio()) continue;
       samples_given_ = done + output.tensor().size(-1);
+      if (length.integer() == 0) continue;  // A pipe has not told it yet.
       output =
           FittedCodec(model, *codec_).cut_to_length(output, length.integer(), done, stream_.ends);
     }
@@ -188,6 +227,7 @@ class Forward : public Node {
     return &stream_;
   }
 
+  Reporter* reporter_;
   at::Device device_;
   Precision precision_;
   std::string model_;
@@ -200,6 +240,8 @@ class Forward : public Node {
   Options facts_;
   std::optional<CodecFacts> codec_;  ///< If the model is a codec that must be fitted.
   double crossfade_ = 0;
+  std::optional<WeightCache> cache_;
+  bool said_latency_ = false;
   Stream stream_;
   std::vector<std::string> stream_sources_;
   std::int64_t samples_given_ = 0;

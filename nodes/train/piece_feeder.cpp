@@ -102,14 +102,11 @@ std::vector<Value> PieceFeeder::feed(const std::vector<NamedValue>& inputs, Stre
   const std::int64_t periods = backlog.frames() / period;
   const std::int64_t end = stream.ends ? backlog.frames() : periods * period;
   if (way == Way::whole || way == Way::in_order) {
-    if (!stream.ends && (way == Way::whole || periods == 0)) return {};
+    if (end == 0 || (!stream.ends && way == Way::whole)) return {};
     return method(backlog.take(end, end), way == Way::in_order ? &stream : nullptr);
   }
-  const auto in_periods = [&](double frames) {
-    return 1 + static_cast<std::int64_t>(frames) / period;
-  };
-  const std::int64_t context = in_periods(past);
-  const std::int64_t ahead = in_periods(future);
+  const std::int64_t context = periods_in(past);
+  const std::int64_t ahead = periods_in(future);
   // The periods at the start whose results have been given.
   const std::int64_t lead = backlog.count("lead");
   const std::int64_t complete = periods - ahead;

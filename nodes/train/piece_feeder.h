@@ -24,6 +24,10 @@ struct PieceFeeder {
   [[nodiscard]] std::vector<Value> feed(const std::vector<NamedValue>& inputs, Stream& stream,
                                         const Method& method) const;
 
+  [[nodiscard]] std::int64_t periods_in(double frames) const {
+    return 1 + (static_cast<std::int64_t>(frames) / period);
+  }
+
   Way way = Way::whole;
   // In frames of the input.
   std::int64_t period = 1;  ///< Windows begin at its multiples.

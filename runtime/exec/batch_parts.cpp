@@ -172,6 +172,10 @@ void shard_batch(Batch& batch, const BuiltFlow& flow, const Pass& pass, std::int
   Ranks& ranks = pass.session->ranks();
   const bool has_outputs = !batch.sources.empty();
   std::vector<BatchPart> parts = nlohmann::json(ranks.all_gather(part_of(batch)));
+  if (flow.ranks_work_apart()) {
+    merge_troubles(parts, batch);
+    return;
+  }
   // A stand-in's item is rank 0's to report, but its failure must stop the job.
   for (std::size_t rank = flow.items_of(step).size(); rank < parts.size(); ++rank)
     parts[rank] = {.error = parts[rank].error, .bad_input = parts[rank].bad_input};

@@ -22,7 +22,9 @@ constexpr int most_replacements = 1000;
 constexpr std::size_t always_tolerated_bad_items = 2;
 
 /// Rank r of R takes the items r, r + R and so on, or else stands in with the first.
-std::vector<Item> own_items(const std::vector<Item>& all, const Ranks& ranks) {
+std::vector<Item> own_items(const BuiltFlow& flow, std::int64_t step, const Ranks& ranks) {
+  std::vector<Item> all = flow.items_of(step);
+  if (flow.ranks_work_apart()) return all;
   std::vector<Item> own;
   for (std::int64_t i = ranks.rank(); i < std::ssize(all); i += ranks.size()) own.push_back(all[i]);
   return own.empty() ? std::vector{all.front()} : own;
@@ -126,7 +128,7 @@ bool ItemWork::needs_another_round() {
 }
 
 BatchWork::BatchWork(const BuiltFlow& flow, const Pass& pass, std::int64_t step)
-    : BatchWork(flow, pass, step, own_items(flow.items_of(step), pass.session->ranks())) {}
+    : BatchWork(flow, pass, step, own_items(flow, step, pass.session->ranks())) {}
 
 BatchWork::BatchWork(const BuiltFlow& flow, const Pass& pass, std::int64_t step,
                      const std::vector<Item>& items)
@@ -161,7 +163,7 @@ Batch BatchWork::join() {
   if (batch.sources.empty()) return batch;
 
   try {
-    if (!batch.piece.whole() && flow_->batch_size() > 1) {
+    if (!batch.piece.whole() && flow_->items_of(step_).size() > 1) {
       throw InputError(describe_node(flow_->declared(), flow_->declared().nodes[batcher]) +
                        " gets files piece by piece, so it needs size = 1");
     }

@@ -45,7 +45,11 @@ void Call::warn(const std::string& message) const {
   }
 }
 
-bool Call::writes() const { return frame_->session().writes(); }
+bool Call::writes() const {
+  const Session& session = frame_->session();
+  return session.writes() ||
+         (frame_->pass().ranks_work_apart && session.mode() == Session::Mode::real);
+}
 
 void Call::wait_for_write(std::int64_t number) const {
   frame_->session().background().wait_for(number);

@@ -29,6 +29,8 @@ class DataLane::Workers {
 
   Batch take(std::int64_t step) {
     std::unique_lock lock(mutex_);
+    // A rank that has run out of files has steps without items.
+    if (under_way_.front().items().empty()) ready_.try_emplace(step);
     batch_ready_.wait(lock, [&] { return ready_.contains(step); });
     Batch batch = std::move(ready_.extract(step).mapped());
     lock.unlock();

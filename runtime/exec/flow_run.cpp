@@ -48,13 +48,15 @@ FlowRun::FlowRun(Session& session, const BuiltFlow& flow, std::int64_t first_ste
           .epoch_of = [&flow](std::int64_t step) { return flow.epochs().position_of(step).epoch; },
           .training = flow.declared().trains && !evaluation,
           .evaluation = evaluation,
+          .ranks_work_apart = flow.ranks_work_apart(),
           .aliases = std::move(aliases)},
       serial_(session.settings().serial),
       steps_done_(first_step),
+      any_item_done_(flow.finished_files() > 0 || flow.ranks_work_apart()),
       bad_items_(flow.earlier_bad_items()),
       step_lane_(step_nodes(), serial_) {
   pass_.bad_items.insert(bad_items_.begin(), bad_items_.end());
-  pass_.steps = planned_steps(pass_);
+  if (!flow.reads_pipe()) pass_.steps = planned_steps(pass_);
 }
 
 std::span<const BuiltNode> FlowRun::step_nodes() const {
@@ -69,7 +71,8 @@ void FlowRun::start() {
 void FlowRun::begin_batches() {
   if (data_lane_ || flow_->source() == nullptr || flow_->lacks_data()) return;
   // A rehearsal needs one batch, so it prepares none ahead.
-  data_lane_.emplace(*flow_, pass_, steps_done_, serial_ || pass_.session->rehearsing());
+  data_lane_.emplace(*flow_, pass_, steps_done_,
+                     serial_ || pass_.session->rehearsing() || flow_->reads_pipe());
 }
 
 double FlowRun::fetch() {
@@ -87,6 +90,7 @@ double FlowRun::fetch() {
   for (const std::string& warning : batch_.warnings) pass_.session->warn(warning);
   record_bad_items();
   if (batch_.error) std::rethrow_exception(batch_.error);
+  pipe_ended_ = flow_->reads_pipe() && batch_.piece.last();
   drop_piece_after_gap();
   check_enough_is_usable(steps_done_ + 1);
   return waited;
@@ -103,7 +107,7 @@ void FlowRun::check_enough_is_usable(std::int64_t steps_with_this) const {
   const std::size_t bad = pass_.bad_items.size();
   const bool last_chance = pass_.training || (!any_item_done_ && flow_ends(pass_, steps_with_this));
   const bool all_bad = std::cmp_greater_equal(bad, source.files());
-  if (batch_.sources.empty() && all_bad) {
+  if ((batch_.sources.empty() || pass_.ranks_work_apart) && all_bad) {
     stop_for_bad_items(fmt::format("none of its {} files is usable", source.files()));
   }
   if (too_many_bad(source, bad)) {
@@ -210,7 +214,11 @@ std::vector<NamedValue> FlowRun::run_through() {
   }
   // The run's own flow is rehearsed as if it resumed, so what nodes do at its start is done once.
   if (pass_.evaluation) start();
-  while (!ended() && !(any_step_ran_ && pass_.session->rehearsing())) {
+  // Ranks that work apart may differ in which steps run, and a pipe can repeat only one piece.
+  const std::int64_t first = steps_done_;
+  const bool tries_once = pass_.ranks_work_apart || flow_->reads_pipe();
+  const auto is_rehearsed = [&] { return tries_once ? steps_done_ > first : any_step_ran_; };
+  while (!ended() && !(pass_.session->rehearsing() && is_rehearsed())) {
     fetch();
     step();
   }

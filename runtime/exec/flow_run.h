@@ -19,7 +19,7 @@ class FlowRun {
 
   [[nodiscard]] const Pass& pass() const { return pass_; }
   [[nodiscard]] std::int64_t steps_done() const { return steps_done_; }
-  [[nodiscard]] bool ended() const { return flow_ends(pass_, steps_done_); }
+  [[nodiscard]] bool ended() const { return pipe_ended_ || flow_ends(pass_, steps_done_); }
 
   /// Digests of the bad items, in the order in which the batches brought them.
   [[nodiscard]] const std::vector<std::string>& bad_items() const { return bad_items_; }
@@ -60,7 +60,8 @@ class FlowRun {
   bool serial_;
   std::int64_t steps_done_;
   bool any_step_ran_ = false;
-  bool any_item_done_ = false;
+  bool any_item_done_;
+  bool pipe_ended_ = false;
   std::int64_t next_piece_ = 0;
   std::vector<std::string> bad_items_;
   std::vector<BadItemRecord> first_bad_items_;

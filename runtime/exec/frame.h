@@ -26,6 +26,7 @@ struct Pass {
   std::optional<std::int64_t> steps;  ///< Unknown when only `until` ends the flow.
   bool training = false;
   bool evaluation = false;  ///< Run by another flow, without gradients.
+  bool ranks_work_apart = false;
   ModelAliases aliases;
   std::set<std::string> bad_items;  ///< Digests of those met in the batches taken so far.
 };

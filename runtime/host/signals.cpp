@@ -1,5 +1,6 @@
 #include "runtime/host/signals.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -11,10 +12,13 @@ namespace {
 std::atomic<int> first_signal = 0;
 std::atomic<int> interrupts = 0;
 std::atomic<bool> stops_quietly = false;
+std::atomic<int> empty_input = -1;
 
 extern "C" void on_stop_signal(int signal, siginfo_t* origin, void* /*context*/) {
   const bool passed_on = origin->si_code == SI_QUEUE;
   if (signal == SIGINT && !passed_on && interrupts++ > 0) ::_exit(128 + SIGINT);
+  // A read that is waiting starts again, and finds the end.
+  if (empty_input >= 0) ::dup2(empty_input, STDIN_FILENO);
   int none = 0;
   if (first_signal.compare_exchange_strong(none, signal) && signal == SIGINT && !stops_quietly) {
     constexpr std::string_view note =
@@ -49,6 +53,11 @@ void catch_stop_signals(bool quietly) {
   if (hang_up.sa_handler != SIG_IGN) catch_signal(SIGHUP);
   const sigset_t signals = stop_signals();
   ::pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+}
+
+void end_standard_input_at_stop() {
+  empty_input = ::open("/dev/null", O_RDONLY | O_CLOEXEC);
+  if (first_signal != 0) ::dup2(empty_input, STDIN_FILENO);
 }
 
 int stop_signal() { return first_signal; }

@@ -10,6 +10,9 @@ namespace flowrun {
 /// ends the process at once. A closed pipe or a file size limit becomes an error of the write.
 void catch_stop_signals(bool quietly = false);
 
+/// From now on such a signal also ends the standard input.
+void end_standard_input_at_stop();
+
 /// The first such signal, or 0.
 int stop_signal();
 

@@ -30,24 +30,24 @@ Tensor run_in_windows(const SignalFunction& run, const Timing& timing, const Ten
   Tensor& kept = stream_state(stream, owner, "input");
   Tensor& kept_lead = stream_state(stream, owner, "lead");
   const Tensor input = appended(kept, piece);
-  if (!input.defined()) return {};
+  if (!input.defined() || input.size(-1) == 0) return {};
   // The periods at the input's start that are only context: their outputs have been given.
   const std::int64_t lead = kept_lead.defined() ? kept_lead.item<std::int64_t>() : 0;
   if (stream.ends) return run(input).slice(-1, lead * timing.upsampling);
 
   const auto periods_in = [&](double frames) {
-    return 1 + static_cast<std::int64_t>(std::max(frames, 0.0)) / timing.stride;
+    return (static_cast<std::int64_t>(frames) + timing.stride - 1) / timing.stride;
   };
-  const std::int64_t lookahead = periods_in(timing.future);
+  const std::int64_t lookahead = periods_in(timing.lookahead());
   // All of the receptive field, since padding at either end may mirror what lies beside it.
-  const std::int64_t context = periods_in(timing.past) + lookahead;
+  const std::int64_t context = periods_in(std::max(timing.past, 0.0) + 1) + lookahead;
   const std::int64_t complete = (input.size(-1) / timing.stride) - lookahead;
-  if (complete <= std::max(lead, context)) {
+  if (complete <= lead || (timing.waits_at_start() && complete < context)) {
     kept = input.clone();
     return {};
   }
-  kept = input.slice(-1, (complete - context) * timing.stride).clone();
-  kept_lead = at::scalar_tensor(context, at::kLong);
+  kept = input.slice(-1, std::max<std::int64_t>(0, complete - context) * timing.stride).clone();
+  kept_lead = at::scalar_tensor(std::min(complete, context), at::kLong);
   return run(input.slice(-1, 0, (complete + lookahead) * timing.stride))
       .narrow(-1, lead * timing.upsampling, (complete - lead) * timing.upsampling);
 }
@@ -132,6 +132,10 @@ Tensor Layer::forward_piece(const Tensor& piece, const LayerCall& call) const {
   return call.stream->ends ? run(std::exchange(whole, {})) : Tensor();
 }
 
+OnnxValue Layer::to_onnx(const OnnxValue& /*input*/) const {
+  throw InputError(fmt::format("layer {} has no ONNX form", label_));
+}
+
 Tensor& Layer::state(const LayerCall& call, std::string_view name) const {
   return stream_state(*call.stream, this, name);
 }
@@ -172,17 +176,31 @@ Value Sequential::run(Layers layers, Value signal, const LayerCall& call) {
   return signal;
 }
 
+OnnxValue Sequential::to_onnx(const OnnxValue& input) const {
+  OnnxValue signal = input;
+  for (const auto& layer : layers_) signal = layer->to_onnx(signal);
+  return signal;
+}
+
 Value Sequential::forward(const Value& input, const LayerCall& call) const {
   return run(layers_, input, call);
 }
 
 Tensor Sequential::forward_piece(const Tensor& piece, const LayerCall& call) const {
   if (!std::isfinite(timing().future)) return Layer::forward_piece(piece, call);
+  // Neighbours share their windows, which spares long pieces a copy for each layer. Short pieces
+  // would be mostly context, so each layer then keeps its own.
+  constexpr std::int64_t few_periods = 16;
+  Tensor& shares = state(call, "shares windows");
+  if (!shares.defined() && !piece.defined()) return {};
+  if (!shares.defined())
+    shares = at::scalar_tensor(piece.size(-1) > few_periods * timing().stride, at::kBool);
+  const auto stands_alone = [all = !shares.item<bool>()](const auto& layer) {
+    return all || !layer->timing().bounded();
+  };
   Tensor signal = piece;
   for (Layers rest = layers_; !rest.empty();) {
-    // Neighbours share their windows, which keeps the work of each in one call.
-    const auto unbounded =
-        std::ranges::find_if(rest, [](const auto& layer) { return !layer->timing().bounded(); });
+    const auto unbounded = std::ranges::find_if(rest, stands_alone);
     const Layers part = rest.first(std::max<std::ptrdiff_t>(1, unbounded - rest.begin()));
     const auto run_part = [&](const Tensor& window) {
       return run(part, window, on_whole_signal(call)).tensor();

@@ -1,10 +1,16 @@
 #include "runtime/model.h"
 
+#include "core/diagnostic.h"
+
 namespace flowrun {
 
 PaddingUse Model::padding_use(const MethodCall& call) const {
   const bool learns = call.training && parameters().size() < tensors_.size();
   return learns ? PaddingUse::repeated : PaddingUse::apart;
+}
+
+std::map<std::string, std::string> Model::onnx_files(double /*bandwidth*/) {
+  throw InputError("this type of model has no ONNX form; the codecs and vocoders have one");
 }
 
 std::vector<Tensor> Model::parameters() const {

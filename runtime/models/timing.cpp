@@ -18,7 +18,8 @@ Timing Timing::then(const Timing& next) const {
   const Timing both{.stride = stride * (between / upsampling),
                     .upsampling = next.upsampling * (between / next.stride),
                     .past = past + (next.past * scale),
-                    .future = future + (next.future * scale)};
+                    .future = future + (next.future * scale),
+                    .mirrors = waits_at_start() || next.waits_at_start()};
   return std::max(both.stride, both.upsampling) > longest_period ? global() : both;
 }
 
@@ -27,12 +28,13 @@ Timing Timing::beside(const Timing& other) const {
   return {.stride = period,
           .upsampling = upsampling * (period / stride),
           .past = std::max(past, other.past),
-          .future = std::max(future, other.future)};
+          .future = std::max(future, other.future),
+          .mirrors = waits_at_start() || other.waits_at_start()};
 }
 
-double Timing::latency() const {
+double Timing::lookahead() const {
   // Sums of fractions may fall just short of a whole number.
-  return static_cast<double>(stride) + std::floor(std::max(future, 0.0) + 1e-9);
+  return std::floor(std::max(future, 0.0) + 1e-9);
 }
 
 }  // namespace flowrun

@@ -31,7 +31,8 @@ void introduce_ranks(Session& session, const BuiltFlow& flow, const std::string&
   const int ranks = session.ranks().size();
   if (!session.ranks().grouped()) return;
   session.console().say(fmt::format("Ranks: {}, over {}", ranks, transport));
-  if (flow.batch_size() >= ranks) return;
+  if (flow.batch_size() >= ranks || dynamic_cast<const FileSource*>(flow.source()) != nullptr)
+    return;
   session.warn(fmt::format("a batch of {0} has work for only {0} of the {1} ranks",
                            flow.batch_size(), ranks));
 }
@@ -53,7 +54,7 @@ void introduce(Session& session, const BuiltFlow& own, const Device& device) {
     console.say(fmt::format("Model {}: {}, {} parameters", model.name, model.spec->type, count));
   }
   for (const auto& [name, flow] : session.flows()) {
-    if (flow->source() == nullptr) continue;
+    if (flow->source() == nullptr || flow->reads_pipe()) continue;
     console.say(fmt::format("Flow {}: {} items in batches of {}", name, flow->source()->size(),
                             flow->batch_size()));
   }
@@ -153,7 +154,7 @@ bool has_conditions(const GraphFlow& flow) {
   });
 }
 
-int apply(Session& session, const BuiltFlow& flow, const std::filesystem::path& run,
+int apply(Session& session, BuiltFlow& flow, const std::filesystem::path& run,
           const WeightPlan* plan) {
   session.set_folder(side_folder(session, run, flow.declared().name));
   if (plan != nullptr) {
@@ -162,6 +163,11 @@ int apply(Session& session, const BuiltFlow& flow, const std::filesystem::path& 
     check_made_with(session, *plan);
   }
   broadcast_state(session, flow, std::nullopt);
+  flow.follow_files(session);
+  if (flow.finished_files() > 0) {
+    session.console().say(fmt::format("Going on: this command has done {} of the {} files before",
+                                      flow.finished_files(), flow.source()->files()));
+  }
   if (has_conditions(flow.declared())) rehearse(session, flow, 0);
   if (session.writes()) session.skipped().open(session.folder(), /*rows_to_keep=*/0);
   return StepLoop(session, flow, nullptr, std::nullopt).run();

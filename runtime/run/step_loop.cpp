@@ -167,6 +167,8 @@ void StepLoop::save_closed_steps(std::optional<TensorFiles> snapshot) {
 
 bool StepLoop::must_stop() {
   if (flow_.ended()) return true;
+  // A signal ends the pipe, and what came before it is still written.
+  if (built_->reads_pipe()) return false;
   signal_ = signal_of_any_rank(session_->ranks());
   const std::optional<std::int64_t> stop_at = session_->settings().stop_at;
   return signal_ != 0 || (stop_at && flow_.steps_done() >= *stop_at);

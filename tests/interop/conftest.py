@@ -79,13 +79,17 @@ def killed_run(flowrun, bin_dir, watched, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def saved_model(tmp_path_factory):
-    """A random EncodecModel of one of codecs_for_tests.SHAPES, and the folder that holds it."""
+    """A random EncodecModel of one of codecs_for_tests.SHAPES, or a "dac" or a "mimi", and the
+    folder that holds it."""
 
     @functools.cache
     def save(shape):
+        import newer_codecs
         from codecs_for_tests import random_model
 
-        model, folder = random_model(shape), tmp_path_factory.mktemp(shape)
+        is_newer = shape in ("dac", "mimi")
+        model = getattr(newer_codecs, shape)() if is_newer else random_model(shape)
+        folder = tmp_path_factory.mktemp(shape)
         model.save_pretrained(folder)
         return model, folder
 
@@ -122,12 +126,12 @@ def serve_as_hub(tmp_path):
 
 @pytest.fixture
 def codec(flowrun, tmp_path):
-    """Runs a flow of the EnCodec recipe in the test's folder, over earlier results. Keywords are
+    """Runs a flow of a codec's recipe in the test's folder, over earlier results. Keywords are
     params."""
 
-    def run(flow, *arguments, status=0, env=None, **params):
+    def run(flow, *arguments, recipe="encodec", status=0, env=None, **params):
         settings = [f"{name}={value}" for name, value in params.items()]
-        command = ["encodec", "--flow", flow, "--overwrite", *settings, *arguments]
+        command = [recipe, "--flow", flow, "--overwrite", *settings, *arguments]
         return flowrun(*command, cwd=tmp_path, status=status, env=env)
 
     return run

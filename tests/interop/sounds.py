@@ -25,6 +25,15 @@ def record(path, audio, rate=RATE, **options):
     return path
 
 
+def read_mono(path):
+    return soundfile.read(path, dtype="float32")[0]
+
+
+def assert_same_audio(actual, expected):
+    assert actual.shape == expected.shape
+    assert np.abs(actual - expected).max() <= 1e-4 * min(1, np.abs(expected).max())
+
+
 def pitch(audio, rate=RATE):
     return round(np.abs(np.fft.rfft(audio)).argmax() * rate / len(audio))
 

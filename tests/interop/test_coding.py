@@ -12,6 +12,7 @@ import soundfile
 import torch
 from codecs_for_tests import SHAPES, code, signal
 from safetensors.numpy import load_file
+from sounds import assert_same_audio
 
 
 def write_signal(file, model, seconds, seed=0):
@@ -23,11 +24,6 @@ def write_signal(file, model, seconds, seed=0):
 
 def read_audio(file):
     return soundfile.read(file, dtype="float32", always_2d=True)[0].T
-
-
-def assert_same_audio(actual, expected):
-    assert actual.shape == expected.shape
-    assert np.abs(actual - expected).max() <= 1e-4 * min(1, np.abs(expected).max())
 
 
 @pytest.mark.parametrize("shape", SHAPES)

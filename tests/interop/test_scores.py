@@ -1,14 +1,18 @@
 """The score flow, beside independent implementations of each metric."""
 
 import csv
+import sys
 
 import librosa
 import numpy as np
+import pesq
 import pystoi
 import pytest
 import soundfile
 import torch
 from codecs_for_tests import code, signal
+from newer_codecs import speechlike
+from sounds import record, skipped
 from torchmetrics.functional.audio import scale_invariant_signal_noise_ratio
 
 
@@ -50,18 +54,17 @@ def read_table(file):
 @pytest.mark.filterwarnings("ignore:Empty filters")
 @pytest.mark.parametrize(("rate", "stoi_tolerance"), [(10_000, 1e-5), (24_000, 2e-3)])
 def test_each_metric_agrees_with_another_implementation(
-    flowrun, source_dir, tmp_path, rate, stoi_tolerance
+    codec, tmp_path, rate, stoi_tolerance
 ):
     random = np.random.default_rng(0)
-    time = np.arange(3 * rate + 17) / rate
+    time = np.arange(33 * rate + 17) / rate
     syllables = np.maximum(np.sin(2 * np.pi * 3 * time), 0) ** 2
     real = (0.1 * syllables * random.normal(size=len(time))).astype(np.float32)
     fake = (0.7 * real + 0.02 * random.normal(size=len(time)) + 0.001).astype(np.float32)
-    for file, audio in (("real/a.wav", real), ("fake/a.wav.wav", fake)):
+    for file, audio in (("real/a.wav", real), ("fake/a.wav", fake)):
         (tmp_path / file).parent.mkdir()
         soundfile.write(tmp_path / file, audio, rate, "FLOAT")
-    settings = ["input=real", "decoded=fake", "output=.", f"score.real.rate={rate}"]
-    flowrun(source_dir / "tools/bench/score_pairs.toml", *settings, cwd=tmp_path)
+    codec("score", "score.quality.pesq=false", input="real", against="fake", output=".", rate=rate)
     (row,) = read_table(tmp_path / "scores.csv")
 
     si_snr = scale_invariant_signal_noise_ratio(torch.from_numpy(fake), torch.from_numpy(real))
@@ -70,6 +73,39 @@ def test_each_metric_agrees_with_another_implementation(
     assert float(row["stft_distance"]) == pytest.approx(stft_distance(real, fake), rel=1e-4)
     assert float(row["stoi"]) == pytest.approx(pystoi.stoi(real, fake, rate), abs=stoi_tolerance)
     assert 0.5 < float(row["stoi"]) < 0.99
+    extended = pystoi.stoi(real, fake, rate, extended=True)
+    assert float(row["estoi"]) == pytest.approx(extended, abs=stoi_tolerance)
+
+
+def test_pesq_is_that_of_its_package_where_that_is_installed(codec, tmp_path):
+    real = speechlike(3, 16_000)
+    fake = real + 0.02 * np.random.default_rng(1).standard_normal(len(real), np.float32)
+    pairs = {"a": (real, fake), "silent": (0 * real, fake), "longer": (real, np.tile(fake, 2))}
+    for name, (original, coded) in (pairs | {"alone": (real, None)}).items():
+        record(tmp_path / f"real/{name}.wav", original, subtype="FLOAT")
+        if coded is not None:
+            record(tmp_path / f"fake/{name}.aiff", np.pad(coded, (0, 100)), subtype="FLOAT")
+    params = {"input": "real", "against": "fake", "output": "scores", "rate": 16_000}
+    codec("score", env={"FLOWRUN_PYTHON": sys.executable}, **params)
+    first, silent = read_table(tmp_path / "scores/scores.csv")
+    assert float(first["pesq"]) == pytest.approx(pesq.pesq(16_000, real, fake, "wb"), rel=1e-5)
+    assert silent["pesq"] == ""
+    assert sorted(skipped(tmp_path / "scores")) == ["alone.wav", "longer.wav"]
+
+    said = codec("score", env={"FLOWRUN_PYTHON": "no-such-python"}, **params).stdout
+    assert said.count("pip install pesq") == 1
+    assert read_table(tmp_path / "scores/scores.csv")[0] == first | {"pesq": ""}
+
+
+def test_pieces_change_no_score(codec, saved_model, tmp_path):
+    record(tmp_path / "in.wav", speechlike(2.5, 24_000), 24_000)
+    rows = []
+    for seconds in (10, 0.3):
+        params = {"init": saved_model("mimi")[1], "input": "in.wav", "output": "scores"}
+        codec("score", recipe="mimi", piece_seconds=seconds, bandwidth=1.8, **params)
+        (row,) = read_table(tmp_path / "scores/scores.csv")
+        rows.append({name: float(it) for name, it in row.items() if it and name != "file"})
+    assert rows[1] == pytest.approx(rows[0], rel=1e-4)
 
 
 def test_a_folder_is_scored_at_each_bandwidth(codec, saved_model, tmp_path):

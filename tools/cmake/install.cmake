@@ -18,14 +18,15 @@ set_target_properties(${installed} PROPERTIES BUILD_WITH_INSTALL_RPATH ON
   INSTALL_RPATH "${search_path}" INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS ${installed} RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 install(FILES ${bridge_files} DESTINATION lib/flowrun_bridge)
-install(FILES ${tbb_link} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/parquet_to_tar.py
+install(FILES ${tbb_link} ${engine_scripts}
         DESTINATION lib OPTIONAL)
 foreach(header IN LISTS public_headers)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES ${header} DESTINATION include/flowrun/${folder})
 endforeach()
 install(DIRECTORY graphs DESTINATION share/flowrun)
-install(FILES tools/convert_encodec_pytorch.py tools/convert_tables.py tools/flowrun.sbatch
+install(FILES tools/convert_encodec_pytorch.py tools/convert_tables.py tools/convert_vocos.py
+              tools/flowrun.sbatch
         DESTINATION share/flowrun)
 install(DIRECTORY docs DESTINATION share/doc/flowrun)
 install(FILES README.md LICENSE DESTINATION share/doc/flowrun)

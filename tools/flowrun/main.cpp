@@ -8,6 +8,7 @@
 #include "core/describe/types.h"
 #include "core/read/arguments.h"
 #include "core/read/lookup.h"
+#include "core/read/table.h"
 #include "core/report.h"
 #include "core/text.h"
 #include "runtime/errors.h"
@@ -15,6 +16,7 @@
 #include "runtime/host/signals.h"
 #include "runtime/installation.h"
 #include "runtime/models/model_tree.h"
+#include "runtime/pipes.h"
 #include "runtime/ranks/group.h"
 #include "runtime/ranks/launcher.h"
 #include "runtime/registry.h"
@@ -132,6 +134,9 @@ int act(const Arguments& arguments) {
   const bool needs_graph = arguments.action == Action::run || arguments.action == Action::check;
   if (needs_graph && arguments.load.file.empty())
     throw InputError("a graph is required: a file, or a recipe as in 'flowrun encodec'");
+  // Before the graph loads, which may run a user's code that prints.
+  if (arguments.action == Action::run && holds(arguments.load.overrides, "output=-"))
+    reserve_standard_output();
   RunSettings settings = arguments.run;
   const LoadResult loaded = open_for(arguments, settings);
   const std::optional<Job> job = arguments.action == Action::run ? job_from() : std::nullopt;

@@ -53,7 +53,8 @@ SF_VIRTUAL_IO encoded_bytes_io() {
 int sndfile_format(const AudioEncoding& encoding, std::int64_t samples, bool has_speakers) {
   constexpr std::int64_t most_wav_bytes = 4'000'000'000;
   int wav = has_speakers ? SF_FORMAT_WAVEX : SF_FORMAT_WAV;
-  if (samples * encoding.bits / 8 > most_wav_bytes) wav = SF_FORMAT_RF64;
+  if (samples == 0 || samples * encoding.bits / 8 > most_wav_bytes) wav = SF_FORMAT_RF64;
+  if (encoding.is_stream) wav = SF_FORMAT_RAW | SF_ENDIAN_LITTLE;
   if (encoding.bits == 32) return wav | SF_FORMAT_FLOAT;
   return (encoding.format == "flac" ? SF_FORMAT_FLAC : wav) |
          (encoding.bits == 24 ? SF_FORMAT_PCM_24 : SF_FORMAT_PCM_16);
@@ -69,6 +70,24 @@ void tag_flac_speakers(SNDFILE* file, EncodedBytes& bytes, std::uint32_t speaker
     if (piece.ends_with(rest)) changed.replace(piece.size() - tag.size(), tag.size(), tag);
     write(offset, changed);
   };
+}
+
+/// With 0 `frames`, it claims the greatest length, as streams do.
+std::string wav_header(std::int64_t rate, std::int64_t channels, std::int64_t bits,
+                       std::int64_t frames) {
+  constexpr std::int64_t greatest = 0xFFFFFFFF;
+  constexpr std::int64_t rest_of_header = 36;
+  const auto number = [](std::int64_t value, int bytes) {
+    std::string text;
+    for (int byte = 0; byte < bytes; ++byte, value /= 256) text += static_cast<char>(value % 256);
+    return text;
+  };
+  const std::int64_t frame_bytes = channels * bits / 8;
+  const std::int64_t size = frames > 0 ? std::min(greatest, frames * frame_bytes) : greatest;
+  return "RIFF" + number(std::min(greatest, size + rest_of_header), 4) + "WAVEfmt " +
+         number(16, 4) + number(bits == 32 ? 3 : 1, 2) + number(channels, 2) + number(rate, 4) +
+         number(rate * frame_bytes, 4) + number(frame_bytes, 2) + number(bits, 2) + "data" +
+         number(size, 4);
 }
 
 /// Rounds here, since libsndfile's own scaling does not give back the integers that it read.
@@ -106,11 +125,14 @@ AudioEncoder::AudioEncoder(WriteAt write, std::int64_t channels, std::int64_t fr
                          fmt::format("a {} file cannot hold {} channels at {} Hz", encoding.format,
                                      channels, rate)}) {
   const std::uint32_t speakers = fitting_speakers(encoding.speakers, channels);
+  if (encoding.is_stream)
+    output_->bytes.write(0, wav_header(rate, channels, encoding.bits, frames));
   SF_INFO info{.samplerate = static_cast<int>(rate),
                .channels = static_cast<int>(channels),
                .format = sndfile_format(encoding, channels * frames, speakers != 0)};
   output_->file = open_sound_file(encoded_bytes_io(), &output_->bytes, SFM_WRITE, info);
   output_->check(output_->file != nullptr);
+  if (frames == 0) sf_command(output_->file.get(), SFC_RF64_AUTO_DOWNGRADE, nullptr, SF_TRUE);
   // That chunk holds the time of writing.
   sf_command(output_->file.get(), SFC_SET_ADD_PEAK_CHUNK, nullptr, SF_FALSE);
   if (encoding.format == "flac" && speakers != usual_speakers(channels)) {

@@ -64,9 +64,9 @@ template <InstructionSet>
 void sum_block_gradient(const Plan& plan, BlockIndex index, const Reader& source,
                         const Reader& target_gradient, const GradientSums& sums, float* scratch);
 
-/// Takes a matrix to the form that a plan with Winograd's method multiplies by or, `backward`,
-/// takes the gradient of that form to the gradient of the matrix.
+/// Takes one panel to the form that a plan with strips multiplies by or, `backward`, takes the
+/// gradient of that form to the gradient of the panel.
 template <InstructionSet>
-void transform_matrix(const Plan& plan, const float* from, float* to, bool backward);
+void transform_strip_panel(const Plan& plan, const float* from, float* to, bool backward);
 
 }  // namespace flowrun::kernels::conv

@@ -232,7 +232,8 @@ void sum_block_gradient<simd::target>(const Plan& plan, BlockIndex index, const 
 }
 
 template <>
-void transform_matrix<simd::target>(const Plan& plan, const float* from, float* to, bool backward) {
+void transform_strip_panel<simd::target>(const Plan& plan, const float* from, float* to,
+                                         bool backward) {
   constexpr std::int64_t most_taps = 3 * 5;
   const bool along_row = plan.group_tiles > 1;
   const std::int64_t row_taps = along_row ? plan.window_tiles : 1;
@@ -251,20 +252,18 @@ void transform_matrix<simd::target>(const Plan& plan, const float* from, float* 
   const std::int64_t size = plan.depth / row_taps * plan.panel_width;  // Of one tap in one panel.
   const std::int64_t inputs = backward ? points : taps;
   const std::int64_t outputs = backward ? taps : points;
-  for (std::int64_t panel = 0; panel < plan.panels; ++panel) {
-    for (std::int64_t at = 0; at < size; at += 2 * lanes) {
-      multiply({.a = shares[0],
-                .a_row_stride = backward ? 1 : most_taps,
-                .a_depth_stride = backward ? most_taps : 1,
-                .b = from + (panel * inputs * size) + at,
-                .b_stride = size,
-                .c = to + (panel * outputs * size) + at,
-                .c_stride = size,
-                .rows = outputs,
-                .depth = inputs,
-                .width = size - at,
-                .add = false});
-    }
+  for (std::int64_t at = 0; at < size; at += 2 * lanes) {
+    multiply({.a = shares[0],
+              .a_row_stride = backward ? 1 : most_taps,
+              .a_depth_stride = backward ? most_taps : 1,
+              .b = from + at,
+              .b_stride = size,
+              .c = to + at,
+              .c_stride = size,
+              .rows = outputs,
+              .depth = inputs,
+              .width = size - at,
+              .add = false});
   }
 }
 

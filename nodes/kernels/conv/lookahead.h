@@ -14,11 +14,14 @@ class Lookahead {
   /// Ignores what lies outside the image, and parts that it has no room for.
   void add(const Image& image, const RowPart& part) {
     const RowPart inside = part.within(0, image.row_length);
-    if (inside.length() <= 0 || part.row < 0 || part.row >= image.height || count_ == capacity) {
-      return;
-    }
-    ranges_[count_++] = {inside.start_in(image), inside.start_in(image) + inside.length()};
-    floats_ += inside.length();
+    if (inside.length() > 0 && part.row >= 0 && part.row < image.height)
+      add(inside.start_in(image), inside.length());
+  }
+
+  void add(const float* begin, std::int64_t length) {
+    if (count_ == capacity) return;
+    ranges_[count_++] = {begin, begin + length};
+    floats_ += length;
   }
 
   /// Sets the pace so that all ranges are in after this many multiply-adds of vectors.

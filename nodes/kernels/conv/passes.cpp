@@ -1,14 +1,17 @@
 #include "nodes/kernels/conv/passes.h"
 
 #include <ATen/ATen.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
 
 #include "nodes/kernels/conv/blocks.h"
 #include "nodes/kernels/conv/packing.h"
+#include "nodes/kernels/conv/pooled.h"
 #include "nodes/kernels/eligible.h"
 #include "runtime/parallel.h"
+#include "runtime/weight_cache.h"
 
 namespace flowrun::kernels::conv {
 namespace {
@@ -79,7 +82,8 @@ Plan plan_for(InstructionSet set, const Layer& layer, const Tensor& weight, cons
                     .items = target.size(0),
                     .target_height = height_of(target),
                     .target_begin = -margins.left,
-                    .target_end = target.size(-1) + margins.right},
+                    .target_end = target.size(-1) + margins.right,
+                    .may_pool = layer.winograd},
                    set, worker_count());
 }
 
@@ -87,22 +91,29 @@ Tensor empty_plain_matrix(const Plan& plan) {
   return empty_floats({plan.panels, plan.mapping.kernel_height, plan.depth, plan.panel_width});
 }
 
+/// To the form that a plan with Winograd's method multiplies by or, `backward`, from its gradient.
+Tensor transformed(const Plan& plan, const Tensor& from, bool backward) {
+  if (plan.scheme != nullptr ? plan.scheme->outputs == 1 : plan.strip_rows == 1) return from;
+  Tensor to = backward
+                  ? empty_plain_matrix(plan)
+                  : empty_floats({plan.panels, plan.planes, plan.plane_depth, plan.panel_width});
+  const auto transform = plan.scheme != nullptr ? FLOWRUN_KERNEL(plan.set, transform_panel)
+                                                : FLOWRUN_KERNEL(plan.set, transform_strip_panel);
+  parallel_tasks(plan.panels, [&](std::int64_t panel, int /*worker*/) {
+    transform(plan, from.data_ptr<float>() + (panel * (from.numel() / plan.panels)),
+              to.data_ptr<float>() + (panel * (to.numel() / plan.panels)), backward);
+  });
+  return to;
+}
+
 Tensor matrix_of(const Plan& plan, const Tensor& weight) {
-  Tensor plain = empty_plain_matrix(plan);
+  const Tensor plain = empty_plain_matrix(plan);
   pack_weight(plan, weight.contiguous().data_ptr<float>(), plain.data_ptr<float>());
-  if (plan.strip_rows == 1) return plain;
-  Tensor matrix = empty_floats({plan.panels, plan.planes, plan.plane_depth, plan.panel_width});
-  const auto transform = FLOWRUN_KERNEL(plan.set, transform_matrix);
-  transform(plan, plain.data_ptr<float>(), matrix.data_ptr<float>(), /*backward=*/false);
-  return matrix;
+  return transformed(plan, plain, /*backward=*/false);
 }
 
 Tensor weight_gradient_of(const Plan& plan, const Tensor& matrix_gradient, const Tensor& weight) {
-  const Tensor plain = plan.strip_rows == 1 ? matrix_gradient : empty_plain_matrix(plan);
-  if (plan.strip_rows > 1) {
-    const auto transform = FLOWRUN_KERNEL(plan.set, transform_matrix);
-    transform(plan, matrix_gradient.data_ptr<float>(), plain.data_ptr<float>(), /*backward=*/true);
-  }
+  const Tensor plain = transformed(plan, matrix_gradient, /*backward=*/true);
   Tensor gradient = at::zeros(weight.sizes(), at::kFloat);
   unpack_gradient(plan, plain.data_ptr<float>(), gradient.data_ptr<float>());
   return gradient;
@@ -120,11 +131,14 @@ std::vector<float> repeated_bias(const Plan& plan, const Tensor& bias) {
 
 void convolve_blocks(const Plan& plan, const Reader& source, const Tensor& weight,
                      const Tensor& bias, Writer target) {
-  const Tensor matrix = matrix_of(plan, weight);
+  const Tensor matrix =
+      derived_from(weight, fmt::format("{} {} {}", plan.taps, plan.planes, plan.plane_depth),
+                   [&] { return matrix_of(plan, weight); });
   const std::vector<float> biases = repeated_bias(plan, bias);
   target.bias = biases.data();
   const Tensor scratch = empty_floats({worker_count(), plan.scratch});
-  const auto convolve = FLOWRUN_KERNEL(plan.set, convolve_block);
+  const auto convolve = plan.scheme != nullptr ? FLOWRUN_KERNEL(plan.set, convolve_pooled)
+                                               : FLOWRUN_KERNEL(plan.set, convolve_block);
   // Neighboring blocks read the same rows, so a task takes a stretch of them.
   const std::int64_t pieces = plan.slices * plan.blocks;
   const std::int64_t tasks = std::min<std::int64_t>(pieces, 16 * worker_count());
@@ -238,7 +252,8 @@ ParameterGradients parameter_gradients(InstructionSet set, const Layer& layer,
   const Tensor matrices = empty_floats({shares, columns * plan.planes * plan.plane_depth});
   const Tensor biases = empty_floats({shares, columns});
   const Tensor scratch = empty_floats({worker_count(), plan.scratch});
-  const auto sum_block = FLOWRUN_KERNEL(set, sum_block_gradient);
+  const auto sum_block = plan.scheme != nullptr ? FLOWRUN_KERNEL(set, sum_pooled_gradient)
+                                                : FLOWRUN_KERNEL(set, sum_block_gradient);
   parallel_tasks(shares * plan.slices, [&](std::int64_t task, int worker) {
     const std::int64_t share = task / plan.slices;
     GradientSums sums{.matrix = matrices.data_ptr<float>() + (share * matrices.size(1)),

@@ -25,6 +25,8 @@ struct Layer {
   std::int64_t right = 0;
   bool reflect = false;  ///< Left and right, rather than zeros.
   std::optional<double> leaky_slope = {};
+  bool winograd =
+      true;  ///< Allowed along a row, where outputs then depend on their neighbours by rounding.
 };
 
 struct Operands {

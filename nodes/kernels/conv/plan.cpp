@@ -1,6 +1,7 @@
 #include "nodes/kernels/conv/plan.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <map>
 
 namespace flowrun::kernels::conv {
@@ -56,7 +57,75 @@ Window choose_tiles(Plan& plan) {
   return window;
 }
 
-/// Only for kernels of three rows, so 1-D outputs never depend on later samples, even by rounding.
+/// Gives the matrix rows for all pixels of the window's tiles.
+void fill_window(const Plan& plan, Window& window) {
+  const std::int64_t first = window.begin()->first;
+  const std::int64_t pixels = plan.window_tiles * plan.source_tile / plan.mapping.source_channels;
+  for (std::int64_t pixel = first; pixel < first + pixels; ++pixel) {
+    window.try_emplace(pixel, plan.tile_pixels, -1);
+  }
+}
+
+std::int64_t tune(const char* name, std::int64_t value) {
+  const char* given = std::getenv(name);
+  return given ? std::atoi(given) : value;
+}
+
+void choose_scheme(Plan& plan, Window& window) {
+  const std::int64_t narrowest = tune("T_NARROW", 64);
+  const std::int64_t fewest_groups =
+      tune("T_FEWEST", 12);  // Or the larger matrix costs more than it saves.
+  const Mapping& mapping = plan.mapping;
+  const std::int64_t step = mapping.dilation;
+  const std::int64_t taps = step > 1 ? mapping.kernel_width : plan.window_tiles;
+  if (!mapping.may_pool || mapping.kernel_height != 1 || taps > Scheme::most_taps ||
+      (step > 1 && mapping.stride > 1) || plan.source_tile % lanes_of(plan.set) != 0 ||
+      std::min(plan.source_tile, plan.target_tile) < narrowest)
+    return;
+  if (taps == 1 && plan.row_tiles > 200) return;
+  if (step == 1) fill_window(plan, window);
+  plan.tile_step = step;
+  for (const bool direct : {false, true}) {
+    plan.scheme = &scheme_for(taps, direct);
+    const std::int64_t band = plan.scheme->outputs * step;
+    plan.row_groups = (plan.row_tiles / band * step) + std::min(step, plan.row_tiles % band);
+    plan.groups = mapping.items * mapping.target_height * plan.row_groups;
+    if (plan.groups >= fewest_groups &&
+        plan.row_groups * plan.scheme->points < plan.row_tiles * taps)
+      break;
+  }
+  plan.planes = plan.scheme->points;
+}
+
+void cut_pooled_blocks(Plan& plan, int workers) {
+  const std::int64_t widest = tune("T_WIDEST", 384);
+  const std::int64_t budget =
+      tune("T_BUDGET", 112) * 1024;  // With a small matrix, it fits the second-level cache.
+  const Scheme& scheme = *plan.scheme;
+  plan.plane_depth = plan.source_tile;
+  const bool is_small =
+      scheme.points * plan.source_tile * plan.target_tile <= tune("T_SMALL", 192) * 1024;
+  const std::int64_t most_groups =
+      is_small
+          ? std::clamp<std::int64_t>(
+                budget / (scheme.points * (plan.source_tile + plan.target_tile)) / 8 * 8, 16, 96)
+          : tune("T_GROUPS", 96);
+  plan.blocks = divide_up(plan.groups, most_groups);
+  plan.slices = divide_up(plan.target_tile, widest);
+  if (plan.blocks < 4 * workers && (plan.blocks * plan.slices) % workers != 0)
+    plan.slices = std::min(plan.panels, round_up(plan.slices, workers));
+  const std::int64_t groups = divide_up(plan.groups, plan.blocks);
+  plan.source_pitch = skewed(plan.source_tile);
+  plan.target_pitch = skewed(divide_up(plan.panels, plan.slices) * plan.panel_width);
+  plan.source_point = skewed(groups * plan.source_pitch);
+  plan.target_point = skewed(groups * plan.target_pitch);
+  plan.run_tiles = 1;
+  plan.scratch = (scheme.points * (plan.source_point + plan.target_point)) +
+                 (scheme.inputs * std::max(plan.source_pitch, plan.target_pitch));
+}
+
+/// Only for kernels of three rows, so that other outputs never depend on later samples, even by
+/// rounding, unless the mapping allows it.
 void choose_winograd(Plan& plan, Window& window) {
   const Mapping& mapping = plan.mapping;
   const std::int64_t band = winograd_rows * mapping.row_dilation;
@@ -76,11 +145,7 @@ void choose_winograd(Plan& plan, Window& window) {
   if (plan.window_tiles == 4) plan.window_tiles = 5;
   plan.group_tiles = winograd_points + 1 - plan.window_tiles;
   plan.row_tiles = round_up(plan.row_tiles, plan.group_tiles);
-  const std::int64_t first = window.begin()->first;
-  const std::int64_t pixels = plan.window_tiles * plan.source_tile / mapping.source_channels;
-  for (std::int64_t pixel = first; pixel < first + pixels; ++pixel) {
-    window.try_emplace(pixel, plan.tile_pixels, -1);
-  }
+  fill_window(plan, window);
 }
 
 void lay_out_matrix(Plan& plan, const Window& window) {
@@ -159,7 +224,12 @@ Plan make_plan(const Mapping& mapping, InstructionSet set, int workers) {
   Plan plan{.mapping = mapping, .set = set};
   Window window = choose_tiles(plan);
   choose_winograd(plan, window);
+  choose_scheme(plan, window);
   lay_out_matrix(plan, window);
+  if (plan.scheme != nullptr) {
+    cut_pooled_blocks(plan, workers);
+    return plan;
+  }
   cut_segments(plan, window);
   cut_slices(plan, workers);
   cut_blocks(plan);

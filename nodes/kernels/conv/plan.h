@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "nodes/kernels/conv/scheme.h"
 #include "nodes/kernels/instruction_set.h"
 
 // With channels last, a row of an image is one run of floats, and any convolution along it is a
@@ -29,6 +30,7 @@ struct Mapping {
   std::int64_t target_height = 0;
   std::int64_t target_begin = 0;  ///< Negative to include the padding in a scatter's target.
   std::int64_t target_end = 0;
+  bool may_pool = false;  ///< An output may depend, by rounding, on inputs beside its window.
 };
 
 constexpr std::int64_t cache_line = 16;  ///< In floats.
@@ -71,6 +73,13 @@ struct Plan {
   std::int64_t group_tiles = 1;  ///< Tiles made together: 1, 4 or 6.
   std::int64_t planes = 0;       ///< Source rows that a strip reads.
   std::int64_t plane_depth = 0;
+
+  // Wide layers of one row take the path of pooled.h instead. A group is the tiles that the scheme
+  // makes together, and a block is some groups, from any rows and items.
+  const Scheme* scheme = nullptr;
+  std::int64_t tile_step = 1;  ///< From one tile of a group to the next.
+  std::int64_t row_groups = 0;
+  std::int64_t groups = 0;
 
   // A block is some tiles of one strip. A slice is some panels.
   std::int64_t row_tiles = 0;

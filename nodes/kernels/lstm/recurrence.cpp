@@ -58,7 +58,7 @@ at::Tensor empty_gates(std::int64_t rows, std::int64_t width) {
 at::Tensor run_forward(InstructionSet set, const Trace& trace, const at::Tensor& hidden_weight,
                        const at::Tensor& bias, const at::Tensor& start) {
   const CellGrid grid(trace);
-  const matrix::PackedMatrix weight(set, hidden_weight.t());
+  const auto weight = matrix::PackedMatrix::of_weight(set, hidden_weight);
   at::Tensor output = at::empty({grid.times, grid.batch, grid.width}, at::kFloat);
   const matrix::View output_rows = matrix::view_of(output.flatten(0, 1));
   auto* const outputs = output.data_ptr<float>();

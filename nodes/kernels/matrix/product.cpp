@@ -6,6 +6,7 @@
 
 #include "nodes/kernels/floats.h"
 #include "runtime/parallel.h"
+#include "runtime/weight_cache.h"
 
 namespace flowrun::kernels::matrix {
 namespace {
@@ -41,6 +42,11 @@ PackedMatrix::PackedMatrix(InstructionSet set, const at::Tensor& matrix)
                    FLOWRUN_KERNEL(set, pack_panel)(part, panels + (column * whole.rows));
                  }
                });
+}
+
+PackedMatrix PackedMatrix::of_weight(InstructionSet set, const at::Tensor& weight) {
+  return {set, weight.size(0),
+          derived_from(weight, "panels", [&] { return PackedMatrix(set, weight.t()).panels_; })};
 }
 
 at::Tensor PackedMatrix::product(const at::Tensor& left) const {

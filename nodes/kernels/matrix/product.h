@@ -17,6 +17,8 @@ class PackedMatrix {
   }
 
   PackedMatrix(InstructionSet set, const at::Tensor& matrix);
+  /// The transpose of a weight [out, in], which a WeightCache keeps.
+  static PackedMatrix of_weight(InstructionSet set, const at::Tensor& weight);
 
   /// `left` times this matrix.
   [[nodiscard]] at::Tensor product(const at::Tensor& left) const;
@@ -24,6 +26,9 @@ class PackedMatrix {
   void multiply(const View& left, float* result, std::int64_t stride, bool add) const;
 
  private:
+  PackedMatrix(InstructionSet set, std::int64_t columns, at::Tensor panels)
+      : set_(set), columns_(columns), panels_(std::move(panels)) {}
+
   InstructionSet set_;
   std::int64_t columns_;
   at::Tensor panels_;

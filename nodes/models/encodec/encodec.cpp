@@ -8,6 +8,8 @@
 
 #include "nodes/layers/residual_quantizer.h"
 #include "nodes/models/audio_input.h"
+#include "nodes/models/codec_parts.h"
+#include "nodes/models/encodec/onnx_files.h"
 #include "nodes/models/encodec/settings.h"
 #include "runtime/registry.h"
 #include "runtime/transfer.h"
@@ -43,12 +45,13 @@ class Encodec : public Model {
         decoder_(seanet_decoder(Scope(*this, random) / "decoder", settings_.seanet)) {}
 
   /// Codebooks learn from all items at once, and in a causal model padding reaches no further back
-  /// than an item's last frame.
+  /// than an item's last frame. The encoder alone gives each item its own end.
   [[nodiscard]] PaddingUse padding_use(const MethodCall& call) const override {
-    const bool causal = settings_.seanet.causal && !settings_.segments &&
-                        settings_.seanet.norm != SeanetSettings::Norm::time_group;
-    return causal && call.training && call.method == "forward" ? PaddingUse::masked
-                                                               : Model::padding_use(call);
+    const bool is_local =
+        !settings_.segments && settings_.seanet.norm != SeanetSettings::Norm::time_group;
+    const bool masks = call.training ? settings_.seanet.causal && call.method == "forward"
+                                     : call.method == "encode";
+    return is_local && masks ? PaddingUse::masked : Model::padding_use(call);
   }
 
   [[nodiscard]] std::optional<Timing> timing(std::string_view method) const override {
@@ -68,6 +71,12 @@ class Encodec : public Model {
       forward(call.ports, call.training && settings_.codebooks_learn ? &call.random : nullptr,
               call.share);
     }
+  }
+
+  [[nodiscard]] std::map<std::string, std::string> onnx_files(double bandwidth) override {
+    if (!quantizes()) throw InputError("a model with quantize = false has no codes to export");
+    const std::int64_t stages = stages_for(bandwidth > 0 ? bandwidth : Value());
+    return encodec_onnx_files({&settings_, &encoder_, &quantizer_, &decoder_}, stages);
   }
 
  private:
@@ -101,6 +110,12 @@ class Encodec : public Model {
   }
 
   void encode(Ports& ports, Stream* stream) {
+    const Value& level = ports.in("level");
+    if (stream != nullptr && settings_.normalize && !settings_.segments && !level.absent() &&
+        level.number() < 0) {
+      encode_at_end(ports, *stream);
+      return;
+    }
     const Encoded encoded =
         run_encoder(ports, nullptr, stream, BatchShare::whole(), /*wants_commitments=*/false);
     ports.out("codes", by_segment(encoded.codes));
@@ -113,10 +128,25 @@ class Encodec : public Model {
       ports.out("embedding", embedded.size() == 1 ? embedded[0] : at::cat(embedded, -1));
   }
 
+  /// A pipe does not tell its level, so all of it is gathered first.
+  void encode_at_end(Ports& ports, Stream& stream) {
+    stream.memory[fmt::format("{:012}", stream.memory.size())] = ports.in("audio").tensor();
+    if (!stream.ends) return;
+    std::vector<Tensor> pieces;
+    for (const auto& [number, piece] : stream.memory) pieces.push_back(piece);
+    Ports whole({{"audio", at::cat(pieces, -1)}, {"bandwidth", ports.in("bandwidth")}},
+                ports.output_names());
+    encode(whole, nullptr);
+    ports.outputs() = whole.outputs();
+  }
+
   void decode(Ports& ports, Stream* stream) const {
     // The encoder may have had nothing to give for this piece.
-    if (stream != nullptr && ports.in("codes").absent() && ports.in("latent").absent()) return;
-    const std::vector<Tensor> latents = latents_to_decode(ports);
+    const bool is_empty = stream != nullptr && unless_empty(ports.in("codes")).absent() &&
+                          ports.in("latent").absent();
+    if (is_empty && (!stream->ends || settings_.segments)) return;
+    const std::vector<Tensor> latents =
+        is_empty ? std::vector<Tensor>(1) : latents_to_decode(ports);
     const Value& scale = ports.in("scale");
     const std::vector<Tensor> scales = scale.absent() ? std::vector<Tensor>() : scale.tensors();
     if (latents.empty() || (latents.size() > 1 && !settings_.segments) ||
@@ -125,33 +155,17 @@ class Encodec : public Model {
           "cannot decode {} segments with {} scales; wire the outputs of this model's 'encode'",
           latents.size(), scales.size()));
     }
-    Tensor audio = run_decoder(latents, scales, stream);
-    if (!audio.defined()) return;
-    if (const Value& length = ports.in("length"); !length.absent())
-      audio = cut_to_length(audio, length.integer(), stream);
-    ports.out("audio", Value(audio, {.rate = settings_.sample_rate}));
-  }
-
-  /// In a stream, `length` is the whole file's.
-  static Tensor cut_to_length(const Tensor& audio, std::int64_t length, Stream* stream) {
-    Stream whole{.ends = true};
-    Stream& place = stream != nullptr ? *stream : whole;
-    Tensor& counted = place.memory["samples"];
-    const std::int64_t before = counted.defined() ? counted.item<std::int64_t>() : 0;
-    const std::int64_t after = before + audio.size(-1);
-    counted = at::scalar_tensor(after, at::kLong);
-    if (length < 1 || (place.ends && length > after)) {
-      throw InputError(fmt::format(
-          "the length is {}, but the codes hold 1 to {} samples; wire the length from 'encode'",
-          length, after));
-    }
-    return audio.slice(-1, 0, std::max<std::int64_t>(0, length - before));
+    const Tensor audio = run_decoder(latents, scales, stream);
+    if (audio.defined())
+      ports.out("audio", {cut_to_length(audio, ports.in("length"), stream),
+                          {.rate = settings_.sample_rate}});
   }
 
   Encoded run_encoder(const Ports& ports, Random* learning, Stream* stream, const BatchShare& share,
                       bool wants_commitments) {
     const Value& input = ports.in("audio");
-    const Tensor audio = audio_input(input, settings_.seanet.channels, settings_.sample_rate);
+    const Tensor audio =
+        audio_input(input, settings_.seanet.channels, settings_.sample_rate, stream);
     const std::vector<std::int64_t> lengths =
         input.is_audio() && stream == nullptr ? input.audio().lengths : std::vector<std::int64_t>();
     const std::int64_t stages = stages_for(ports.in("bandwidth"));
@@ -168,8 +182,12 @@ class Encodec : public Model {
                                           : audio_level(piece, lengths, offset));
       piece = piece / encoded.scales.back().unsqueeze(-1);
     }
-    encoded.latents = run(encoder_, pieces, stream);
-    if (in_windows && !encoded.latents[0].defined()) return {};
+    encoded.latents =
+        input.padded() && !wants_commitments && !segments
+            ? std::vector{encoder_.apply(Value(pieces[0]).with_lengths(input.lengths()), {})
+                              .tensor()}
+            : run(encoder_, pieces, stream);
+    if (in_windows && (!encoded.latents[0].defined() || encoded.latents[0].numel() == 0)) return {};
     if (!quantizes()) return encoded;
     if (segments && !audio.is_cpu() && !wants_commitments) {
       quantize_together(encoded, stages);
@@ -253,28 +271,10 @@ class Encodec : public Model {
     }
     std::vector<Tensor> latents;
     for (const Tensor& codes : ports.in("codes").tensors()) {
-      check_codes(codes);
+      check_codes(codes, settings_.quantizer.codebooks, settings_.quantizer.codebook.size);
       latents.push_back(quantizer_.decode(codes.to(at::kLong)));
     }
     return latents;
-  }
-
-  void check_codes(const Tensor& codes) const {
-    const QuantizerSettings& quantizer = settings_.quantizer;
-    if (codes.dim() != 3 || codes.numel() == 0 || codes.is_floating_point() ||
-        codes.size(1) > quantizer.codebooks) {
-      throw InputError(fmt::format(
-          "codes must be whole numbers [batch, codebooks, frames] for at most {} codebooks, but "
-          "got {}; wire the codes from this model's 'encode'",
-          quantizer.codebooks, Value(codes).describe()));
-    }
-    const auto lowest = codes.min().item<std::int64_t>();
-    const auto highest = codes.max().item<std::int64_t>();
-    if (lowest < 0 || highest >= quantizer.codebook.size) {
-      throw InputError(fmt::format(
-          "the codes span {} to {}, but the model's span 0 to {}; use the model that made them",
-          lowest, highest, quantizer.codebook.size - 1));
-    }
   }
 
   [[nodiscard]] Lengths frames_of(const Value& audio) const {

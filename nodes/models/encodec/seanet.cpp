@@ -36,9 +36,13 @@ class SeanetConv : public Layer {
     return norm_ ? norm_->consume(conv_(input), addend) : conv_.plus(input, addend);
   }
 
+  [[nodiscard]] OnnxValue to_onnx(const OnnxValue& input) const override {
+    return norm_ ? norm_->to_onnx(conv_.to_onnx(input)) : conv_.to_onnx(input);
+  }
+
  protected:
   [[nodiscard]] Value forward(const Value& input, const LayerCall& /*call*/) const override {
-    return plus(input.tensor(), {});
+    return norm_ ? plus(input.tensor(), {}) : conv_.apply(input, {});
   }
 
  private:
@@ -72,9 +76,15 @@ class SeanetUpsample : public Layer {
     declare(norm_ ? conv_.timing().then(norm_->timing()) : conv_.timing());
   }
 
+  [[nodiscard]] OnnxValue to_onnx(const OnnxValue& input) const override {
+    if (!norm_) return conv_.to_onnx(input);
+    return norm_->to_onnx(conv_.cut_to(input, {}))
+        .slice(2, cut_.left, cut_.right > 0 ? -cut_.right : INT64_MAX);
+  }
+
  protected:
   [[nodiscard]] Value forward(const Value& input, const LayerCall& /*call*/) const override {
-    if (!norm_) return conv_(input.tensor());
+    if (!norm_) return conv_.apply(input, {});
     // A norm also sees the samples that are cut.
     const Tensor whole = norm_->consume(conv_.cut_to(input.tensor(), {}));
     return whole.slice(-1, cut_.left, whole.size(-1) - cut_.right);
@@ -111,11 +121,17 @@ class SeanetResidual : public Layer {
     declare(scope, "residual_unit", narrow_.timing().then(widen_.timing()));
   }
 
+  [[nodiscard]] OnnxValue to_onnx(const OnnxValue& input) const override {
+    return widen_.to_onnx(narrow_.to_onnx(input))
+        .op("Add", {shortcut_ ? shortcut_->to_onnx(input) : input});
+  }
+
  protected:
   [[nodiscard]] Value forward(const Value& input, const LayerCall& /*call*/) const override {
     // Two statements, because the order of evaluation sets the order of the backward pass.
-    const Tensor narrowed = narrow_(input.tensor());
-    return widen_.plus(narrowed, shortcut_ ? (*shortcut_)(input.tensor()) : input.tensor());
+    const Tensor narrowed = narrow_.apply(input, {}).tensor();
+    return input.with(
+        widen_.plus(narrowed, shortcut_ ? (*shortcut_)(input.tensor()) : input.tensor()));
   }
 
  private:
@@ -141,6 +157,7 @@ class SeanetBuilder {
   }
 
   void lstm(std::int64_t width) {
+    if (!settings_->numbers_lstm) return;
     const Scope place = next_place(/*follows_elu=*/false);
     if (settings_->lstm_layers == 0) return;
     network.add(LstmLayer(place / "lstm", {.width = width,

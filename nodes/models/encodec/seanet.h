@@ -7,7 +7,7 @@
 #include "nodes/layers/padding.h"
 #include "runtime/layer.h"
 
-// SEANet, the convolutional encoder and decoder of EnCodec.
+// SEANet, the convolutional encoder and decoder of EnCodec and Mimi.
 namespace flowrun {
 
 struct SeanetSettings {
@@ -30,6 +30,8 @@ struct SeanetSettings {
   Norm norm = Norm::none;
   Padding::Mode padding = Padding::Mode::zeros;
   bool unit_gain = false;  ///< Starts with zero biases and weights that keep the signal's level.
+  bool numbers_lstm =
+      true;  ///< The LSTM takes a number among the layers, even with none of its own.
 };
 
 /// [batch, channels, samples] to [batch, latent, ceil(samples / hop)].

@@ -7,13 +7,12 @@
 #include <vector>
 
 #include "nodes/models/audio_input.h"
+#include "nodes/models/codec_parts.h"
 #include "nodes/models/encodec/settings.h"
-#include "runtime/codec.h"
 
 namespace flowrun {
 namespace {
 
-constexpr std::size_t max_ratios = 8;
 constexpr std::int64_t max_codebooks = 1024;
 
 /// The first choice is the default.
@@ -113,12 +112,6 @@ std::vector<OptionSpec> encodec_options() {
   return options;
 }
 
-std::vector<MethodSpec> encodec_methods() {
-  std::vector<MethodSpec> methods = codec_methods();
-  for (MethodSpec& method : methods) method.streams = method.name != "forward";
-  return methods;
-}
-
 Literal encodec_facts(const Options& options) {
   const EncodecSettings settings(options);
   Literal::Table facts = {{"sample_rate", settings.sample_rate},
@@ -139,20 +132,7 @@ Literal encodec_facts(const Options& options) {
 
 /// False when the sizes are too wrong to derive others from.
 bool check_seanet_size(const Options& options, const ReportError& report_error) {
-  constexpr double max_width = 8192;
-  const std::size_t ratios = options.integers("ratios").size();
-  if (ratios == 0 || ratios > max_ratios) {
-    report_error("ratios", fmt::format("'ratios' has {} entries", ratios),
-                 fmt::format("list 1 to {} strides, such as [8, 5, 4, 2]", max_ratios));
-    return false;
-  }
-  const double width = options.number("filters") * std::exp2(ratios);
-  if (width > max_width) {
-    report_error(
-        "filters",
-        fmt::format("the widest layer would have {} channels; the limit is {}", width, max_width),
-        "lower 'filters', or list fewer ratios");
-  }
+  if (!check_ratios(options, "filters", report_error)) return false;
   if (options.integer("compress") > options.integer("filters")) {
     report_error("filters",
                  fmt::format("filters = {} leaves no channel after compress = {}",
@@ -198,7 +178,7 @@ void check_encodec(const Options& options, const std::vector<std::string>& /*wir
 
 AudioNeeds encodec_audio_needs(const Options& options) {
   AudioNeeds needs{.rate = options.integer("sample_rate"), .channels = options.integer("channels")};
-  if (!options.has("segment") && options.integers("ratios").size() <= max_ratios)
+  if (!options.has("segment") && options.integers("ratios").size() <= most_ratios)
     needs.hop = EncodecSettings(options).hop();
   return needs;
 }
@@ -209,7 +189,7 @@ ModelSpec encodec_spec() {
   return {.type = "encodec",
           .help = "The EnCodec audio codec: encoder, residual vector quantizer and decoder",
           .options = encodec_options(),
-          .methods = encodec_methods(),
+          .methods = streaming_codec_methods(),
           .check = check_encodec,
           .audio_needs = encodec_audio_needs,
           .collective = true,

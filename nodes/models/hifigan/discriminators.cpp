@@ -7,6 +7,7 @@
 #include "nodes/layers/conv.h"
 #include "nodes/layers/conv_weights.h"
 #include "nodes/models/audio_input.h"
+#include "nodes/models/critic_parts.h"
 #include "nodes/models/hifigan/spec.h"
 #include "runtime/registry.h"
 
@@ -27,7 +28,11 @@ class MultiPeriodDiscriminator : public Model {
   static ModelSpec spec() { return multi_period_spec(); }
 
   MultiPeriodDiscriminator(const Options& options, const Random& random)
-      : channels_(options.integer("channels")), periods_(options.integers("periods")) {
+      : channels_(options.integer("channels")),
+        periods_(options.integers("periods")),
+        always_pads_(options.flag("always_pad")),
+        normalizes_(options.flag("normalize")),
+        omitted_(options.text("omit")) {
     while (networks_.size() < periods_.size()) {
       const Scope scope = Scope(*this, random) / "discriminators" / std::ssize(networks_);
       std::vector<Conv2d>& layers = networks_.emplace_back();
@@ -46,16 +51,23 @@ class MultiPeriodDiscriminator : public Model {
   }
 
   void call(MethodCall& call) override {
-    const Tensor audio = audio_input(call.ports.in("audio"), channels_, /*rate=*/{});
+    Tensor audio = audio_input(call.ports.in("audio"), channels_, /*rate=*/{});
+    if (normalizes_) audio = peak_normalized(audio);
     std::vector<Tensor> logits;
     std::vector<Tensor> features;
     for (std::size_t network = 0; network < networks_.size(); ++network) {
       const std::int64_t period = periods_[network];
-      const Padding padding{.right = (period - (audio.size(2) % period)) % period,
+      const std::int64_t missing = period - (audio.size(2) % period);
+      const Padding padding{.right = always_pads_ ? missing : missing % period,
                             .mode = Padding::Mode::reflect};
       // Time runs along the rows here, which is where the tuned kernels are fast.
       Tensor rows = pad_ends(audio, padding).unflatten(2, {-1, period}).transpose(2, 3);
-      for (const Conv2d& layer : networks_[network]) features.push_back(rows = layer(rows));
+      for (const Conv2d& layer : networks_[network]) {
+        rows = layer(rows);
+        const bool is_omitted = (omitted_ == "first" && &layer == &networks_[network].front()) ||
+                                (omitted_ == "logits" && &layer == &networks_[network].back());
+        if (!is_omitted) features.push_back(rows);
+      }
       logits.push_back(rows.transpose(2, 3).flatten(1));
     }
     call.ports.out("logits", logits);
@@ -67,6 +79,9 @@ class MultiPeriodDiscriminator : public Model {
 
   std::int64_t channels_;
   std::vector<std::int64_t> periods_;
+  bool always_pads_;
+  bool normalizes_;
+  std::string omitted_;
   std::vector<std::vector<Conv2d>> networks_;
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "nodes/models/audio_input.h"
+#include "nodes/models/critic_parts.h"
 
 namespace flowrun::hifigan {
 namespace {
@@ -33,20 +34,9 @@ void check_vocoder(const Options& options, const std::vector<std::string>& /*wir
   }
 }
 
-/// Both have the ports of `ms_stft_discriminator`, so that one can stand in for another.
 ModelSpec judge_spec(ModelSpec spec) {
-  spec.options.insert(spec.options.begin(), model_channels_option());
-  for (OptionSpec& option : spec.options) option.of_weights = true;
-  spec.methods = {
-      {"forward",
-       "Judges a batch",
-       {audio_port({"audio", "[batch, channels, samples]"})},
-       per_item({{"logits", "A list with one map for each network"},
-                 {"features", "A list of all networks' layers' outputs, the logits included"}})}};
-  spec.audio_needs = [](const Options& options) {
-    return AudioNeeds{.channels = options.integer("channels")};
-  };
-  return spec;
+  return critic_spec(std::move(spec),
+                     "A list of all networks' layers' outputs, the logits included");
 }
 
 void check_layer_count(const Options& options, std::size_t count, const ReportError& report_error) {
@@ -104,7 +94,11 @@ ModelSpec multi_period_spec() {
        .options = {{"periods", OptionKind::integers, "The periods are in samples",
                     Literal::List{2, 3, 5, 7, 11}, between(1, 1024)},
                    {"widths", OptionKind::integers, "The five hidden layers have these widths",
-                    Literal::List{32, 128, 512, 1024, 1024}, between(1, 8192)}},
+                    Literal::List{32, 128, 512, 1024, 1024}, between(1, 8192)},
+                   {"always_pad", OptionKind::flag,
+                    "A length that the period divides gets a whole period more, as in DAC", false},
+                   normalize_option(false),
+                   omit_option("none")},
        .check = [](const Options& options, const auto& /*wires*/, const ReportError& report_error) {
          check_layer_count(options, period_layers, report_error);
          if (options.integers("periods").empty())

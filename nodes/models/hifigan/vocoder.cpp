@@ -1,8 +1,8 @@
 #include <ATen/ATen.h>
-#include <fmt/format.h>
 
-#include "core/diagnostic.h"
 #include "nodes/layers/conv.h"
+#include "nodes/models/audio_input.h"
+#include "nodes/models/codec_parts.h"
 #include "nodes/models/hifigan/spec.h"
 #include "runtime/registry.h"
 
@@ -37,6 +37,13 @@ class ResidualBlock : public Layer {
     declare(scope, "residual_block", timing);
   }
 
+  [[nodiscard]] OnnxValue to_onnx(const OnnxValue& input) const override {
+    OnnxValue signal = input;
+    for (const auto& [dilated, plain] : units_)
+      signal = plain.to_onnx(dilated.to_onnx(signal)).op("Add", {signal});
+    return signal;
+  }
+
  protected:
   [[nodiscard]] Value forward(const Value& input, const LayerCall& /*call*/) const override {
     Tensor signal = input.tensor();
@@ -62,6 +69,15 @@ class Fusion : public Layer {
     declare(timing);
   }
 
+  [[nodiscard]] OnnxValue to_onnx(const OnnxValue& input) const override {
+    std::vector<OnnxValue::Operand> results;
+    for (const ResidualBlock& block : blocks_) results.emplace_back(block.to_onnx(input));
+    return input.graph()
+        .node("Sum", results, {})
+        .front()
+        .op("Div", {static_cast<double>(blocks_.size())});
+  }
+
  protected:
   [[nodiscard]] Value forward(const Value& input, const LayerCall& /*call*/) const override {
     Tensor sum = blocks_.front()(input.tensor());
@@ -74,7 +90,6 @@ class Fusion : public Layer {
   std::vector<ResidualBlock> blocks_;
 };
 
-/// All of the vocoder but its last tanh.
 Sequential vocoder_network(const Scope& scope, const Options& options) {
   Sequential network;
   std::int64_t width = options.integer("width");
@@ -102,6 +117,7 @@ Sequential vocoder_network(const Scope& scope, const Options& options) {
   }
   network.add(same_convolution(
       scope / "conv_post", {.before = after_last_leaky_relu, .in = width, .out = 1, .kernel = 7}));
+  network.add(Tanh());
   return network;
 }
 
@@ -119,15 +135,16 @@ class Vocoder : public Model {
   }
 
   void call(MethodCall& call) override {
-    const Value& features = call.ports.in("features");
-    if (features.tensor().dim() != 3 || features.tensor().size(1) != feature_size_) {
-      throw InputError(fmt::format(
-          "the vocoder takes features [batch, {}, frames], but got {}; use a vocoder that was "
-          "trained on these features, or set its feature_size",
-          feature_size_, features.describe()));
-    }
-    const Tensor signal = network_(features.tensor(), call);
-    if (signal.defined()) call.ports.out("audio", {signal.to(at::kFloat).tanh(), {.rate = rate_}});
+    const Tensor audio = network_(vocoder_input(call.ports.in("features"), feature_size_), call);
+    if (audio.defined()) call.ports.out("audio", {audio, {.rate = rate_}});
+  }
+
+  [[nodiscard]] std::map<std::string, std::string> onnx_files(double /*bandwidth*/) override {
+    OnnxGraph graph;
+    onnx_audio_output(
+        network_.to_onnx(graph.input("features", at::kFloat, {"batch", feature_size_, "frames"})),
+        1);
+    return {{"decoder.onnx", graph.finish()}};
   }
 
  private:

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "nodes/models/audio_input.h"
+#include "nodes/models/critic_parts.h"
 #include "nodes/spectral/stft.h"
 
 namespace flowrun {
@@ -39,35 +39,27 @@ AudioNeeds discriminator_audio_needs(const Options& options) {
 
 ModelSpec ms_stft_discriminator_spec() {
   using enum OptionKind;
-  ModelSpec spec = {
-      .type = "ms_stft_discriminator",
-      .help = "Judges audio by its complex spectrograms, with one network for each resolution",
-      .options = {model_channels_option(),
-                  {"filters", integer, "The width of the hidden layers", 32, between(1, 1024)},
-                  {"n_ffts", integers, "Each network's FFT length, in samples",
-                   Literal::List{1024, 2048, 512}, fft_length_range},
-                  {.name = "hops",
-                   .kind = integers,
-                   .help = "Each network's hop; a quarter of its FFT when left out",
-                   .range = at_least(1),
-                   .optional = true},
-                  {.name = "windows",
-                   .kind = integers,
-                   .help = "Each network's Hann window; as long as its FFT when left out",
-                   .range = fft_length_range,
-                   .optional = true},
-                  {"slope", number, "The leaky ReLU has this slope below zero", 0.2,
-                   between(0, 1)}},
-      .methods = {{.name = "forward",
-                   .help = "Judges a batch",
-                   .inputs = {audio_port({"audio", "[batch, channels, samples]"})},
-                   .outputs =
-                       per_item({{"logits", "A list with one map for each network"},
-                                 {"features", "A list of all networks' hidden layers' outputs"}})}},
-      .check = check_resolutions,
-      .audio_needs = discriminator_audio_needs};
-  for (OptionSpec& option : spec.options) option.of_weights = true;
-  return spec;
+  return critic_spec(
+      {.type = "ms_stft_discriminator",
+       .help = "Judges audio by its complex spectrograms, with one network for each resolution",
+       .options = {{"filters", integer, "The width of the hidden layers", 32, between(1, 1024)},
+                   {"n_ffts", integers, "Each network's FFT length, in samples",
+                    Literal::List{1024, 2048, 512}, fft_length_range},
+                   {.name = "hops",
+                    .kind = integers,
+                    .help = "Each network's hop; a quarter of its FFT when left out",
+                    .range = at_least(1),
+                    .optional = true},
+                   {.name = "windows",
+                    .kind = integers,
+                    .help = "Each network's Hann window; as long as its FFT when left out",
+                    .range = fft_length_range,
+                    .optional = true},
+                   {"slope", number, "The leaky ReLU has this slope below zero", 0.2,
+                    between(0, 1)}},
+       .check = check_resolutions,
+       .audio_needs = discriminator_audio_needs},
+      "A list of all networks' hidden layers' outputs");
 }
 
 }  // namespace flowrun

@@ -158,6 +158,14 @@ class ModuleModel : public Callee {
     return names;
   }
 
+  [[nodiscard]] std::map<std::string, std::string> onnx_files(double bandwidth) override {
+    std::map<std::string, std::string> files;
+    in_python([&] {
+      files = from_bridge("export", "onnx_files")(bridge(), bandwidth).cast<decltype(files)>();
+    });
+    return files;
+  }
+
   [[nodiscard]] TensorMap memory() override {
     TensorMap tensors;
     in_python([&] { tensors = bridge().attr("memory").attr("lend")().cast<TensorMap>(); });

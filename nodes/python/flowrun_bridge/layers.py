@@ -12,8 +12,13 @@ from torch.utils.checkpoint import checkpoint
 from .ranks import Share, WholeBatchDraws
 
 
+def kernels_take(signal: Tensor, axes: int) -> bool:
+    """An export traces the layers, and its runtime knows only PyTorch's own operators."""
+    return signal.is_cpu and signal.dim() == axes and not torch.compiler.is_exporting()
+
+
 def tuned_convolution(layer: Any, signal: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
-    if not signal.is_cpu or signal.dim() != weight.dim():
+    if not kernels_take(signal, weight.dim()):
         return type(layer)._conv_forward(layer, signal, weight, bias)
     if isinstance(layer, nn.Conv2d):
         return torch.ops.flowrun.conv2d(
@@ -24,7 +29,7 @@ def tuned_convolution(layer: Any, signal: Tensor, weight: Tensor, bias: Tensor |
 
 
 def tuned_transposed(layer: Any, signal: Tensor, output_size: list[int] | None = None) -> Any:
-    if not signal.is_cpu or signal.dim() != 3 or output_size is not None:
+    if not kernels_take(signal, 3) or output_size is not None:
         return nn.ConvTranspose1d.forward(layer, signal, output_size)
     cut = layer.padding[0], layer.padding[0] - layer.output_padding[0]
     return torch.ops.flowrun.conv_transpose1d(

@@ -30,6 +30,7 @@ class Bridge:
         if options["kernels"]:
             use_tuned_kernels(module)
         self.module = module
+        self.options = options
         self.sources = own_sources(target)
         self.tuple_names = options["outputs"]
         self.training: bool | None = None

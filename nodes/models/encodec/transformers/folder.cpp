@@ -1,15 +1,15 @@
-#include "nodes/models/encodec/transformers/folder.h"
-
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
 #include "core/read/table.h"
+#include "nodes/models/codec_folder.h"
 #include "nodes/models/encodec/settings.h"
 #include "nodes/models/encodec/transformers/config.h"
-#include "nodes/models/hugging_face.h"
+#include "runtime/files.h"
 #include "runtime/safetensors.h"
 #include "runtime/weight_format.h"
 
+// A folder that transformers' EncodecModel saves and loads.
 namespace flowrun::transformers {
 namespace {
 
@@ -70,14 +70,7 @@ std::int64_t integer_or(const Literal& options, const char* name, std::int64_t o
   return value != nullptr && value->is<std::int64_t>() ? value->as<std::int64_t>() : otherwise;
 }
 
-WeightFormat encodec_folder_format() {
-  return {"encodec", is_encodec_folder, read_options, read_tensors};
-}
-
-const RegisterWeightFormat encodec_folder(encodec_folder_format);
-
-}  // namespace
-
+/// Whether its config.json is an EncodecModel's, or too damaged to tell.
 bool is_encodec_folder(const fs::path& folder) {
   return is_regular_file(folder / config_name) &&
          is_encodec_config(read_file(folder / config_name));
@@ -132,4 +125,17 @@ void write_folder(const fs::path& folder, const Options& options, const TensorMa
   write_file(folder / "preprocessor_config.json", write_preprocessor_config(options));
 }
 
+void expect_codebooks(const Options& options) {
+  if (!options.flag("quantize"))
+    throw InputError("the model has no codes, and transformers' EncodecModel needs codebooks");
+}
+
+const RegisterWeightFormat encodec_folder([] {
+  return WeightFormat{"encodec", is_encodec_folder, read_options, read_tensors};
+});
+const RegisterExporter encodec_exporter([] {
+  return codec_exporter("encodec", write_folder, expect_codebooks);
+});
+
+}  // namespace
 }  // namespace flowrun::transformers

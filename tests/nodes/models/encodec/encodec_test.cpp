@@ -121,7 +121,7 @@ TEST_P(EncodecReference, EcdcFilesAreTheSameBytes) {
   };
   const CodeLayout layout(settings, vectors["in.x"].size(-1), stored("codes", 0).size(0));
   TempFolder folder;
-  PartialFile file(folder / "ours.ecdc");
+  OutputFile file(folder / "ours.ecdc");
   const auto writer = write_code_file(file, "ecdc", layout);
   const auto reader = open_code_file(folder.write("fork.ecdc", bytes_of("ecdc.fork")), settings);
   for (std::int64_t segment = 0; segment < layout.segments(); ++segment) {
@@ -131,7 +131,7 @@ TEST_P(EncodecReference, EcdcFilesAreTheSameBytes) {
     EXPECT_EQ(reader->scale(segment), stored("scale", segment).item<float>());
     EXPECT_MATCHES(reader->codes(span), stored("codes", segment), 0);
   }
-  file.commit();
+  file.commit(ResultWriter("", /*overwrite=*/false));
   EXPECT_EQ(read_file(folder / "ours.ecdc"), bytes_of("ecdc.official"));
 }
 

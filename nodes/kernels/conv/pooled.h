@@ -1,0 +1,22 @@
+#pragma once
+
+#include "nodes/kernels/conv/blocks.h"
+
+// The work on one block of a plan that has a scheme. Its groups come from all rows and items, so
+// that even short rows make full use of a large matrix. That matrix is stored as
+// [panel][point][source_tile][panel_width].
+namespace flowrun::kernels::conv {
+
+template <InstructionSet>
+void convolve_pooled(const Plan& plan, BlockIndex index, const Reader& source, const float* matrix,
+                     const Writer& target, float* scratch);
+
+template <InstructionSet>
+void sum_pooled_gradient(const Plan& plan, BlockIndex index, const Reader& source,
+                         const Reader& target_gradient, const GradientSums& sums, float* scratch);
+
+/// Takes one panel from its taps to its points or, `backward`, a gradient the other way.
+template <InstructionSet>
+void transform_panel(const Plan& plan, const float* from, float* to, bool backward);
+
+}  // namespace flowrun::kernels::conv
