@@ -9,8 +9,8 @@ namespace flowrun {
 namespace {
 
 bool may_join(const GraphNode& node, const Graph& graph) {
-  if (node.pruned || node.spec->outputs_from != Outputs::of_method || node.when || node.every ||
-      !node.needs.empty() || !node.otherwise.empty())
+  if (node.pruned || node.spec->outputs_from != Outputs::of_method || node.every ||
+      !node.otherwise.empty())
     return false;
   return find_method(graph, options_of_kind(node, OptionKind::method).front())->joins_calls;
 }

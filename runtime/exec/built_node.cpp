@@ -138,6 +138,10 @@ void BuiltNode::take_turn(Frame& frame) const {
   if (!frame.ran(index_)) yield_otherwise(frame);
 }
 
+bool BuiltNode::may_run(Frame& frame) const {
+  return naming_failures(frame, [&] { return allowed(frame); });
+}
+
 void BuiltNode::note_shapes(const std::vector<Value>& outputs) const {
   std::call_once(account_->has_shapes, [&] {
     for (std::size_t port = 0; port < outputs.size(); ++port) {

@@ -29,6 +29,8 @@ class BuiltNode {
   void start(Frame& frame) const;
   void finish(Frame& frame) const;
 
+  /// Its `needs` ran and its `when` holds.
+  [[nodiscard]] bool may_run(Frame& frame) const;
   /// The two halves of a turn, which `batch` takes apart: wires for each item, then one call.
   [[nodiscard]] std::vector<NamedValue> read_wires(Frame& frame) const;
   /// Only optional ones are absent.

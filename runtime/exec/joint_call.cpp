@@ -27,14 +27,16 @@ std::int64_t items_of(const Part& part) {
   return items;
 }
 
+std::int64_t rate_of(const Value& value) { return value.is_audio() ? value.audio().rate : 0; }
+
 bool fit_together(const NamedValue& first, const NamedValue& second) {
   const Value& one = first.value;
   const Value& other = second.value;
   if (!one.is_tensor() || !other.is_tensor()) return one.describe() == other.describe();
   return one.item_axis() == other.item_axis() && one.tensor().dtype() == other.tensor().dtype() &&
          one.tensor().device() == other.tensor().device() &&
-         one.tensor().sizes().slice(1) == other.tensor().sizes().slice(1) && !one.is_audio() &&
-         !other.is_audio();
+         one.tensor().sizes().slice(1) == other.tensor().sizes().slice(1) &&
+         rate_of(one) == rate_of(other);
 }
 
 void call_as_one(const std::vector<Part>& parts, Frame& frame) {
@@ -65,6 +67,7 @@ void call_as_one(const std::vector<Part>& parts, Frame& frame) {
 void take_turns_jointly(const std::vector<const BuiltNode*>& nodes, Frame& frame) {
   std::vector<std::vector<Part>> groups;
   for (const BuiltNode* node : nodes) {
+    if (!node->may_run(frame)) continue;
     Part part{node, node->read_wires(frame)};
     if (!node->are_enough(part.inputs)) continue;
     const auto group = std::ranges::find_if(groups, [&](const std::vector<Part>& others) {

@@ -73,8 +73,14 @@ OnnxValue OnnxValue::missing_to_multiple(std::int64_t axis, std::int64_t period)
 
 OnnxValue OnnxValue::pad(std::int64_t axis, const Operand& before, const Operand& after,
                          const std::string& mode) const {
-  const OnnxValue amounts = graph_->node("Concat", {before, after}, {{"axis", 0}}).front();
-  return op("Pad", {amounts, {}, onnx_integers({axis})}, {{"mode", mode}});
+  // Amounts for all axes, because ONNX Runtime moves a Transpose wrongly past a Pad with `axes`.
+  const OnnxValue zeros =
+      graph_->node("Expand", {onnx_integers({0}), op("Shape").op("Shape")}, {}).front();
+  const auto on_axis = [&](const Operand& amount) {
+    return zeros.op("ScatterElements", {onnx_integers({axis}), amount});
+  };
+  return op("Pad", {on_axis(before).op("Concat", {on_axis(after)}, {{"axis", 0}})},
+            {{"mode", mode}});
 }
 
 std::string OnnxGraph::fresh_name() { return "t" + std::to_string(names_++); }

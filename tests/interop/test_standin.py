@@ -27,26 +27,32 @@ RECIPES = {file.stem: with_included_flows(file) for file in sorted(GRAPHS.glob("
 # Few steps, since a GAN soon blows rounding up. Each step is logged.
 TRAINING = {
     "asgan": "steps=3 log_every=1 norms_every=1",
+    "dac": "steps=2 log_every=1",
     "deep_privacy2": "steps=2 log_images=8 r1_every=2 path_from=0 lr=1e-5",
     "encodec": "steps=3 log_every=1 d_chance=1",
     "enhance": "steps=3 log_every=1",
     "hifigan": "steps=2 log_every=1",
     "jen1": "steps=2 sample_steps=2",
+    "mimi": "steps=2 log_every=1",
     "rrcm": "pretrain_steps=2 tune_steps=2 log_every=1",
+    "vocos": "steps=2 log_every=1",
 }
 MUSIC = "prompt=bells sample_steps=2"
+CODING = {
+    "encode": "input=../clips output=out code_format=npy piece_seconds=1",
+    "decode": "input=../RECIPE-encode-cpu/out output=out",
+    "reconstruct": "input=../clips output=out piece_seconds=1",
+    "score": "input=../clips output=out.csv",
+    "export": "output=out",
+}
 USES = {
     ("asgan", "features"): "input=../clips output=out",
     ("asgan", "generate"): "count=2 output=out speech_from_mel.guess.iterations=2",
     ("deep_privacy2", "inpaint"): "input=../photo.png box=[4,4,20,20] output=out.png",
-    ("encodec", "encode"): "input=../clips output=out code_format=npy piece_seconds=1",
-    ("encodec", "decode"): "input=../codes output=out",
-    ("encodec", "reconstruct"): "input=../clips output=out piece_seconds=1",
-    ("encodec", "score"): "input=../clips output=out.csv",
-    ("encodec", "export"): "output=out",
     ("enhance", "enhance"): "input=../clips output=out",
     ("enhance", "score"): "noise=builtin:music input=../clips output=out.csv",
     ("hifigan", "reconstruct"): "input=../clips output=out",
+    ("hifigan", "export"): "output=out",
     ("jen1", "generate"): f"{MUSIC} output=out.wav",
     ("jen1", "inpaint"): f"{MUSIC} input=../clips/00.wav start=0.02 end=0.06 output=out.wav",
     ("jen1", "continue"): f"{MUSIC} input=../clips/00.wav output=out.wav",
@@ -55,6 +61,10 @@ USES = {
     ("rrcm", "probe"): "",
     ("rrcm", "finetune"): "",
     ("rrcm", "certify"): "output=out.csv",
+} | {
+    (recipe, flow): arguments.replace("RECIPE", recipe)
+    for recipe in ("dac", "encodec", "mimi", "vocos")
+    for flow, arguments in CODING.items()
 }
 WAYS = {"cpu": ("cpu", "float32"), "float32": ("standin", "float32"), "bf16": ("standin", "bf16")}
 
@@ -99,8 +109,8 @@ def run_flow(flowrun, folder):
         if flow != "train" and recipe in TRAINING:
             trained = run(recipe, "finetune" if flow == "certify" else "train", "cpu") / "run"
             command.append(f"init={trained}")
-        if flow == "decode" and not (folder / "codes").exists():
-            (folder / "codes").symlink_to(run(recipe, "encode", "cpu") / "out")
+        if flow == "decode":
+            run(recipe, "encode", "cpu")
         flowrun(*command, "--threads", 1, "--out", "run", cwd=place)
         return place
 

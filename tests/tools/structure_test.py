@@ -63,6 +63,8 @@ class Structure(unittest.TestCase):
         text = [line for name in recipes for line in lines(name)]
         self.assertLessEqual(len(text), 2000)
         self.assertLess(len(lines("enhance")), 120)
+        for name in ("dac", "mimi", "vocos"):
+            self.assertLessEqual(len(lines(name)), 250)
         self.assertEqual([line for line in text + lines("enhance") if len(line) > 130], [])
 
 

@@ -1,4 +1,4 @@
-"""Codes audio with transformers' EncodecModel, or makes a full-size one with random weights."""
+"""Codes audio with a codec of transformers, or makes a full-size one with random weights."""
 
 import argparse
 import time
@@ -21,27 +21,38 @@ STEREO = {
 }
 library: Any = transformers  # It loads its classes lazily, and they are only partly typed.
 
+MODELS: dict[str, Any] = {
+    "mono": lambda: library.EncodecModel(library.EncodecConfig()),
+    "stereo": lambda: library.EncodecModel(library.EncodecConfig(**STEREO)),
+    "dac": lambda: library.DacModel(library.DacConfig(sampling_rate=44_100)),
+    "mimi": lambda: library.MimiModel(library.MimiConfig()),
+}
+# What each type is asked for, as coding.py asks flowrun.
+BANDWIDTHS: dict[str, Any] = {"encodec": {"bandwidth": 6.0}, "dac": {}, "mimi": {"num_quantizers": 8}}
 
-def make(folder: Path, stereo: bool, seconds: int) -> None:
+
+def make(folder: Path, name: str, seconds: int) -> None:
     """Also writes noise for it to code: speed does not depend on the signal."""
-    model = library.EncodecModel(library.EncodecConfig(**(STEREO if stereo else {})))
-    for layer in model.quantizer.layers:
-        layer.codebook.embed.normal_(std=0.1)
+    model = MODELS[name]()
+    for key, buffer in model.named_buffers():
+        if key.endswith((".embed", ".embed_sum")):
+            buffer.normal_(std=0.1)
     model.save_pretrained(folder)
     rate = model.config.sampling_rate
-    noise = 0.1 * torch.randn(seconds * rate, model.config.audio_channels)
+    noise = 0.1 * torch.randn(seconds * rate, getattr(model.config, "audio_channels", 1))
     soundfile.write(folder / "in.wav", noise.numpy(), rate)
 
 
 def reconstruct(folder: Path) -> float:
     """The seconds that encoding and decoding take, after a warm-up, without loading and saving."""
-    model = library.EncodecModel.from_pretrained(folder)
+    model = library.AutoModel.from_pretrained(folder)
+    bandwidth = BANDWIDTHS[model.config.model_type]
     audio, rate = soundfile.read(folder / "in.wav", dtype="float32", always_2d=True)
     batch = torch.from_numpy(audio.T.copy())[None]
     with torch.inference_mode():
-        model(batch[..., :rate], bandwidth=6.0)
+        model(batch[..., :rate], **bandwidth)
         began = time.perf_counter()
-        model(batch, bandwidth=6.0)
+        model(batch, **bandwidth)
         return time.perf_counter() - began
 
 
@@ -49,12 +60,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("threads", type=int)
-    parser.add_argument("--make", choices=["mono", "stereo"])
+    parser.add_argument("--make", choices=MODELS)
     parser.add_argument("--seconds", type=int, default=60)
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
     if arguments.make:
-        make(arguments.folder, arguments.make == "stereo", arguments.seconds)
+        make(arguments.folder, arguments.make, arguments.seconds)
     else:
         print(reconstruct(arguments.folder))
 

@@ -11,7 +11,7 @@ from importlib.metadata import version
 from itertools import product
 from pathlib import Path
 
-from coding import compare_coding
+from coding import compare_coding, report_live
 from engine import GRAPH, report_engine, report_memory
 from measure import Contender, Result, alternate, describe_hardware, run, table
 from quality import compare_quality
@@ -44,9 +44,9 @@ def flowrun_step(arguments: argparse.Namespace, graph: Path = GRAPH) -> Result:
     return Result(seconds[WARM_UP_STEPS:], peak)
 
 
-def peer_step(arguments: argparse.Namespace, style: str) -> Result:
+def peer_step(arguments: argparse.Namespace, style: str, peer: str = "step_peer.py") -> Result:
     steps = WARM_UP_STEPS + arguments.steps
-    output, peak = run([sys.executable, HERE / "step_peer.py", style, steps, arguments.threads])
+    output, peak = run([sys.executable, HERE / peer, style, steps, arguments.threads])
     return Result(
         [json.loads(line)["seconds"] for line in output.splitlines()][WARM_UP_STEPS:], peak
     )
@@ -63,6 +63,19 @@ def compare_step(arguments: argparse.Namespace) -> None:
     results = alternate(contenders, arguments.rounds)
     print("\nTraining step: EnCodec at full size, 4 x 1 s at 24 kHz, 6 kbps, float32\n")
     print(table(results, "s per step", higher_is_faster=False), flush=True)
+
+
+def compare_recipes(arguments: argparse.Namespace) -> None:
+    for recipe, batch in (("dac", "4 x 0.38 s at 44.1 kHz"), ("vocos", "4 x 0.68 s at 24 kHz")):
+        if arguments.only and recipe not in arguments.only:
+            continue
+        contenders: dict[str, Contender] = {
+            "flowrun": partial(flowrun_step, arguments, GRAPH.with_stem(recipe)),
+            "plain PyTorch": partial(peer_step, arguments, recipe, "package_peers.py"),
+        }
+        results = alternate(contenders, arguments.rounds)
+        print(f"\nTraining step: {recipe} at full size, {batch}, float32\n")
+        print(table(results, "s per step", higher_is_faster=False), flush=True)
 
 
 def flowrun_loader(arguments: argparse.Namespace, folder: Path, *more: str) -> Result:
@@ -136,9 +149,11 @@ def parse_arguments() -> argparse.Namespace:
     )
     samples = [folder for folder in SAMPLE_DATA if folder.is_dir()]
     add = parser.add_argument
-    parts = ["all", "step", "loader", "engine", "coding", "memory", "quality", "images"]
+    parts = ["all", "step", "recipes", "loader", "engine", "coding", "live"]
+    parts += ["memory", "quality", "images"]
     add("what", nargs="?", choices=parts, default="all", help="all leaves out the last three")
     add("folders", nargs="*", type=Path, default=samples, help="audio for the loaders, or images")
+    add("--only", action="append", default=[], help="a recipe, for recipes and coding")
     add("--rounds", type=positive, default=3, help="turns that each contender takes")
     add("--steps", type=positive, default=3, help="timed steps a turn, after the warm-up")
     add("--seconds", type=positive, default=5, help="core-seconds a turn for the peer loaders")
@@ -170,6 +185,8 @@ def main() -> None:
     print(", ".join(f"{it} {version(it)}" for it in ("torch", "encodec", "librosa")), flush=True)
     if arguments.what in ("all", "step"):
         compare_step(arguments)
+    if arguments.what in ("all", "recipes"):
+        compare_recipes(arguments)
     if arguments.what == "images":
         for folder, size in product(arguments.folders, (32, 256)):
             compare_images(arguments, folder, size)
@@ -179,7 +196,10 @@ def main() -> None:
     if arguments.what in ("all", "engine"):
         report_engine(on_data)
     if arguments.what in ("all", "coding"):
-        compare_coding(flowrun_command(arguments), arguments.threads, arguments.rounds)
+        command = flowrun_command(arguments)
+        compare_coding(command, arguments.threads, arguments.rounds, arguments.only)
+    if arguments.what in ("all", "live"):
+        report_live(flowrun_command(arguments))
     if arguments.what == "memory":
         report_memory(on_data)
     if arguments.what == "quality":

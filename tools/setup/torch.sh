@@ -62,5 +62,5 @@ install_bench_venv() {
   install_torch_wheel || die "the peers need PyTorch, and pip could not supply it"
   install_venv "$cache/bench" "$torch_venv" encodec encodec==0.1.1 "torchaudio==$torch_version" \
     librosa==0.11.0 soundfile==0.14.0 soxr==1.2.0 safetensors==0.8.0 transformers==5.27.1 \
-    torchvision==0.26.0
+    torchvision==0.26.0 descript-audio-codec==1.0.0 vocos==0.1.0 pesq==0.0.4
 }

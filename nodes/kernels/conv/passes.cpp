@@ -91,14 +91,15 @@ Tensor empty_plain_matrix(const Plan& plan) {
   return empty_floats({plan.panels, plan.mapping.kernel_height, plan.depth, plan.panel_width});
 }
 
-/// To the form that a plan with Winograd's method multiplies by or, `backward`, from its gradient.
+Tensor empty_matrix(const Plan& plan) {
+  return empty_floats({plan.panels, plan.planes, plan.plane_depth, plan.panel_width});
+}
+
+/// To the form that a plan with strips multiplies by or, `backward`, from its gradient.
 Tensor transformed(const Plan& plan, const Tensor& from, bool backward) {
-  if (plan.scheme != nullptr ? plan.scheme->outputs == 1 : plan.strip_rows == 1) return from;
-  Tensor to = backward
-                  ? empty_plain_matrix(plan)
-                  : empty_floats({plan.panels, plan.planes, plan.plane_depth, plan.panel_width});
-  const auto transform = plan.scheme != nullptr ? FLOWRUN_KERNEL(plan.set, transform_panel)
-                                                : FLOWRUN_KERNEL(plan.set, transform_strip_panel);
+  if (plan.strip_rows == 1) return from;
+  Tensor to = backward ? empty_plain_matrix(plan) : empty_matrix(plan);
+  const auto transform = FLOWRUN_KERNEL(plan.set, transform_strip_panel);
   parallel_tasks(plan.panels, [&](std::int64_t panel, int /*worker*/) {
     transform(plan, from.data_ptr<float>() + (panel * (from.numel() / plan.panels)),
               to.data_ptr<float>() + (panel * (to.numel() / plan.panels)), backward);
@@ -107,14 +108,14 @@ Tensor transformed(const Plan& plan, const Tensor& from, bool backward) {
 }
 
 Tensor matrix_of(const Plan& plan, const Tensor& weight) {
-  const Tensor plain = empty_plain_matrix(plan);
+  const Tensor plain = plan.scheme != nullptr ? empty_matrix(plan) : empty_plain_matrix(plan);
   pack_weight(plan, weight.contiguous().data_ptr<float>(), plain.data_ptr<float>());
   return transformed(plan, plain, /*backward=*/false);
 }
 
 Tensor weight_gradient_of(const Plan& plan, const Tensor& matrix_gradient, const Tensor& weight) {
   const Tensor plain = transformed(plan, matrix_gradient, /*backward=*/true);
-  Tensor gradient = at::zeros(weight.sizes(), at::kFloat);
+  Tensor gradient = empty_floats(weight.sizes());
   unpack_gradient(plan, plain.data_ptr<float>(), gradient.data_ptr<float>());
   return gradient;
 }

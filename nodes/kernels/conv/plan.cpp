@@ -1,7 +1,6 @@
 #include "nodes/kernels/conv/plan.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 
 namespace flowrun::kernels::conv {
@@ -66,15 +65,10 @@ void fill_window(const Plan& plan, Window& window) {
   }
 }
 
-std::int64_t tune(const char* name, std::int64_t value) {
-  const char* given = std::getenv(name);
-  return given ? std::atoi(given) : value;
-}
-
 void choose_scheme(Plan& plan, Window& window) {
-  const std::int64_t narrowest = tune("T_NARROW", 64);
-  const std::int64_t fewest_groups =
-      tune("T_FEWEST", 12);  // Or the larger matrix costs more than it saves.
+  constexpr std::int64_t narrowest = 64;
+  constexpr std::int64_t fewest_groups = 12;  // Or the larger matrix costs more than it saves.
+  constexpr std::int64_t long_row = 200;  // With one tap, only short rows gain from being pooled.
   const Mapping& mapping = plan.mapping;
   const std::int64_t step = mapping.dilation;
   const std::int64_t taps = step > 1 ? mapping.kernel_width : plan.window_tiles;
@@ -82,7 +76,7 @@ void choose_scheme(Plan& plan, Window& window) {
       (step > 1 && mapping.stride > 1) || plan.source_tile % lanes_of(plan.set) != 0 ||
       std::min(plan.source_tile, plan.target_tile) < narrowest)
     return;
-  if (taps == 1 && plan.row_tiles > 200) return;
+  if (taps == 1 && plan.row_tiles > long_row) return;
   if (step == 1) fill_window(plan, window);
   plan.tile_step = step;
   for (const bool direct : {false, true}) {
@@ -98,21 +92,22 @@ void choose_scheme(Plan& plan, Window& window) {
 }
 
 void cut_pooled_blocks(Plan& plan, int workers) {
-  const std::int64_t widest = tune("T_WIDEST", 384);
-  const std::int64_t budget =
-      tune("T_BUDGET", 112) * 1024;  // With a small matrix, it fits the second-level cache.
+  constexpr std::int64_t widest = 384;
+  constexpr std::int64_t small_matrix = 192 * 1024;
+  constexpr std::int64_t budget =
+      112 * 1024;  // With a small matrix, it fits the second-level cache.
+  constexpr std::int64_t most_ever = 96;
   const Scheme& scheme = *plan.scheme;
   plan.plane_depth = plan.source_tile;
-  const bool is_small =
-      scheme.points * plan.source_tile * plan.target_tile <= tune("T_SMALL", 192) * 1024;
+  const bool is_small = scheme.points * plan.source_tile * plan.target_tile <= small_matrix;
   const std::int64_t most_groups =
-      is_small
-          ? std::clamp<std::int64_t>(
-                budget / (scheme.points * (plan.source_tile + plan.target_tile)) / 8 * 8, 16, 96)
-          : tune("T_GROUPS", 96);
+      is_small ? std::clamp<std::int64_t>(
+                     budget / (scheme.points * (plan.source_tile + plan.target_tile)) / 8 * 8, 16,
+                     most_ever)
+               : most_ever;
   plan.blocks = divide_up(plan.groups, most_groups);
   plan.slices = divide_up(plan.target_tile, widest);
-  if (plan.blocks < 4 * workers && (plan.blocks * plan.slices) % workers != 0)
+  if (plan.slices > 1 || (plan.blocks < 4 * workers && plan.blocks % workers != 0))
     plan.slices = std::min(plan.panels, round_up(plan.slices, workers));
   const std::int64_t groups = divide_up(plan.groups, plan.blocks);
   plan.source_pitch = skewed(plan.source_tile);

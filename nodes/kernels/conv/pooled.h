@@ -15,8 +15,10 @@ template <InstructionSet>
 void sum_pooled_gradient(const Plan& plan, BlockIndex index, const Reader& source,
                          const Reader& target_gradient, const GradientSums& sums, float* scratch);
 
-/// Takes one panel from its taps to its points or, `backward`, a gradient the other way.
+/// Takes `length` floats of each tap in a packing buffer to the points in the matrix or,
+/// `backward`, a gradient the other way. The buffer has that many for each pixel of the window.
 template <InstructionSet>
-void transform_panel(const Plan& plan, const float* from, float* to, bool backward);
+void transform_taps(const Plan& plan, const float* from, float* to, std::int64_t length,
+                    bool backward);
 
 }  // namespace flowrun::kernels::conv

@@ -224,12 +224,18 @@ void sum_pooled_gradient<simd::target>(const Plan& plan, BlockIndex index, const
 }
 
 template <>
-void transform_panel<simd::target>(const Plan& plan, const float* from, float* to, bool backward) {
+void transform_taps<simd::target>(const Plan& plan, const float* from, float* to,
+                                  std::int64_t length, bool backward) {
   const Scheme& scheme = *plan.scheme;
-  const std::int64_t size = plan.source_tile * plan.panel_width;
-  mix_rows({scheme.kernel_to_points.data(), backward ? scheme.taps : scheme.points,
-            backward ? scheme.points : scheme.taps, backward},
-           from, size, to, size, size);
+  const float* const factors = scheme.kernel_to_points.data();
+  const std::int64_t tap_stride = plan.source_tile / plan.mapping.source_channels * length;
+  const std::int64_t point_stride = plan.source_tile * plan.panel_width;
+  if (backward) {
+    mix_rows({factors, scheme.taps, scheme.points, /*transposed=*/true}, from, point_stride, to,
+             tap_stride, length);
+  } else {
+    mix_rows({factors, scheme.points, scheme.taps}, from, tap_stride, to, point_stride, length);
+  }
 }
 
 }  // namespace flowrun::kernels::conv

@@ -88,7 +88,7 @@ std::vector<std::int64_t> upsampling_kernels(const Options& options) {
 }
 
 ModelSpec multi_period_spec() {
-  return judge_spec(
+  ModelSpec spec = judge_spec(
       {.type = "multi_period_discriminator",
        .help = "Judges audio with one network for each period, which sees every n-th sample",
        .options = {{"periods", OptionKind::integers, "The periods are in samples",
@@ -104,6 +104,9 @@ ModelSpec multi_period_spec() {
          if (options.integers("periods").empty())
            report_error("periods", "'periods' is empty", "list at least one, such as [2]");
        }});
+  // Its weights are large beside its signals, so one pass over real and generated audio pays.
+  spec.methods.front().joins_calls = true;
+  return spec;
 }
 
 ModelSpec multi_scale_spec() {

@@ -33,6 +33,7 @@ const Register<Multiply> multiply_type;
 
 TEST(JointCalls, RunAsOneWhereOnlyTheirItemsDiffer) {
   TempFolder folder;
+  Multiply::items.clear();
   const Outcome outcome = run_graph_text(folder, R"toml(
 [model.m]
 type = "multiply"
@@ -48,6 +49,24 @@ probe = { type = "probe", in = { all = "of_a + 10 * sum(b) + 1000 * sum(c) + 100
   EXPECT_THAT(outcome.numbers("all"), testing::ElementsAre(4 + 120 + 80'000 + 12'800'000))
       << outcome.err;
   EXPECT_THAT(Multiply::items, testing::ElementsAre(5, 2, 8));
+}
+
+TEST(JointCalls, LeaveOutThoseWhoseConditionFails) {
+  TempFolder folder;
+  Multiply::items.clear();
+  const Outcome outcome = run_graph_text(folder, R"toml(
+[model.m]
+type = "multiply"
+[flow.look]
+steps = 2
+[look]
+a     = { type = "forward", model = "m", in = { x = "ones([1, 2])", by = 2 } }
+b     = { type = "forward", model = "m", in = { x = "ones([2, 2])", by = 2 }, when = "step == 1" }
+of_b  = { type = "expr", in = "sum(b)", otherwise = "-1" }
+probe = { type = "probe", in = { all = "sum(a) + 10 * of_b" } }
+)toml");
+  EXPECT_THAT(outcome.numbers("all"), testing::ElementsAre(4 - 10, 4 + 80)) << outcome.err;
+  EXPECT_THAT(Multiply::items, testing::ElementsAre(1, 3));
 }
 
 }  // namespace

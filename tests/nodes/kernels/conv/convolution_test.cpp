@@ -182,6 +182,35 @@ TEST_P(Convolution, MatchesFloat64AcrossBlocksSlicesAndThreads) {
   }
 }
 
+TEST_P(Convolution, MatchesFloat64OnWideLayersByWinogradsMethod) {
+  Random random(6);
+  for (int round = 0; round < 36; ++round) {
+    const ThreadCount threads(static_cast<int>(1 + random.below(3)));
+    const std::int64_t in = one_of(random, {64, 64, 96, 208});
+    const std::int64_t out = one_of(random, {64, 72, 128, 400});
+    const std::int64_t kernel = 1 + (round % 12);
+    const std::int64_t stride = one_of(random, {1, 1, 1, 2, 3});
+    const Conv1dGeometry geometry{
+        .stride = stride,
+        .dilation = stride > 1 ? 1 : one_of(random, {1, 1, 3, 5}),
+        .padding = {random.below(6), random.below(6),
+                    random.below(2) == 0 ? Padding::Mode::zeros : Padding::Mode::reflect}};
+    const bool transposed = round % 5 == 0;
+    const std::int64_t length = (kernel * geometry.dilation) + 6 + random.below(90);
+    ConvCase conv{fmt::format("round {}, stride {}, dilation {}", round, stride, geometry.dilation),
+                  conv_operands(random, {1 + random.below(3), in, length},
+                                {transposed ? in : out, transposed ? out : in, kernel}, out),
+                  [=](const Tensors& x) {
+                    ConvFusion fusion = fusion_of(round % 2 == 0, x);
+                    fusion.winograd = true;
+                    return transposed ? convolve_transposed_1d(x[0], x[1], x[2], stride, {}, fusion)
+                                      : convolve_1d(x[0], x[1], x[2], geometry, fusion);
+                  }};
+    perhaps_add(random, conv);
+    expect_like_float64(conv, both_passes);
+  }
+}
+
 TEST_P(Convolution, CanBeDifferentiatedTwice) {
   const ThreadCount one(1);
   Random random(2);
