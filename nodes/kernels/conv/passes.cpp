@@ -9,6 +9,7 @@
 #include "nodes/kernels/conv/blocks.h"
 #include "nodes/kernels/conv/packing.h"
 #include "nodes/kernels/conv/pooled.h"
+#include "nodes/kernels/conv/wide.h"
 #include "nodes/kernels/eligible.h"
 #include "runtime/parallel.h"
 #include "runtime/weight_cache.h"
@@ -132,11 +133,15 @@ std::vector<float> repeated_bias(const Plan& plan, const Tensor& bias) {
 
 void convolve_blocks(const Plan& plan, const Reader& source, const Tensor& weight,
                      const Tensor& bias, Writer target) {
+  const std::vector<float> biases = repeated_bias(plan, bias);
+  target.bias = biases.data();
+  if (plan.is_wide) {
+    convolve_wide(plan, source, weight, target);
+    return;
+  }
   const Tensor matrix =
       derived_from(weight, fmt::format("{} {} {}", plan.taps, plan.planes, plan.plane_depth),
                    [&] { return matrix_of(plan, weight); });
-  const std::vector<float> biases = repeated_bias(plan, bias);
-  target.bias = biases.data();
   const Tensor scratch = empty_floats({worker_count(), plan.scratch});
   const auto convolve = plan.scheme != nullptr ? FLOWRUN_KERNEL(plan.set, convolve_pooled)
                                                : FLOWRUN_KERNEL(plan.set, convolve_block);
@@ -245,6 +250,7 @@ ParameterGradients parameter_gradients(InstructionSet set, const Layer& layer,
   const Reader source = input_reader(layer, input);
   const Reader target = gradient_reader(layer, gradient, output);
   const Plan plan = plan_for(set, layer, operands.weight, gradient, /*backward=*/false);
+  if (plan.is_wide) return wide_gradients(plan, source, operands.weight, target);
 
   // Each share sums a fixed range of blocks on its own, so the order never depends on timing.
   const std::int64_t shares =

@@ -68,6 +68,8 @@ void fill_window(const Plan& plan, Window& window) {
 void choose_scheme(Plan& plan, Window& window) {
   constexpr std::int64_t narrowest = 64;
   constexpr std::int64_t fewest_groups = 12;  // Or the larger matrix costs more than it saves.
+  constexpr std::int64_t wide_matrix = 128 * 1024;
+  constexpr std::int64_t many_groups = 48;
   constexpr std::int64_t long_row = 200;  // With one tap, only short rows gain from being pooled.
   const Mapping& mapping = plan.mapping;
   const std::int64_t step = mapping.dilation;
@@ -89,6 +91,19 @@ void choose_scheme(Plan& plan, Window& window) {
       break;
   }
   plan.planes = plan.scheme->points;
+  plan.is_wide = plan.source_tile * plan.target_tile >= wide_matrix && plan.groups >= many_groups;
+}
+
+void cut_wide_blocks(Plan& plan) {
+  constexpr std::int64_t most_groups = 512;
+  plan.blocks = divide_up(plan.groups, most_groups);
+  const std::int64_t groups = divide_up(plan.groups, plan.blocks);
+  plan.source_pitch = skewed(plan.source_tile);
+  plan.target_pitch = skewed(plan.panels * plan.panel_width);
+  plan.source_point = skewed(groups * plan.source_pitch);
+  plan.target_point = skewed(groups * plan.target_pitch);
+  plan.run_tiles = 1;
+  plan.scratch = plan.scheme->inputs * std::max(plan.source_pitch, plan.target_pitch);
 }
 
 void cut_pooled_blocks(Plan& plan, int workers) {
@@ -221,6 +236,10 @@ Plan make_plan(const Mapping& mapping, InstructionSet set, int workers) {
   choose_winograd(plan, window);
   choose_scheme(plan, window);
   lay_out_matrix(plan, window);
+  if (plan.is_wide) {
+    cut_wide_blocks(plan);
+    return plan;
+  }
   if (plan.scheme != nullptr) {
     cut_pooled_blocks(plan, workers);
     return plan;

@@ -80,6 +80,7 @@ struct Plan {
   std::int64_t tile_step = 1;  ///< From one tile of a group to the next.
   std::int64_t row_groups = 0;
   std::int64_t groups = 0;
+  bool is_wide = false;  ///< The widest of them take that of wide.h.
 
   // A block is some tiles of one strip. A slice is some panels.
   std::int64_t row_tiles = 0;

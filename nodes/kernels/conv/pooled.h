@@ -21,4 +21,25 @@ template <InstructionSet>
 void transform_taps(const Plan& plan, const float* from, float* to, std::int64_t length,
                     bool backward);
 
+/// Some groups, and where the first one's points lie. The functions below are the steps around the
+/// products, for wide.h.
+struct GroupRange {
+  std::int64_t first;
+  std::int64_t count;
+  float* sources;
+  float* targets;
+  float* staged;  ///< Room for the tiles of one group.
+};
+
+template <InstructionSet>
+void sources_to_points(const Plan& plan, const GroupRange& range, const Reader& source);
+
+template <InstructionSet>
+void points_to_targets(const Plan& plan, const GroupRange& range, const Writer& target);
+
+/// Sums only the bias's gradient.
+template <InstructionSet>
+void gradient_to_points(const Plan& plan, const GroupRange& range, const Reader& gradient,
+                        const GradientSums& sums);
+
 }  // namespace flowrun::kernels::conv

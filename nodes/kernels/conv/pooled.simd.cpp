@@ -51,6 +51,17 @@ class PooledWork {
         targets_(sources_ + (scheme_.points * plan.source_point)),
         staged_(targets_ + (scheme_.points * plan.target_point)) {}
 
+  PooledWork(const Plan& plan, const GroupRange& range)
+      : plan_(plan),
+        scheme_(*plan.scheme),
+        first_group_(range.first),
+        groups_(range.count),
+        first_column_(0),
+        columns_(plan.target_tile),
+        sources_(range.sources),
+        targets_(range.targets),
+        staged_(range.staged) {}
+
   void convolve(const Reader& source, const float* matrix, const Writer& target) const {
     read_sources(source);
     for_each_product([&](const Product& product, std::int64_t offset, std::int64_t next) {
@@ -62,36 +73,12 @@ class PooledWork {
       forward.lookahead = &lookahead;
       multiply(forward);
     });
-    for (std::int64_t group = 0; group < groups_; ++group) {
-      const Place place = place_of(group);
-      if (group + 1 < groups_) prefetch_targets(target.addend, place_of(group + 1));
-      mix_rows({scheme_.to_outputs.data(), scheme_.outputs, scheme_.points},
-               targets_ + (group * plan_.target_pitch), plan_.target_point, staged_,
-               plan_.target_pitch, columns_);
-      for (std::int64_t tile = 0; tile < scheme_.outputs; ++tile) {
-        write_row(target, target_part(place, tile), staged_ + (tile * plan_.target_pitch),
-                  target.bias + first_column_);
-      }
-    }
+    write_targets(target);
   }
 
   void sum_gradient(const Reader& source, const Reader& gradient, const GradientSums& sums) const {
     read_sources(source);
-    float* const bias = sums.bias + first_column_;
-    if (!sums.started) fill_zeros(bias, columns_);
-    for (std::int64_t group = 0; group < groups_; ++group) {
-      const Place place = place_of(group);
-      for (std::int64_t tile = 0; tile < scheme_.outputs; ++tile) {
-        float* const row = staged_ + (tile * plan_.target_pitch);
-        read_row(gradient, target_part(place, tile), row);
-        simd::for_each_vector(columns_, [=](auto at, auto count) {
-          simd::store(bias + at, simd::load(bias + at, count) + simd::load(row + at, count), count);
-        });
-      }
-      mix_rows({scheme_.to_outputs.data(), scheme_.points, scheme_.outputs, /*transposed=*/true},
-               staged_, plan_.target_pitch, targets_ + (group * plan_.target_pitch),
-               plan_.target_point, columns_);
-    }
+    read_gradient(gradient, sums);
     for_each_product([&](const Product& product, std::int64_t offset, std::int64_t next) {
       Lookahead lookahead;
       lookahead.add(sums.matrix + next, product.depth * plan_.panel_width);
@@ -109,6 +96,49 @@ class PooledWork {
                 .add = sums.started,
                 .lookahead = &lookahead});
     });
+  }
+
+  void read_sources(const Reader& reader) const {
+    for (std::int64_t group = 0; group < groups_; ++group) {
+      const Place place = place_of(group);
+      for (std::int64_t tile = 0; tile < scheme_.inputs; ++tile)
+        read_row(reader, source_part(place, tile), staged_ + (tile * plan_.source_pitch));
+      mix_rows({scheme_.to_points.data(), scheme_.points, scheme_.inputs}, staged_,
+               plan_.source_pitch, sources_ + (group * plan_.source_pitch), plan_.source_point,
+               plan_.source_tile);
+    }
+  }
+
+  void write_targets(const Writer& target) const {
+    for (std::int64_t group = 0; group < groups_; ++group) {
+      const Place place = place_of(group);
+      if (group + 1 < groups_) prefetch_targets(target.addend, place_of(group + 1));
+      mix_rows({scheme_.to_outputs.data(), scheme_.outputs, scheme_.points},
+               targets_ + (group * plan_.target_pitch), plan_.target_point, staged_,
+               plan_.target_pitch, columns_);
+      for (std::int64_t tile = 0; tile < scheme_.outputs; ++tile) {
+        write_row(target, target_part(place, tile), staged_ + (tile * plan_.target_pitch),
+                  target.bias + first_column_);
+      }
+    }
+  }
+
+  void read_gradient(const Reader& gradient, const GradientSums& sums) const {
+    float* const bias = sums.bias + first_column_;
+    if (!sums.started) fill_zeros(bias, columns_);
+    for (std::int64_t group = 0; group < groups_; ++group) {
+      const Place place = place_of(group);
+      for (std::int64_t tile = 0; tile < scheme_.outputs; ++tile) {
+        float* const row = staged_ + (tile * plan_.target_pitch);
+        read_row(gradient, target_part(place, tile), row);
+        simd::for_each_vector(columns_, [=](auto at, auto count) {
+          simd::store(bias + at, simd::load(bias + at, count) + simd::load(row + at, count), count);
+        });
+      }
+      mix_rows({scheme_.to_outputs.data(), scheme_.points, scheme_.outputs, /*transposed=*/true},
+               staged_, plan_.target_pitch, targets_ + (group * plan_.target_pitch),
+               plan_.target_point, columns_);
+    }
   }
 
  private:
@@ -150,17 +180,6 @@ class PooledWork {
   void prefetch_targets(const Image& image, const Place& place) const {
     for (std::int64_t tile = 0; tile < scheme_.outputs; ++tile)
       prefetch(image, target_part(place, tile));
-  }
-
-  void read_sources(const Reader& reader) const {
-    for (std::int64_t group = 0; group < groups_; ++group) {
-      const Place place = place_of(group);
-      for (std::int64_t tile = 0; tile < scheme_.inputs; ++tile)
-        read_row(reader, source_part(place, tile), staged_ + (tile * plan_.source_pitch));
-      mix_rows({scheme_.to_points.data(), scheme_.points, scheme_.inputs}, staged_,
-               plan_.source_pitch, sources_ + (group * plan_.source_pitch), plan_.source_point,
-               plan_.source_tile);
-    }
   }
 
   /// Calls `visit(product, offset, next)` with the product's place in the matrix in place of its
@@ -221,6 +240,24 @@ void sum_pooled_gradient<simd::target>(const Plan& plan, BlockIndex index, const
                                        const Reader& target_gradient, const GradientSums& sums,
                                        float* scratch) {
   PooledWork(plan, index, scratch).sum_gradient(source, target_gradient, sums);
+}
+
+template <>
+void sources_to_points<simd::target>(const Plan& plan, const GroupRange& range,
+                                     const Reader& source) {
+  PooledWork(plan, range).read_sources(source);
+}
+
+template <>
+void points_to_targets<simd::target>(const Plan& plan, const GroupRange& range,
+                                     const Writer& target) {
+  PooledWork(plan, range).write_targets(target);
+}
+
+template <>
+void gradient_to_points<simd::target>(const Plan& plan, const GroupRange& range,
+                                      const Reader& gradient, const GradientSums& sums) {
+  PooledWork(plan, range).read_gradient(gradient, sums);
 }
 
 template <>

@@ -211,6 +211,24 @@ TEST_P(Convolution, MatchesFloat64OnWideLayersByWinogradsMethod) {
   }
 }
 
+TEST_P(Convolution, MatchesFloat64OnTheWidestLayers) {
+  const ThreadCount threads(2);
+  Random random(7);
+  // The kernel, the stride and the length. The last takes two blocks.
+  constexpr std::array<std::array<std::int64_t, 3>, 5> shapes = {
+      {{5, 3, 400}, {5, 1, 120}, {7, 1, 220}, {4, 2, 300}, {1, 1, 190}}};
+  for (const auto& [kernel, stride, length] : shapes) {
+    const Conv1dGeometry geometry{.stride = stride, .padding = {kernel / 2, 1}};
+    const std::int64_t in = 384 / stride;
+    expect_like_float64(
+        {"wide", conv_operands(random, {kernel == 1 ? 3 : 2, in, length}, {352, in, kernel}, 352),
+         [=](const Tensors& x) {
+           return convolve_1d(x[0], x[1], x[2], geometry, {.winograd = true});
+         }},
+        both_passes);
+  }
+}
+
 TEST_P(Convolution, CanBeDifferentiatedTwice) {
   const ThreadCount one(1);
   Random random(2);
