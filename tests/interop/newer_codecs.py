@@ -50,6 +50,7 @@ def mimi():
         vector_quantization_hidden_dimension=16,
     )
     model = stir(transformers.MimiModel(config))
+
     # The entries are drawn around the rows that they get, so that many are in use.
     def draw_entries(book, inputs):
         rows = inputs[0].flatten(0, -2)
@@ -93,7 +94,9 @@ def save_vocos(folder, padding="center"):
         "backbone": ("models.VocosBackbone", widths),
         "head": ("heads.ISTFTHead", stft | {"dim": 32}),
     }
-    config = {key: {"class_path": f"vocos.{it}", "init_args": of} for key, (it, of) in parts.items()}
+    config = {
+        key: {"class_path": f"vocos.{it}", "init_args": of} for key, (it, of) in parts.items()
+    }
     folder.mkdir()
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
     torch.manual_seed(0)

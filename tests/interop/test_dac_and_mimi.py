@@ -79,7 +79,17 @@ def test_fine_tuning_can_keep_the_codes(codec, saved_model, tmp_path, recipe, fr
     small = ["model.mpd.widths=[2,2,2,2,2]"] if recipe == "dac" else []
     params = {"steps": 4, "seconds": 0.1, "lr": 1e-2, "validate": "false"}
     params |= {"data": "builtin:audio", "freeze": str(freeze).lower()}
-    codec("train", "--preset", "finetune", "--out", "run", *small, recipe=recipe, init=folder, **params)
+    codec(
+        "train",
+        "--preset",
+        "finetune",
+        "--out",
+        "run",
+        *small,
+        recipe=recipe,
+        init=folder,
+        **params,
+    )
     codec("encode", recipe=recipe, init="run", input="in.wav", output="codes.npy")
     assert np.array_equal(np.load(tmp_path / "codes.npy"), codes) == freeze
     codec("decode", recipe=recipe, init="run", input="codes.npy", output="out.wav")
@@ -117,7 +127,9 @@ def test_the_first_codebook_learns_from_a_teacher(flowrun, tmp_path):
     teacher = ["distillation=10", "teacher=t", "teacher_layer=1", "--preset", "tiny"]
     wrong = flowrun("mimi", *teacher, cwd=tmp_path, status=2)
     assert "one width" in wrong.stderr
-    flowrun("mimi", *teacher, "teacher_width=16", "steps=40", "lr=1e-2", "--out", "run", cwd=tmp_path)
+    flowrun(
+        "mimi", *teacher, "teacher_width=16", "steps=40", "lr=1e-2", "--out", "run", cwd=tmp_path
+    )
     rows = metrics(tmp_path / "run")
     losses = [row["train/distillation"] for row in rows if "train/distillation" in row]
     assert losses[-1] < 0.9 * losses[0]

@@ -53,9 +53,7 @@ def read_table(file):
 # At another rate than STOI's own 10 kHz, the two resample with different filters.
 @pytest.mark.filterwarnings("ignore:Empty filters")
 @pytest.mark.parametrize(("rate", "stoi_tolerance"), [(10_000, 1e-5), (24_000, 2e-3)])
-def test_each_metric_agrees_with_another_implementation(
-    codec, tmp_path, rate, stoi_tolerance
-):
+def test_each_metric_agrees_with_another_implementation(codec, tmp_path, rate, stoi_tolerance):
     random = np.random.default_rng(0)
     time = np.arange(33 * rate + 17) / rate
     syllables = np.maximum(np.sin(2 * np.pi * 3 * time), 0) ** 2

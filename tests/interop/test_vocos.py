@@ -17,7 +17,9 @@ from vocos import discriminators, loss
 @pytest.fixture
 def convert(source_dir, monkeypatch, tmp_path):
     def run(source, output):
-        monkeypatch.setattr(sys, "argv", ["convert", str(tmp_path / source), str(tmp_path / output)])
+        monkeypatch.setattr(
+            sys, "argv", ["convert", str(tmp_path / source), str(tmp_path / output)]
+        )
         runpy.run_path(str(source_dir / "tools/convert_vocos.py"), run_name="__main__")
 
     return run

@@ -28,7 +28,11 @@ MODELS: dict[str, Any] = {
     "mimi": lambda: library.MimiModel(library.MimiConfig()),
 }
 # What each type is asked for, as coding.py asks flowrun.
-BANDWIDTHS: dict[str, Any] = {"encodec": {"bandwidth": 6.0}, "dac": {}, "mimi": {"num_quantizers": 8}}
+BANDWIDTHS: dict[str, Any] = {
+    "encodec": {"bandwidth": 6.0},
+    "dac": {},
+    "mimi": {"num_quantizers": 8},
+}
 
 
 def make(folder: Path, name: str, seconds: int) -> None:

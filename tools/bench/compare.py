@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 from itertools import product
@@ -113,7 +114,7 @@ def compare_loaders(arguments: argparse.Namespace) -> None:
         print("\nTo compare the loaders too: tools/bench/run loader FOLDER...")
 
 
-def compare_images(arguments: argparse.Namespace, folder: Path, size: int) -> None:
+def compare_image_loaders(arguments: argparse.Namespace, folder: Path, size: int) -> None:
     def ours() -> Result:
         recipe = ["rrcm", "--preset", "tiny", f"size={size}", "batch=16", f"data={folder}"]
         return loader_rate(
@@ -132,6 +133,11 @@ def compare_images(arguments: argparse.Namespace, folder: Path, size: int) -> No
     results = alternate(contenders, arguments.rounds)
     print(f"\nImages: three views of {size} x {size} from {folder}\n")
     print(table(results, "images per core-second", higher_is_faster=True), flush=True)
+
+
+def compare_images(arguments: argparse.Namespace) -> None:
+    for folder, size in product(arguments.folders, (32, 256)):
+        compare_image_loaders(arguments, folder, size)
 
 
 def positive(text: str) -> int:
@@ -183,30 +189,24 @@ def main() -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.threads])
     print(describe_hardware())
     print(", ".join(f"{it} {version(it)}" for it in ("torch", "encodec", "librosa")), flush=True)
-    if arguments.what in ("all", "step"):
-        compare_step(arguments)
-    if arguments.what in ("all", "recipes"):
-        compare_recipes(arguments)
-    if arguments.what == "images":
-        for folder, size in product(arguments.folders, (32, 256)):
-            compare_images(arguments, folder, size)
-    if arguments.what in ("all", "loader"):
-        compare_loaders(arguments)
-    on_data = flowrun_command(arguments) + [f"data={folder}" for folder in arguments.folders[:1]]
-    if arguments.what in ("all", "engine"):
-        report_engine(on_data)
-    if arguments.what in ("all", "coding"):
-        command = flowrun_command(arguments)
-        compare_coding(command, arguments.threads, arguments.rounds, arguments.only)
-    if arguments.what in ("all", "live"):
-        report_live(flowrun_command(arguments))
-    if arguments.what == "memory":
-        report_memory(on_data)
-    if arguments.what == "quality":
-        data, minutes = arguments.folders[0], arguments.minutes
-        compare_quality(
-            flowrun_command(arguments), data, arguments.keep, minutes, arguments.threads
-        )
+    command = flowrun_command(arguments)
+    on_data = command + [f"data={folder}" for folder in arguments.folders[:1]]
+    threads = arguments.threads
+    parts: dict[str, Callable[[], None]] = {
+        "step": partial(compare_step, arguments),
+        "recipes": partial(compare_recipes, arguments),
+        "loader": partial(compare_loaders, arguments),
+        "engine": partial(report_engine, on_data),
+        "coding": partial(compare_coding, command, threads, arguments.rounds, arguments.only),
+        "live": partial(report_live, command),
+        "memory": partial(report_memory, on_data),
+        "quality": lambda: compare_quality(
+            command, arguments.folders[0], arguments.keep, arguments.minutes, threads
+        ),
+        "images": partial(compare_images, arguments),
+    }
+    for name in list(parts)[:-3] if arguments.what == "all" else [arguments.what]:
+        parts[name]()
 
 
 if __name__ == "__main__":

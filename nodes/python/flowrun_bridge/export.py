@@ -59,8 +59,13 @@ class Method(torch.nn.Module):
                 f"torch.export cannot take {self.signature.text} for any length and batch size: "
                 f"{cause}. Compute sizes with + - * // and %, and not with int() or from values"
             ) from None
-        inputs = {"input_names": self.inputs, "output_names": self.outputs}
-        graph: Any = torch.onnx.export(program, opset_version=18, verbose=False, **inputs)
+        graph: Any = torch.onnx.export(
+            program,
+            input_names=self.inputs,
+            output_names=self.outputs,
+            opset_version=18,
+            verbose=False,
+        )
         return bytes(graph.model_proto.SerializeToString())
 
 

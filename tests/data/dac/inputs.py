@@ -1,4 +1,4 @@
-"""What the trajectory starts from. The critics are too large to store, so their weights are drawn."""
+"""What the trajectory starts from. The weights are drawn, as they are too large to store."""
 
 import zlib
 
