@@ -15,4 +15,9 @@ bool lies_in_part(const std::string& tensor, const std::string& part);
 void expect_part(const std::string& part, const Location& where,
                  const std::vector<ModelTensor>& parameters);
 
+/// The same for a part that an optimizer's option names. It may also be one that the optimizer has
+/// frozen, so that freezing needs no other change.
+void expect_part(const std::string& part, const Location& where,
+                 const std::vector<ModelTensor>& parameters, const Options& optimizer);
+
 }  // namespace flowrun

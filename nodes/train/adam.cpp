@@ -43,7 +43,7 @@ class Adam : public Optimizer {
       : Optimizer(setup), decays_(setup.parameters.size(), true) {
     const Options& options = declared().options;
     for (const std::string& part : options.texts("no_decay")) {
-      expect_part(part, options.literal("no_decay").where, setup.parameters);
+      expect_part(part, options.literal("no_decay").where, setup.parameters, options);
       for (std::size_t i = 0; i < decays_.size(); ++i)
         decays_[i] = decays_[i] && !lies_in_part(names()[i], part);
     }

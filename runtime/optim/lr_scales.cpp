@@ -63,7 +63,7 @@ class DepthDecay {
 std::vector<double> lr_scales(const Options& options, const std::vector<ModelTensor>& parameters) {
   std::vector<double> scales(parameters.size(), 1);
   for (const Literal::Entry& part : entries_of(options.values.find("lr_scales"))) {
-    expect_part(part.key, part.key_where, parameters);
+    expect_part(part.key, part.key_where, parameters, options);
     for (std::size_t i = 0; i < scales.size(); ++i) {
       if (lies_in_part(parameters[i].name, part.key)) scales[i] *= part.value.number();
     }

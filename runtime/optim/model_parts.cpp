@@ -21,4 +21,11 @@ void expect_part(const std::string& part, const Location& where,
                   parameters.empty() ? "" : "; one is '" + parameters.front().name + "'"));
 }
 
+void expect_part(const std::string& part, const Location& where,
+                 const std::vector<ModelTensor>& parameters, const Options& optimizer) {
+  const auto holds_it = [&](const std::string& frozen) { return lies_in_part(part, frozen); };
+  if (!optimizer.has("frozen") || std::ranges::none_of(optimizer.texts("frozen"), holds_it))
+    expect_part(part, where, parameters);
+}
+
 }  // namespace flowrun

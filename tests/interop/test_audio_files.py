@@ -164,18 +164,21 @@ def test_a_bad_second_file_is_named(run_nodes, tmp_path):
     assert "hiss.wav" in run_nodes(nodes, status=2).stderr
 
 
-def test_a_file_too_long_for_memory_costs_only_its_own_score(bin_dir, tmp_path):
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_file_too_long_for_memory_is_scored_in_pieces_or_alone_left_out(bin_dir, tmp_path, whole):
     for name, seconds in [("a", 0.5), ("lecture", 1200), ("z", 0.5)]:
         record(tmp_path / f"raw/{name}.wav", tone(100, seconds, 2000), 2000)
     limited = ["prlimit", f"--data={1 << 30}", bin_dir / "flowrun", "encodec", "--preset", "tiny"]
     score = ["--flow", "score", "init.untrained=true", "input=raw", "output=out", "bandwidth=3"]
+    score += ["piece_seconds=2000"] if whole else ["score.quality.pesq=false"]
     threads = ["--threads", "1", "--data-threads", "1", "--device", "cpu"]
     done = subprocess.run(
         [*limited, *score, *threads], cwd=tmp_path, capture_output=True, check=True
     )
     scores = io.StringIO((tmp_path / "out/scores.csv").read_text())
-    assert [line.partition(",")[0] for line in scores] == ["file", "a.wav", "z.wav"]
-    assert b"lecture.wav: memory ran out" in done.stderr
+    names = {line.partition(",")[0] for line in scores}
+    assert names == {"file", "a.wav", "z.wav"} | (set() if whole else {"lecture.wav"})
+    assert (b"lecture.wav: memory ran out" in done.stderr) == whole
 
 
 def test_a_file_that_ffmpeg_gives_up_on_with_255_is_only_a_bad_file(flowrun, tmp_path):

@@ -176,9 +176,10 @@ def test_a_python_models_buffers_stay_alike(flowrun, python_models, tmp_path):
         ["asgan", "batch=8", "steps=24", "valid_every=12", "update_ratio=2", "d_loss_min=1.3"],
         # An untrained vocoder's quietest bands are rounding, which the logarithm would blow up.
         ["hifigan", "batch=3", "steps=4", "mel_difference.of_fake.floor=1e-2"],
-        ["vocos", "batch=3", "steps=3", "mel_difference.loss.floor=1e-2"],
+        # So is the hinge loss's gradient at a critic's last bias, where real and fake cancel.
+        ["vocos", "batch=3", "steps=3", "mel_difference.loss.floor=1e-2", "judges.pair.kind=least_squares"],
         ["dac", "batch=3", "steps=3"],
-        ["mimi", "batch=3", "steps=3"],
+        ["mimi", "batch=3", "steps=3", "seconds=1"],  # With few frames, k-means has ties.
     ],
 )
 def test_ranks_take_the_same_turns_in_the_speech_recipes(flowrun, tmp_path, recipe):

@@ -66,7 +66,7 @@ of_b  = { type = "expr", in = "sum(b)", otherwise = "-1" }
 probe = { type = "probe", in = { all = "sum(a) + 10 * of_b" } }
 )toml");
   EXPECT_THAT(outcome.numbers("all"), testing::ElementsAre(4 - 10, 4 + 80)) << outcome.err;
-  EXPECT_THAT(Multiply::items, testing::ElementsAre(1, 3));
+  EXPECT_THAT(Multiply::items, testing::ElementsAre(3, 1, 3));  // The rehearsal runs both.
 }
 
 }  // namespace
