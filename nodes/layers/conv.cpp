@@ -288,19 +288,19 @@ Conv2d::Conv2d(const Options& options, const Scope& scope)
                      .kernel = window_pair(options, "kernel"),
                      .geometry = {.stride = window_pair(options, "stride"),
                                   .dilation = window_pair(options, "dilation"),
-                                  .padding = window_pair(options, "padding")},
-                     .groups = options.integer("groups"),
+                                  .padding = window_pair(options, "padding"),
+                                  .groups = options.integer("groups")},
                      .weights = read_weight_options(options)}) {}
 
 Conv2d::Conv2d(const Scope& scope, const Conv2dSettings& settings)
     : settings_(settings),
       weights_(scope,
-               {settings.out, settings.in / settings.groups,
+               {settings.out, settings.in / settings.geometry.groups,
                 settings.kernel[settings.stores_transposed ? 1 : 0],
                 settings.kernel[settings.stores_transposed ? 0 : 1]},
                settings.out, settings.weights) {
   settings_.weights = {};
-  const auto& [stride, dilation, padding] = settings.geometry;
+  const auto& [stride, dilation, padding, groups] = settings.geometry;
   declare(scope,
           fmt::format("conv2d {} -> {}, kernel {}x{}, stride {}x{}", settings.in, settings.out,
                       settings.kernel[0], settings.kernel[1], stride[0], stride[1]),
@@ -317,14 +317,8 @@ Value Conv2d::forward(const Value& input, const LayerCall& call) const {
   };
   Tensor weight = weights_.weight(call);
   if (settings_.stores_transposed) weight = weight.transpose(2, 3);
-  Tensor output;
-  if (settings_.groups == 1) {
-    output = convolve_2d(input.tensor(), weight, weights_.bias(), geometry, settings_.leaky_slope);
-  } else {
-    output = at::conv2d(input.tensor(), weight, weights_.bias(), geometry.stride, geometry.padding,
-                        geometry.dilation, settings_.groups);
-    if (settings_.leaky_slope) output = at::leaky_relu(output, *settings_.leaky_slope);
-  }
+  const Tensor output =
+      convolve_2d(input.tensor(), weight, weights_.bias(), geometry, {settings_.leaky_slope});
   return Value(output).with_lengths(lengths_after(input, {window(0), window(1)}));
 }
 

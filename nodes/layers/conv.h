@@ -97,7 +97,6 @@ struct Conv2dSettings {
   std::int64_t out = 0;
   std::array<std::int64_t, 2> kernel = {1, 1};
   Conv2dGeometry geometry = {};
-  std::int64_t groups = 1;
   std::optional<double> leaky_slope = {};  ///< Adds a leaky ReLU after it.
   bool stores_transposed = false;          ///< The stored kernel is [width, height].
   ConvWeightSettings weights = {};

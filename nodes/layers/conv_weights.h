@@ -36,6 +36,8 @@ class ConvWeights {
 
   /// In training, spectral norm first refines its estimate by one power iteration.
   [[nodiscard]] Tensor weight(const LayerCall& call = {}) const;
+  /// What the stored weight of an equalized layer is multiplied by.
+  [[nodiscard]] double scale() const { return weight_scale_; }
   /// Undefined without a bias.
   [[nodiscard]] Tensor bias() const;
   /// Before any norm or scale.

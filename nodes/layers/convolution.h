@@ -24,6 +24,7 @@ struct Conv2dGeometry {
   std::array<std::int64_t, 2> stride = {1, 1};
   std::array<std::int64_t, 2> dilation = {1, 1};
   std::array<std::int64_t, 2> padding = {0, 0};
+  std::int64_t groups = 1;
 };
 
 /// Work that costs less time and memory inside a convolution than next to it.
@@ -49,9 +50,19 @@ Tensor convolve_1d(const Tensor& input, const Tensor& weight, const Tensor& bias
 Tensor convolve_transposed_1d(const Tensor& input, const Tensor& weight, const Tensor& bias,
                               std::int64_t stride, Cut cut = {}, const ConvFusion& fusion = {});
 
-/// [batch, in, height, width] with a weight [out, in, height, width], then a leaky ReLU if there is
-/// a `leaky_slope`, which must not be negative.
+/// What a 2-D convolution can do besides at no cost on a CPU.
+struct PlanarFusion {
+  std::optional<double> leaky_slope = {};  ///< Of a leaky ReLU after it. It must not be negative.
+  std::optional<double> limit = {};        ///< The result is then clamped to ± this.
+  double weight_scale = 1;
+};
+
+/// [batch, in, height, width] with a weight [out, in / groups, height, width].
 Tensor convolve_2d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-                   const Conv2dGeometry& geometry, std::optional<double> leaky_slope = {});
+                   const Conv2dGeometry& geometry, const PlanarFusion& fusion = {});
+
+/// [batch, in, height, width] with a weight [in, out, height, width], times `weight_scale`.
+Tensor convolve_transposed_2d(const Tensor& input, const Tensor& weight, std::int64_t stride,
+                              double weight_scale = 1);
 
 }  // namespace flowrun

@@ -11,4 +11,10 @@ namespace flowrun {
 /// from 0 to 3.
 Tensor binomial_blur(const Tensor& input, std::int64_t before, std::int64_t after, double gain = 1);
 
+/// Every other pixel of `binomial_blur(input, 1, 1)`, without computing the rest.
+Tensor binomial_halved(const Tensor& input);
+
+/// Puts zeros between the pixels, and blurs that with a padding of 2. Each side doubles.
+Tensor binomial_doubled(const Tensor& input, double gain);
+
 }  // namespace flowrun

@@ -177,7 +177,13 @@ def test_a_python_models_buffers_stay_alike(flowrun, python_models, tmp_path):
         # An untrained vocoder's quietest bands are rounding, which the logarithm would blow up.
         ["hifigan", "batch=3", "steps=4", "mel_difference.of_fake.floor=1e-2"],
         # So is the hinge loss's gradient at a critic's last bias, where real and fake cancel.
-        ["vocos", "batch=3", "steps=3", "mel_difference.loss.floor=1e-2", "judges.pair.kind=least_squares"],
+        [
+            "vocos",
+            "batch=3",
+            "steps=3",
+            "mel_difference.loss.floor=1e-2",
+            "judges.pair.kind=least_squares",
+        ],
         ["dac", "batch=3", "steps=3"],
         ["mimi", "batch=3", "steps=3", "seconds=1"],  # With few frames, k-means has ties.
     ],

@@ -16,6 +16,7 @@ from coding import compare_coding, report_live
 from engine import GRAPH, report_engine, report_memory
 from measure import Contender, Result, alternate, describe_hardware, run, table
 from quality import compare_quality
+from recipes import RECIPES, compare_recipe
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
@@ -45,9 +46,9 @@ def flowrun_step(arguments: argparse.Namespace, graph: Path = GRAPH) -> Result:
     return Result(seconds[WARM_UP_STEPS:], peak)
 
 
-def peer_step(arguments: argparse.Namespace, style: str, peer: str = "step_peer.py") -> Result:
+def peer_step(arguments: argparse.Namespace, style: str) -> Result:
     steps = WARM_UP_STEPS + arguments.steps
-    output, peak = run([sys.executable, HERE / peer, style, steps, arguments.threads])
+    output, peak = run([sys.executable, HERE / "step_peer.py", style, steps, arguments.threads])
     return Result(
         [json.loads(line)["seconds"] for line in output.splitlines()][WARM_UP_STEPS:], peak
     )
@@ -67,16 +68,11 @@ def compare_step(arguments: argparse.Namespace) -> None:
 
 
 def compare_recipes(arguments: argparse.Namespace) -> None:
-    for recipe, batch in (("dac", "4 x 0.38 s at 44.1 kHz"), ("vocos", "4 x 0.68 s at 24 kHz")):
-        if arguments.only and recipe not in arguments.only:
-            continue
-        contenders: dict[str, Contender] = {
-            "flowrun": partial(flowrun_step, arguments, GRAPH.with_stem(recipe)),
-            "plain PyTorch": partial(peer_step, arguments, recipe, "package_peers.py"),
-        }
-        results = alternate(contenders, arguments.rounds)
-        print(f"\nTraining step: {recipe} at full size, {batch}, float32\n")
-        print(table(results, "s per step", higher_is_faster=False), flush=True)
+    styles = ["plain"] + (["compiled"] if arguments.compile else [])
+    sizes = (arguments.steps, arguments.threads, arguments.rounds)
+    for name in arguments.only or RECIPES:
+        if name in RECIPES:
+            compare_recipe(flowrun_command(arguments), name, styles, *sizes)
 
 
 def flowrun_loader(arguments: argparse.Namespace, folder: Path, *more: str) -> Result:
@@ -159,7 +155,13 @@ def parse_arguments() -> argparse.Namespace:
     parts += ["memory", "quality", "images"]
     add("what", nargs="?", choices=parts, default="all", help="all leaves out the last three")
     add("folders", nargs="*", type=Path, default=samples, help="audio for the loaders, or images")
-    add("--only", action="append", default=[], help="a recipe, for recipes and coding")
+    add(
+        "--only",
+        action="append",
+        default=[],
+        choices=[*RECIPES, "encodec", "mimi"],
+        help="a recipe, for recipes and coding",
+    )
     add("--rounds", type=positive, default=3, help="turns that each contender takes")
     add("--steps", type=positive, default=3, help="timed steps a turn, after the warm-up")
     add("--seconds", type=positive, default=5, help="core-seconds a turn for the peer loaders")

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "nodes/kernels/activation/leaky.h"
 #include "nodes/kernels/conv/plan.h"
 
 // The vectorized work on one block of a plan. Rows are first copied into scratch memory, which is
@@ -29,16 +30,16 @@ struct Reader {
   Image image;
   Margins mirrored = {};
   bool elu = false;
-  Image leaky_output = {};  ///< Multiplies by `slope` where this is not positive.
-  float slope = 1;
+  Image leaky_output = {};  ///< Multiplies by the derivative of the activation that gave this.
+  Leaky activation = {};
 };
 
 /// What happens to results on their way into an image, in this order.
 struct Writer {
   Image image;
   const float* bias = nullptr;  ///< Repeated to cover the plan's `run_tiles`.
-  float slope = 1;              ///< Of a leaky ReLU.
-  Image elu_input = {};         ///< Multiplies by the ELU's derivative at this.
+  Leaky activation = {};
+  Image elu_input = {};  ///< Multiplies by the ELU's derivative at this.
   Image addend = {};
   Margins kept = {};
   Image margins = {};  ///< Takes the raw results in the `kept` margins, left then right.

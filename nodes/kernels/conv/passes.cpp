@@ -7,8 +7,11 @@
 #include <cmath>
 
 #include "nodes/kernels/conv/blocks.h"
+#include "nodes/kernels/conv/groups.h"
 #include "nodes/kernels/conv/packing.h"
 #include "nodes/kernels/conv/pooled.h"
+#include "nodes/kernels/conv/tiled.h"
+#include "nodes/kernels/conv/tiling.h"
 #include "nodes/kernels/conv/wide.h"
 #include "nodes/kernels/eligible.h"
 #include "runtime/parallel.h"
@@ -25,12 +28,16 @@ std::int64_t height_of(const Tensor& tensor) { return tensor.dim() == 4 ? tensor
 at::DimVector output_shape(const Layer& layer, const Operands& operands) {
   const Tensor& input = operands.input;
   const Tensor& weight = operands.weight;
-  const std::int64_t rows_lost = ((height_of(weight) - 1) * layer.row_dilation) - (2 * layer.top);
-  const std::int64_t lost = ((weight.size(-1) - 1) * layer.dilation) - layer.left - layer.right;
+  const auto size = [&](std::int64_t axis, std::int64_t stride, std::int64_t dilation,
+                        std::int64_t padding) {
+    const std::int64_t lost = ((weight.size(axis) - 1) * dilation) - padding;
+    return layer.transposed ? ((input.size(axis) - 1) * stride) + 1 + lost
+                            : (input.size(axis) - lost + stride - 1) / stride;
+  };
   at::DimVector shape = {input.size(0), weight.size(layer.transposed ? 1 : 0)};
-  if (input.dim() == 4) shape.push_back(input.size(2) + (layer.transposed ? 1 : -1) * rows_lost);
-  shape.push_back(layer.transposed ? ((input.size(-1) - 1) * layer.stride) + 1 + lost
-                                   : (input.size(-1) - lost + layer.stride - 1) / layer.stride);
+  if (input.dim() == 4)
+    shape.push_back(size(2, layer.row_stride, layer.row_dilation, 2 * layer.top));
+  shape.push_back(size(-1, layer.stride, layer.dilation, layer.left + layer.right));
   return shape;
 }
 
@@ -55,37 +62,42 @@ Margins mirrored_margins(const Layer& layer) {
   return layer.reflect ? Margins{layer.left, layer.right} : Margins{};
 }
 
-float slope_of(const Layer& layer) { return static_cast<float>(layer.leaky_slope.value_or(1)); }
+Leaky activation_of(const Layer& layer) {
+  return {static_cast<float>(layer.leaky_slope.value_or(1)),
+          static_cast<float>(layer.limit.value_or(Leaky{}.limit))};
+}
 
 Reader input_reader(const Layer& layer, const Tensor& input) {
   return {.image = image_of(input), .mirrored = mirrored_margins(layer), .elu = layer.elu_before};
 }
 
 Reader gradient_reader(const Layer& layer, const Tensor& gradient, const Tensor& output) {
-  return {.image = image_of(gradient), .leaky_output = image_of(output), .slope = slope_of(layer)};
+  return {.image = image_of(gradient),
+          .leaky_output = image_of(output),
+          .activation = activation_of(layer)};
 }
 
 /// From the layer's input to its output or, `backward`, the other way.
-Plan plan_for(InstructionSet set, const Layer& layer, const Tensor& weight, const Tensor& target,
-              bool backward) {
+Mapping mapping_of(const Layer& layer, const Tensor& weight, const Tensor& target, bool backward) {
   const bool scatter = layer.transposed != backward;
   const Margins margins = backward ? mirrored_margins(layer) : Margins{};
-  return make_plan({.scatter = scatter,
-                    .source_channels = weight.size(scatter ? 0 : 1),
-                    .target_channels = target.size(1),
-                    .kernel_height = height_of(weight),
-                    .kernel_width = weight.size(-1),
-                    .stride = layer.stride,
-                    .row_dilation = layer.row_dilation,
-                    .dilation = layer.dilation,
-                    .top = layer.top,
-                    .left = layer.left,
-                    .items = target.size(0),
-                    .target_height = height_of(target),
-                    .target_begin = -margins.left,
-                    .target_end = target.size(-1) + margins.right,
-                    .may_pool = layer.winograd},
-                   set, worker_count());
+  return {.scatter = scatter,
+          .source_channels = weight.size(scatter ? 0 : 1),
+          .target_channels = target.size(1),
+          .kernel_height = height_of(weight),
+          .kernel_width = weight.size(-1),
+          .row_stride = layer.row_stride,
+          .stride = layer.stride,
+          .row_dilation = layer.row_dilation,
+          .dilation = layer.dilation,
+          .top = layer.top,
+          .left = layer.left,
+          .items = target.size(0),
+          .target_height = height_of(target),
+          .target_begin = -margins.left,
+          .target_end = target.size(-1) + margins.right,
+          .weight_scale = layer.weight_scale,
+          .may_pool = layer.winograd};
 }
 
 Tensor empty_plain_matrix(const Plan& plan) {
@@ -157,6 +169,46 @@ void convolve_blocks(const Plan& plan, const Reader& source, const Tensor& weigh
   });
 }
 
+ParameterGradients block_gradients(const Plan& plan, const Reader& source, const Tensor& weight,
+                                   const Reader& target) {
+  // Each share sums a fixed range of blocks on its own, so the order never depends on timing.
+  const std::int64_t shares =
+      std::min(plan.blocks, (worker_count() + plan.slices - 1) / plan.slices);
+  const std::int64_t columns = plan.panels * plan.panel_width;
+  const Tensor matrices = empty_floats({shares, columns * plan.planes * plan.plane_depth});
+  const Tensor biases = empty_floats({shares, columns});
+  const Tensor scratch = empty_floats({worker_count(), plan.scratch});
+  const auto sum_block = plan.scheme != nullptr ? FLOWRUN_KERNEL(plan.set, sum_pooled_gradient)
+                                                : FLOWRUN_KERNEL(plan.set, sum_block_gradient);
+  parallel_tasks(shares * plan.slices, [&](std::int64_t task, int worker) {
+    const std::int64_t share = task / plan.slices;
+    GradientSums sums{.matrix = matrices.data_ptr<float>() + (share * matrices.size(1)),
+                      .bias = biases.data_ptr<float>() + (share * columns)};
+    const std::int64_t end = plan.blocks * (share + 1) / shares;
+    for (std::int64_t block = plan.blocks * share / shares; block < end; ++block) {
+      sum_block(plan, {.block = block, .slice = task % plan.slices}, source, target, sums,
+                scratch.data_ptr<float>() + (worker * plan.scratch));
+      sums.started = true;
+    }
+  });
+  const Tensor matrix = shares == 1 ? matrices : matrices.sum(0);
+  const Tensor tile_bias = biases.sum(0).narrow(0, 0, plan.target_tile);
+  return {.weight = weight_gradient_of(plan, matrix, weight),
+          .bias = tile_bias.view({plan.tile_pixels, -1}).sum(0)};
+}
+
+Tensor scaled(const Tensor& weight, double scale) { return scale == 1 ? weight : weight * scale; }
+
+void convolve(const Mapping& mapping, InstructionSet set, const Reader& source,
+              const Operands& operands, const Writer& target) {
+  if (Tiling::suits(mapping)) {
+    convolve_tiled(mapping, set, source, operands, target);
+  } else {
+    convolve_blocks(make_plan(mapping, set, worker_count()), source,
+                    scaled(operands.weight, mapping.weight_scale), operands.bias, target);
+  }
+}
+
 /// Adds the gradient of each mirrored pixel to that of the pixel it copies.
 void fold_margins(const Writer& writer, std::int64_t items) {
   const Image& image = writer.image;
@@ -178,9 +230,16 @@ void fold_margins(const Writer& writer, std::int64_t items) {
   }
 }
 
-bool valid_geometry(const Layer& layer, const Tensor& input) {
-  if (std::min({layer.stride, layer.row_dilation, layer.dilation}) < 1 ||
-      std::min({layer.top, layer.left, layer.right}) < 0 || layer.row_stride != 1) {
+/// Tiles are slow for few channels, and for a large kernel.
+bool takes_row_stride(const Layer& layer, const Tensor& weight) {
+  return layer.row_dilation == 1 && layer.dilation == 1 &&
+         std::min(weight.size(0), weight.size(1)) >= 16 && weight.size(2) * weight.size(3) <= 25;
+}
+
+bool valid_geometry(const Layer& layer, const Tensor& input, const Tensor& weight) {
+  if (std::min({layer.row_stride, layer.stride, layer.row_dilation, layer.dilation}) < 1 ||
+      std::min({layer.top, layer.left, layer.right}) < 0 ||
+      (layer.row_stride > 1 && !takes_row_stride(layer, weight))) {
     return false;
   }
   return !layer.reflect ||
@@ -192,8 +251,9 @@ bool valid_geometry(const Layer& layer, const Tensor& input) {
 bool supported(const Layer& layer, const Operands& operands) {
   const auto& [input, weight, bias, addend] = operands;
   if (!eligible({input, weight, bias, addend}) || input.dim() != (layer.planar ? 4 : 3) ||
-      weight.dim() != input.dim() || weight.size(layer.transposed ? 0 : 1) != input.size(1) ||
-      !valid_geometry(layer, input)) {
+      weight.dim() != input.dim() ||
+      weight.size(layer.transposed ? 0 : 1) * layer.groups != input.size(1) ||
+      (layer.groups > 1 && !takes_groups(layer, weight)) || !valid_geometry(layer, input, weight)) {
     return false;
   }
   // The backward pass reads the leaky ReLU's branch from the sign of the output.
@@ -213,18 +273,20 @@ Tensor with_channels_last(const Tensor& signal) {
 }
 
 Tensor forward(InstructionSet set, const Layer& layer, const Operands& operands) {
+  if (layer.groups > 1) return grouped_forward(set, layer, operands);
   const Tensor input = with_channels_last(operands.input);
   const Tensor addend = with_channels_last(operands.addend);
   Tensor output = empty_channels_last(output_shape(layer, operands));
-  convolve_blocks(
-      plan_for(set, layer, operands.weight, output, /*backward=*/false), input_reader(layer, input),
-      operands.weight, operands.bias,
-      {.image = image_of(output), .slope = slope_of(layer), .addend = image_of(addend)});
+  convolve(
+      mapping_of(layer, operands.weight, output, /*backward=*/false), set,
+      input_reader(layer, input), operands,
+      {.image = image_of(output), .activation = activation_of(layer), .addend = image_of(addend)});
   return output;
 }
 
 Tensor input_gradient(InstructionSet set, const Layer& layer, const Operands& operands,
                       const OutputGradient& from) {
+  if (layer.groups > 1) return grouped_input_gradient(set, layer, operands, from);
   const Tensor gradient = with_channels_last(from.gradient);
   const Tensor output = with_channels_last(from.output);
   const Tensor elu_input = layer.elu_before ? with_channels_last(operands.input) : Tensor();
@@ -236,46 +298,27 @@ Tensor input_gradient(InstructionSet set, const Layer& layer, const Operands& op
                       .elu_input = image_of(elu_input),
                       .kept = kept,
                       .margins = image_of(margins)};
-  convolve_blocks(plan_for(set, layer, operands.weight, result, /*backward=*/true),
-                  gradient_reader(layer, gradient, output), operands.weight, /*bias=*/{}, writer);
+  convolve(mapping_of(layer, operands.weight, result, /*backward=*/true), set,
+           gradient_reader(layer, gradient, output), {.input = gradient, .weight = operands.weight},
+           writer);
   fold_margins(writer, result.size(0));
   return result;
 }
 
 ParameterGradients parameter_gradients(InstructionSet set, const Layer& layer,
                                        const Operands& operands, const OutputGradient& from) {
+  if (layer.groups > 1) return grouped_parameter_gradients(set, layer, operands, from);
   const Tensor input = with_channels_last(operands.input);
   const Tensor gradient = with_channels_last(from.gradient);
   const Tensor output = with_channels_last(from.output);
   const Reader source = input_reader(layer, input);
   const Reader target = gradient_reader(layer, gradient, output);
-  const Plan plan = plan_for(set, layer, operands.weight, gradient, /*backward=*/false);
-  if (plan.is_wide) return wide_gradients(plan, source, operands.weight, target);
-
-  // Each share sums a fixed range of blocks on its own, so the order never depends on timing.
-  const std::int64_t shares =
-      std::min(plan.blocks, (worker_count() + plan.slices - 1) / plan.slices);
-  const std::int64_t columns = plan.panels * plan.panel_width;
-  const Tensor matrices = empty_floats({shares, columns * plan.planes * plan.plane_depth});
-  const Tensor biases = empty_floats({shares, columns});
-  const Tensor scratch = empty_floats({worker_count(), plan.scratch});
-  const auto sum_block = plan.scheme != nullptr ? FLOWRUN_KERNEL(set, sum_pooled_gradient)
-                                                : FLOWRUN_KERNEL(set, sum_block_gradient);
-  parallel_tasks(shares * plan.slices, [&](std::int64_t task, int worker) {
-    const std::int64_t share = task / plan.slices;
-    GradientSums sums{.matrix = matrices.data_ptr<float>() + (share * matrices.size(1)),
-                      .bias = biases.data_ptr<float>() + (share * columns)};
-    const std::int64_t end = plan.blocks * (share + 1) / shares;
-    for (std::int64_t block = plan.blocks * share / shares; block < end; ++block) {
-      sum_block(plan, {.block = block, .slice = task % plan.slices}, source, target, sums,
-                scratch.data_ptr<float>() + (worker * plan.scratch));
-      sums.started = true;
-    }
-  });
-  const Tensor matrix = shares == 1 ? matrices : matrices.sum(0);
-  const Tensor tile_bias = biases.sum(0).narrow(0, 0, plan.target_tile);
-  return {.weight = weight_gradient_of(plan, matrix, operands.weight),
-          .bias = tile_bias.view({plan.tile_pixels, -1}).sum(0)};
+  const Mapping mapping = mapping_of(layer, operands.weight, gradient, /*backward=*/false);
+  if (Tiling::suits(mapping)) return tiled_gradients(mapping, set, source, operands.weight, target);
+  const Plan plan = make_plan(mapping, set, worker_count());
+  const auto [weight, bias] =
+      (plan.is_wide ? wide_gradients : block_gradients)(plan, source, operands.weight, target);
+  return {scaled(weight, mapping.weight_scale), bias};
 }
 
 }  // namespace flowrun::kernels::conv

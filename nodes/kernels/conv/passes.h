@@ -11,7 +11,7 @@
 // length] or [batch, channels, height, width]; those returned have their channels last in memory.
 namespace flowrun::kernels::conv {
 
-/// An ELU, then a convolution with its bias, then a leaky ReLU.
+/// An ELU, then a convolution with its bias, then a leaky ReLU and a limit.
 struct Layer {
   bool elu_before = false;
   bool planar = false;      ///< 2-D rather than 1-D.
@@ -25,6 +25,9 @@ struct Layer {
   std::int64_t right = 0;
   bool reflect = false;  ///< Left and right, rather than zeros.
   std::optional<double> leaky_slope = {};
+  std::optional<double> limit = {};  ///< Only with a `leaky_slope`, which may be 1.
+  std::int64_t groups = 1;
+  double weight_scale = 1;
   bool winograd =
       true;  ///< Allowed along a row, where outputs then depend on their neighbours by rounding.
 };

@@ -11,9 +11,6 @@ std::int64_t round_up(std::int64_t count, std::int64_t size) {
   return divide_up(count, size) * size;
 }
 
-/// Rows that are a multiple of 512 bytes apart would compete for a few sets of the cache.
-std::int64_t skewed(std::int64_t size) { return size % 128 == 0 ? size + cache_line : size; }
-
 /// Source pixels that the first tile reads, each with its tap for every pixel of the tile.
 using Window = std::map<std::int64_t, std::vector<std::int64_t>>;
 
@@ -81,8 +78,8 @@ void choose_scheme(Plan& plan, Window& window) {
   if (taps == 1 && plan.row_tiles > long_row) return;
   if (step == 1) fill_window(plan, window);
   plan.tile_step = step;
-  for (const bool direct : {false, true}) {
-    plan.scheme = &scheme_for(taps, direct);
+  for (const std::int64_t outputs : {most_outputs(taps), std::int64_t{1}}) {
+    plan.scheme = &scheme_for(taps, outputs);
     const std::int64_t band = plan.scheme->outputs * step;
     plan.row_groups = (plan.row_tiles / band * step) + std::min(step, plan.row_tiles % band);
     plan.groups = mapping.items * mapping.target_height * plan.row_groups;

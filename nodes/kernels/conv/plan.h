@@ -12,7 +12,7 @@
 // pixel would not fill a vector. A plan holds these sizes and cuts the work into blocks.
 namespace flowrun::kernels::conv {
 
-/// How target pixels depend on source pixels. Rows have no stride.
+/// How target pixels depend on source pixels.
 struct Mapping {
   /// A convolution gathers: target[x] += source[x * stride + tap * dilation - left] * weight[tap].
   /// Its transpose scatters: target[x * stride + tap * dilation - left] += source[x] * weight[tap].
@@ -21,6 +21,7 @@ struct Mapping {
   std::int64_t target_channels = 0;
   std::int64_t kernel_height = 0;
   std::int64_t kernel_width = 0;
+  std::int64_t row_stride = 1;  ///< Only tiling.h takes another.
   std::int64_t stride = 0;
   std::int64_t row_dilation = 0;
   std::int64_t dilation = 0;
@@ -30,10 +31,16 @@ struct Mapping {
   std::int64_t target_height = 0;
   std::int64_t target_begin = 0;  ///< Negative to include the padding in a scatter's target.
   std::int64_t target_end = 0;
-  bool may_pool = false;  ///< An output may depend, by rounding, on inputs beside its window.
+  double weight_scale = 1;  ///< Only tiling.h takes another.
+  bool may_pool = false;    ///< An output may depend, by rounding, on inputs beside its window.
 };
 
 constexpr std::int64_t cache_line = 16;  ///< In floats.
+
+/// Rows that are a multiple of 512 bytes apart would compete for a few sets of the cache.
+constexpr std::int64_t skewed(std::int64_t size) {
+  return size % 128 == 0 ? size + cache_line : size;
+}
 
 /// Winograd's method makes this many rows from a kernel of three, with two products more.
 constexpr int winograd_rows = 4;

@@ -2,39 +2,12 @@
 
 #include <algorithm>
 
+#include "nodes/kernels/conv/mixing.h"
 #include "nodes/kernels/conv/multiply.h"
 #include "nodes/kernels/conv/rows.h"
 
 namespace flowrun::kernels::conv {
 namespace {
-
-using simd::lanes;
-
-/// A small matrix [rows][depth], or the transpose of one that is stored [depth][rows].
-struct Mixing {
-  const float* factors;
-  std::int64_t rows;
-  std::int64_t depth;
-  bool transposed = false;
-};
-
-/// Makes rows of `width` floats from others, which lie a stride apart.
-void mix_rows(const Mixing& mixing, const float* from, std::int64_t from_stride, float* to,
-              std::int64_t to_stride, std::int64_t width) {
-  for (std::int64_t column = 0; column < width; column += 2 * lanes) {
-    multiply({.a = mixing.factors,
-              .a_row_stride = mixing.transposed ? 1 : mixing.depth,
-              .a_depth_stride = mixing.transposed ? mixing.rows : 1,
-              .b = from + column,
-              .b_stride = from_stride,
-              .c = to + column,
-              .c_stride = to_stride,
-              .rows = mixing.rows,
-              .depth = mixing.depth,
-              .width = width - column,
-              .add = false});
-  }
-}
 
 class PooledWork {
  public:
@@ -131,9 +104,7 @@ class PooledWork {
       for (std::int64_t tile = 0; tile < scheme_.outputs; ++tile) {
         float* const row = staged_ + (tile * plan_.target_pitch);
         read_row(gradient, target_part(place, tile), row);
-        simd::for_each_vector(columns_, [=](auto at, auto count) {
-          simd::store(bias + at, simd::load(bias + at, count) + simd::load(row + at, count), count);
-        });
+        add_floats(row, bias, columns_);
       }
       mix_rows({scheme_.to_outputs.data(), scheme_.points, scheme_.outputs, /*transposed=*/true},
                staged_, plan_.target_pitch, targets_ + (group * plan_.target_pitch),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "nodes/kernels/activation/leaky_vectors.h"
 #include "nodes/kernels/conv/blocks.h"
 #include "nodes/kernels/simd.h"
 
@@ -37,12 +38,20 @@ inline void copy_floats(const float* from, float* to, std::int64_t length) {
   });
 }
 
+inline void add_floats(const float* from, float* to, std::int64_t length) {
+  simd::for_each_vector(length, [=](auto at, auto count) {
+    simd::store(to + at, simd::load(to + at, count) + simd::load(from + at, count), count);
+  });
+}
+
 inline void read_inside(const Reader& reader, const RowPart& part, float* to) {
   const float* from = part.start_in(reader.image);
   if (const float* output = part.start_in(reader.leaky_output)) {
-    simd::for_each_vector(part.length(), [=, slope = reader.slope](auto at, auto count) {
-      const simd::Vec value = simd::load(from + at, count);
-      simd::store(to + at, simd::load(output + at, count) > 0 ? value : value * slope, count);
+    simd::for_each_vector(part.length(), [=, after = reader.activation](auto at, auto count) {
+      simd::store(
+          to + at,
+          before_activation(after, simd::load(from + at, count), simd::load(output + at, count)),
+          count);
     });
   } else if (reader.elu) {
     simd::for_each_vector(part.length(), [=](auto at, auto count) {
@@ -91,9 +100,8 @@ inline void write_inside(const Writer& writer, const RowPart& part, const float*
   float* to = part.start_in(writer.image);
   const float* elu_input = part.start_in(writer.elu_input);
   const float* addend = part.start_in(writer.addend);
-  simd::for_each_vector(part.length(), [=, slope = writer.slope](auto at, auto count) {
-    simd::Vec value = simd::load(from + at, count) + simd::load(bias + at, count);
-    value = value > 0 ? value : value * slope;
+  simd::for_each_vector(part.length(), [=, after = writer.activation](auto at, auto count) {
+    simd::Vec value = activated(after, simd::load(from + at, count) + simd::load(bias + at, count));
     if (elu_input) {
       const simd::Vec input = simd::load(elu_input + at, count);
       value = input > 0 ? value : value * simd::exp_minus(input, 0);

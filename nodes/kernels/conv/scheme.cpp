@@ -2,8 +2,9 @@
 
 #include <ATen/ATen.h>
 
-#include <array>
 #include <complex>
+#include <map>
+#include <mutex>
 #include <numbers>
 
 namespace flowrun::kernels::conv {
@@ -17,10 +18,14 @@ std::vector<float> floats_in(const at::Tensor& matrix) {
 }
 
 /// Besides infinity. Further real points would round badly, so long kernels take complex ones.
-std::vector<Point> points_for(std::int64_t taps) {
-  if (taps == 2) return {0, 0.625, -0.625, 1.5, -1.5};
-  std::vector<Point> points = {0, 0.5, -0.5, 1, -1, 2, -2};
-  if (taps <= 5) return points;
+std::vector<Point> points_for(std::int64_t inputs) {
+  if (inputs == 3) return {1, -1};
+  if (inputs == 4) return {0, 1, -1};
+  if (inputs == 5) return {0, 1, -1, 0.5};
+  if (inputs == 6) return {0, 0.625, -0.625, 1.5, -1.5};
+  std::vector<Point> points = {0.5, -0.5, 1, -1, 2, -2};
+  if (inputs > 7) points.insert(points.begin(), 0);
+  if (inputs <= Scheme::most_real_inputs) return points;
   for (const double turn : {1.0 / 3, 1.0 / 2, 2.0 / 3})
     points.push_back(std::polar(1.0, turn * std::numbers::pi));
   return points;
@@ -43,10 +48,8 @@ at::Tensor factors_at(const std::vector<Point>& points, std::int64_t size) {
 }
 
 /// The transpose of a product of polynomials, which is evaluated at the points and interpolated.
-Scheme interpolating(std::int64_t taps) {
-  const std::vector<Point> points = points_for(taps);
-  std::int64_t inputs = 1;
-  for (const Point& point : points) inputs += point.imag() == 0 ? 1 : 2;
+Scheme interpolating(std::int64_t taps, std::int64_t inputs) {
+  const std::vector<Point> points = points_for(inputs);
   const at::Tensor factors = factors_at(points, inputs);
   const at::Tensor unit = at::eye(factors.size(0), at::kDouble);
   // Each real or imaginary part of a value: from the coefficients, and from the products.
@@ -78,16 +81,30 @@ Scheme plain_sum(std::int64_t taps) {
   return {taps, 1, taps, taps, identity, identity, std::vector<float>(taps, 1)};
 }
 
+Scheme scaling(std::int64_t outputs) {
+  const std::vector<float> identity = floats_in(at::eye(outputs));
+  return {1, outputs, outputs, outputs, identity, std::vector<float>(outputs, 1), identity};
+}
+
 }  // namespace
 
-const Scheme& scheme_for(std::int64_t taps, bool direct) {
-  static const auto schemes = [] {
-    std::array<std::array<Scheme, 2>, Scheme::most_taps> all;
-    for (std::int64_t size = 1; size <= Scheme::most_taps; ++size)
-      all[size - 1] = {size == 1 ? plain_sum(size) : interpolating(size), plain_sum(size)};
-    return all;
-  }();
-  return schemes.at(taps - 1)[direct ? 1 : 0];
+const Scheme& scheme_for(std::int64_t taps, std::int64_t outputs) {
+  static std::mutex mutex;
+  static std::map<std::pair<std::int64_t, std::int64_t>, Scheme> schemes;
+  const std::scoped_lock lock(mutex);
+  Scheme& scheme = schemes[{taps, outputs}];
+  if (scheme.taps == 0) {
+    scheme = outputs == 1 ? plain_sum(taps)
+             : taps == 1  ? scaling(outputs)
+                          : interpolating(taps, outputs + taps - 1);
+  }
+  return scheme;
+}
+
+std::int64_t most_outputs(std::int64_t taps) {
+  constexpr std::int64_t complex_inputs = 14;
+  if (taps <= 2) return taps == 1 ? 1 : 5;
+  return (taps <= 5 ? Scheme::most_real_inputs : complex_inputs) + 1 - taps;
 }
 
 }  // namespace flowrun::kernels::conv

@@ -9,6 +9,7 @@ namespace flowrun::kernels::conv {
 /// (Winograd, 1980): outputs = to_outputs * ((kernel_to_points * taps) . (to_points * inputs)).
 struct Scheme {
   static constexpr std::int64_t most_taps = 11;
+  static constexpr std::int64_t most_real_inputs = 8;
 
   std::int64_t taps = 0;
   std::int64_t outputs = 0;
@@ -19,7 +20,10 @@ struct Scheme {
   std::vector<float> to_outputs;        ///< [outputs][points]
 };
 
-/// The one with the fewest products that still rounds little or, if `direct`, the plain sum.
-const Scheme& scheme_for(std::int64_t taps, bool direct);
+/// With one output, it is the plain sum. It may have `most_real_inputs`, or else `most_outputs`.
+const Scheme& scheme_for(std::int64_t taps, std::int64_t outputs);
+
+/// Of the scheme with the fewest products that still rounds little.
+std::int64_t most_outputs(std::int64_t taps);
 
 }  // namespace flowrun::kernels::conv

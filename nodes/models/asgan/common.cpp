@@ -56,6 +56,7 @@ ConvWeightSettings style_weights(const Options& options, ConvWeightSettings own)
 Conv1d frame_convolution(const Scope& scope, const Options& options, Conv1dSettings conv) {
   conv.padding = same_padding(conv.kernel);
   conv.weights = style_weights(options, conv.weights);
+  conv.winograd = true;
   return {scope, conv};
 }
 

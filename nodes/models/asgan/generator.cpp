@@ -67,7 +67,8 @@ class StyledConvolution {
     }
     const Tensor input = signal * (style * input_gain(signal, call)).unsqueeze(1);
     const Tensor output =
-        convolve_1d(input.transpose(1, 2), weight, {}, {.padding = same_padding(weight.size(2))});
+        convolve_1d(input.transpose(1, 2), weight, {}, {.padding = same_padding(weight.size(2))},
+                    {.winograd = true});
     return at::addcmul(conv_.weights().bias(), output.transpose(1, 2), demodulation.unsqueeze(1));
   }
 

@@ -4,11 +4,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
+#include <cmath>
 #include <numbers>
 
 #include "nodes/layers/convolution.h"
 #include "nodes/layers/fir.h"
+#include "nodes/layers/instance_norm.h"
 #include "nodes/models/option_specs.h"
 #include "nodes/models/shaped_input.h"
 #include "runtime/recompute.h"
@@ -20,14 +21,6 @@ constexpr double leak = 0.2;
 
 Tensor by_channel(const Tensor& values, const Tensor& like) {
   return values.to(like.dtype()).unsqueeze(-1).unsqueeze(-1);
-}
-
-Tensor instance_normalized(const Tensor& signal) {
-  const Tensor values = signal.to(at::kFloat);
-  const std::array<std::int64_t, 2> sides = {2, 3};
-  const Tensor centred = values - values.mean(sides, /*keepdim=*/true);
-  return (centred * (centred.square().mean(sides, /*keepdim=*/true) + 1e-5).rsqrt())
-      .to(signal.dtype());
 }
 
 ConvSettings changed(ConvSettings settings, Resampling kept, double gain) {
@@ -42,15 +35,21 @@ Tensor activated(const Tensor& signal) {
   return at::leaky_relu(signal, leak) * std::numbers::sqrt2;
 }
 
-Tensor convolve_resampling(const Tensor& input, const Tensor& weight, Resampling resampling) {
+Tensor convolve_resampling(const Tensor& input, const Tensor& weight, Resampling resampling,
+                           const Tensor& bias, const PlanarFusion& fusion) {
   const std::int64_t reach = weight.size(3) / 2;
   if (resampling == Resampling::none)
-    return convolve_2d(input, weight, {}, {.padding = {reach, reach}});
+    return convolve_2d(input, weight, bias, {.padding = {reach, reach}}, fusion);
+  if (resampling == Resampling::down && reach == 0)
+    return convolve_2d(binomial_halved(input), weight, bias, {}, fusion);
   if (resampling == Resampling::down)
-    return convolve_2d(binomial_blur(input, 1 + reach, 1 + reach), weight, {}, {.stride = {2, 2}});
-  // A 1 x 1 kernel leaves out the last row and column of zeros, so they are padded instead.
-  const Tensor spread = at::conv_transpose2d(input, weight.transpose(0, 1), {}, /*stride=*/2);
-  return binomial_blur(spread, 2 - reach, 2 - reach, 4);
+    return convolve_2d(binomial_blur(input, 2, 2), weight, bias, {.stride = {2, 2}}, fusion);
+  const double scale = fusion.weight_scale;
+  const Tensor doubled =
+      reach == 0
+          ? binomial_doubled(convolve_2d(input, weight, {}, {}, {.weight_scale = scale}), 4)
+          : binomial_blur(convolve_transposed_2d(input, weight.transpose(0, 1), 2, scale), 1, 1, 4);
+  return fusion.leaky_slope ? at::leaky_relu(doubled, *fusion.leaky_slope) : doubled;
 }
 
 Tensor pasted(const Tensor& condition, const Tensor& mask, const Tensor& filling, bool by_hole) {
@@ -86,16 +85,18 @@ Tensor Conv::forward(Tensor signal, const Tensor& w) const {
                          by_channel(style_->scale(w), signal));
   // A leaky ReLU commutes with the gain, which costs least on the weights.
   const double gain = settings_.gain * (settings_.activates ? std::numbers::sqrt2 : 1);
-  const Tensor weight = weights_.weight();
-  signal =
-      settings_.normalizes
-          ? instance_normalized(convolve_resampling(signal, weight, settings_.resampling)) * gain
-          : convolve_resampling(signal, weight * gain, settings_.resampling);
-  if (settings_.bias) signal = signal + by_channel(weights_.bias() * gain, signal);
-  if (settings_.activates) signal = at::leaky_relu(signal, leak);
-  if (!settings_.clamp) return signal;
-  return at::hardtanh(signal, -*settings_.clamp * settings_.gain,
-                      *settings_.clamp * settings_.gain);
+  const Tensor bias = settings_.bias ? weights_.bias() * gain : Tensor();
+  const auto slope = settings_.activates ? std::optional(leak) : std::nullopt;
+  const auto limit =
+      settings_.clamp ? std::optional(*settings_.clamp * settings_.gain) : std::nullopt;
+  const Tensor& weight = weights_.stored_weight();
+  if (!settings_.normalizes)
+    return convolve_resampling(signal, weight, settings_.resampling, bias,
+                               {slope, limit, weights_.scale() * gain});
+  return instance_norm(
+      convolve_resampling(signal, weight, settings_.resampling, {},
+                          {.weight_scale = weights_.scale()}),
+      gain, bias, {static_cast<float>(slope.value_or(1)), static_cast<float>(limit.value_or(NAN))});
 }
 
 ResidualBlock::ResidualBlock(const Scope& scope, std::int64_t in, std::int64_t out,

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/spec.h"
+#include "nodes/layers/convolution.h"
 #include "nodes/layers/linear.h"
 
 // The parts that DeepPrivacy2's generator and discriminator share.
@@ -17,7 +18,9 @@ Tensor activated(const Tensor& signal);
 
 /// A convolution with a weight [out, in, k, k] for k of 1 or 3, which halves or doubles the sides
 /// through the binomial filter.
-Tensor convolve_resampling(const Tensor& input, const Tensor& weight, Resampling resampling);
+/// The way up takes no bias and no limit.
+Tensor convolve_resampling(const Tensor& input, const Tensor& weight, Resampling resampling,
+                           const Tensor& bias = {}, const PlanarFusion& fusion = {});
 
 /// `condition` where the mask is 1 and `filling` elsewhere. With `by_hole`, the filling's gradient
 /// is divided by its hole's share of the image, so that small holes count as much as large ones.

@@ -100,7 +100,8 @@ Conv1d scale_layer(const Scope& scope, std::int64_t in, std::int64_t out, ScaleL
            .stride = shape.stride,
            .groups = std::gcd(shape.groups, std::gcd(in, out)),
            .padding = same_padding(shape.kernel),
-           .weights = {.weight_norm = !spectral_norm, .spectral_norm = spectral_norm}}};
+           .weights = {.weight_norm = !spectral_norm, .spectral_norm = spectral_norm},
+           .winograd = true}};
 }
 
 class MultiScaleDiscriminator : public Model {

@@ -16,6 +16,7 @@ constexpr PreActivation after_last_leaky_relu = {.leaky_slope = 0.01};
 Conv1d same_convolution(const Scope& scope, Conv1dSettings conv) {
   conv.padding = same_padding(conv.kernel, conv.dilation);
   conv.weights = {.weight_norm = true};
+  conv.winograd = true;
   return {scope, conv};
 }
 
@@ -107,7 +108,8 @@ Sequential vocoder_network(const Scope& scope, const Options& options) {
                                                   .kernel = kernel,
                                                   .stride = ratio,
                                                   .cut = {overhang / 2, overhang - (overhang / 2)},
-                                                  .weights = {.weight_norm = true}}));
+                                                  .weights = {.weight_norm = true},
+                                                  .winograd = true}));
     width /= 2;
     std::vector<ResidualBlock> blocks;
     for (const std::int64_t block_kernel : options.integers("block_kernels"))

@@ -108,7 +108,7 @@ ConvCase plane_case(Random& random, std::int64_t in, std::int64_t out, std::int6
       fmt::format("stride {}, dilation {}, padding {}", geometry.stride, geometry.dilation,
                   geometry.padding),
       conv_operands(random, {1 + random.below(2), in, height, width}, {out, in, rows, taps}, out),
-      [=](const Tensors& x) { return convolve_2d(x[0], x[1], x[2], geometry, slope); }};
+      [=](const Tensors& x) { return convolve_2d(x[0], x[1], x[2], geometry, {slope}); }};
 }
 
 using MakeConvCase = ConvCase (*)(Random&, std::int64_t, std::int64_t, std::int64_t);
@@ -226,6 +226,69 @@ TEST_P(Convolution, MatchesFloat64OnTheWidestLayers) {
            return convolve_1d(x[0], x[1], x[2], geometry, {.winograd = true});
          }},
         both_passes);
+  }
+}
+
+ConvCase tiled_case(Random& random, int round) {
+  const std::int64_t in = one_of(random, {16, 100, 128});
+  const std::int64_t out = one_of(random, {24, 128, 136});
+  const std::int64_t rows = one_of(random, {3, 3, 3, 1, 2, 4, 5});
+  const std::int64_t taps = one_of(random, {3, 3, 3, 1, 2, 4, 5});
+  const std::int64_t stride = one_of(random, {1, 2, 2, 3});
+  const std::int64_t dilation = stride > 1 ? 1 : one_of(random, {1, 1, 2});
+  const Conv2dGeometry geometry{.stride = {stride, round % 4 == 1 ? 1 : stride},
+                                .dilation = {dilation, dilation},
+                                .padding = {random.below(3), random.below(3)}};
+  const std::int64_t longest = round % 6 == 0 ? 40 : 9;
+  const std::vector shape = {1 + random.below(2), in, (rows * dilation) + random.below(longest),
+                             (taps * dilation) + random.below(longest)};
+  const std::string description = fmt::format("round {}, stride {}", round, geometry.stride);
+  if (round % 4 > 0) {
+    return {description, conv_operands(random, shape, {out, in, rows, taps}, out),
+            [=](const Tensors& x) {
+              return convolve_2d(x[0], x[1], x[2], geometry, {.weight_scale = 0.7});
+            }};
+  }
+  Tensors operands = conv_operands(random, shape, {in, out, rows, taps}, out);
+  operands.pop_back();
+  return {description, operands,
+          [=](const Tensors& x) { return convolve_transposed_2d(x[0], x[1], stride, 0.7); }};
+}
+
+TEST_P(Convolution, MatchesFloat64OnTiles) {
+  Random random(8);
+  for (int round = 0; round < 40; ++round) {
+    const ThreadCount threads(static_cast<int>(1 + random.below(3)));
+    expect_like_float64(tiled_case(random, round), round % 5 == 3 ? second_order : both_passes);
+  }
+  const auto in_blocks = [](const Tensors& x) {
+    return convolve_2d(x[0], x[1], x[2], {.stride = {2, 2}});
+  };
+  expect_like_float64(
+      {"several blocks", conv_operands(random, {3, 16, 190, 201}, {64, 16, 3, 3}, 64), in_blocks},
+      both_passes);
+}
+
+TEST_P(Convolution, MatchesFloat64InGroupsAndWithALimit) {
+  Random random(9);
+  for (int round = 0; round < 12; ++round) {
+    const ThreadCount threads(1 + (round % 3));
+    const std::int64_t groups = one_of(random, {2, 4, 16});
+    const std::int64_t in = one_of(random, {8, 16, 1});
+    const std::int64_t out = groups * one_of(random, {8, 32});
+    const Conv1dGeometry geometry{
+        .stride = one_of(random, {1, 2, 4}), .padding = {20, 20}, .groups = groups};
+    ConvCase line{"grouped", conv_operands(random, {2, in * groups, 50}, {out, in, 41}, out),
+                  [=](const Tensors& x) {
+                    return convolve_1d(x[0], x[1], x[2], geometry, fusion_of(round % 2 == 0, x));
+                  }};
+    perhaps_add(random, line);
+    const ConvCase plane{"limited", conv_operands(random, {1, 2 * in, 5, 4}, {16, in, 3, 3}, 16),
+                         [](const Tensors& x) {
+                           return convolve_2d(x[0], x[1], x[2], {.groups = 2}, {0.2, 0.3, 1.5});
+                         }};
+    for (const ConvCase& conv : {line, plane})
+      expect_like_float64(conv, round < 3 ? second_order : both_passes);
   }
 }
 

@@ -1,45 +1,39 @@
-"""Trains DAC or Vocos at full size with its own package's modules, and prints each step's time."""
+"""DAC and Vocos, with the modules of their own packages."""
 
-import argparse
-import json
-import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from training import Style, Trainer, descend
 
 BATCH = 4  # As in the recipes' preset `bench`.
-Step = Callable[[], None]
 
 
-def descend(loss: Any, optimizer: torch.optim.Optimizer, clip: float | None = None) -> None:
-    optimizer.zero_grad()
-    loss.backward()
-    if clip is not None:
-        nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], clip)
-    optimizer.step()
+def adamw(
+    style: Style, weights: Iterable[Tensor], lr: float, beta2: float
+) -> torch.optim.Optimizer:
+    return style.adamw(weights, lr=lr, betas=(0.8, beta2))
 
 
-def adamw(weights: Iterable[Tensor], lr: float, beta2: float) -> torch.optim.Optimizer:
-    return torch.optim.AdamW(weights, lr, (0.8, beta2))
-
-
-def dac_step() -> Step:
+def dac_trainer(style: Style) -> Trainer:
     import dac
     from audiotools import AudioSignal
 
     codec, critic = dac.DAC(quantizer_dropout=0.5), dac.model.Discriminator()
-    g, d = adamw(codec.parameters(), 1e-4, 0.99), adamw(critic.parameters(), 1e-4, 0.99)
+    g, d = (
+        adamw(style, codec.parameters(), 1e-4, 0.99),
+        adamw(style, critic.parameters(), 1e-4, 0.99),
+    )
     mels, windows = [5 << n for n in range(7)], [32 << n for n in range(7)]
     mel_loss = dac.nn.loss.MelSpectrogramLoss(
         mels, windows, mag_weight=0, pow=1, mel_fmin=[0] * 7, mel_fmax=[None] * 7
     )
-    gan = dac.nn.loss.GANLoss(critic)
+    gan, code = dac.nn.loss.GANLoss(style.network(critic)), style.network(codec)
 
-    def step() -> None:
+    def step(_: int) -> None:
         real = AudioSignal(0.1 * torch.randn(BATCH, 1, 16_896), 44_100)
-        out = codec(real.audio_data, 44_100)
+        out = code(real.audio_data, 44_100)
         fake = AudioSignal(out["audio"], 44_100)
         descend(gan.discriminator_loss(fake, real), d, 10)
         critic.requires_grad_(False)
@@ -48,10 +42,10 @@ def dac_step() -> Step:
         descend(15 * mel_loss(fake, real) + adversarial + 2 * feature + quantizer, g, 1000)
         critic.requires_grad_(True)
 
-    return step
+    return Trainer({"codec": codec}, step)
 
 
-def vocos_step() -> Step:
+def vocos_trainer(style: Style) -> Trainer:
     from vocos import discriminators, feature_extractors, heads, loss, models
 
     features = feature_extractors.MelSpectrogramFeatures()
@@ -61,11 +55,15 @@ def vocos_step() -> Step:
     critics = nn.ModuleList(
         [discriminators.MultiPeriodDiscriminator(), discriminators.MultiResolutionDiscriminator()]
     )
-    g, d = adamw(vocoder.parameters(), 5e-4, 0.9), adamw(critics.parameters(), 5e-4, 0.9)
+    g, d = (
+        adamw(style, vocoder.parameters(), 5e-4, 0.9),
+        adamw(style, critics.parameters(), 5e-4, 0.9),
+    )
     mel_loss = loss.MelSpecReconstructionLoss()
+    vocode, *judges = (style.network(it) for it in (vocoder, *critics))
 
     def judged(real: Tensor, fake: Tensor, term: Callable[..., Any]) -> Any:
-        verdicts = [critic(real, fake) for critic in critics]
+        verdicts = [critic(real, fake) for critic in judges]
         return sum(w * term(*it) / len(it[0]) for w, it in zip((1, 0.1), verdicts, strict=True))
 
     def for_critic(on_real: Any, on_fake: Any, *_: Any) -> Any:
@@ -74,31 +72,12 @@ def vocos_step() -> Step:
     def for_vocoder(_: Any, on_fake: Any, of_real: Any, of_fake: Any) -> Any:
         return loss.GeneratorLoss()(on_fake)[0] + loss.FeatureMatchingLoss()(of_real, of_fake)
 
-    def step() -> None:
+    def step(_: int) -> None:
         real = 0.1 * torch.randn(BATCH, 16_384)
-        fake = vocoder(features(real))
+        fake = vocode(features(real))
         descend(judged(real, fake.detach(), for_critic), d)
         critics.requires_grad_(False)
         descend(judged(real, fake, for_vocoder) + 45 * mel_loss(fake, real), g)
         critics.requires_grad_(True)
 
-    return step
-
-
-def main() -> None:
-    steps = {"dac": dac_step, "vocos": vocos_step}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("recipe", choices=steps)
-    parser.add_argument("steps", type=int)
-    parser.add_argument("threads", type=int)
-    arguments = parser.parse_args()
-    torch.set_num_threads(arguments.threads)
-    step = steps[arguments.recipe]()
-    for _ in range(arguments.steps):
-        began = time.perf_counter()
-        step()
-        print(json.dumps({"seconds": time.perf_counter() - began}), flush=True)
-
-
-if __name__ == "__main__":
-    main()
+    return Trainer({"vocoder": vocoder, "mpd": critics[0], "mbd": critics[1]}, step)
