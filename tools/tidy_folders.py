@@ -83,7 +83,9 @@ class Tidy:
         if folder == NEEDS_TOOLKIT and folder not in self.flags:
             print(f"  {name}: skipped, as this build has no CUDA", flush=True)
             return True
-        files = sorted(folder.glob("*.h")) + sorted(folder.glob("*.cpp"))
+        # A kernel's specialization must come before the code that calls it.
+        sources = sorted(folder.glob("*.cpp"), key=lambda it: (".simd" not in it.suffixes, it))
+        files = sorted(folder.glob("*.h")) + sources
         flags = flags_for(folder, self.flags)
         passed = self.cache / self.fingerprint(files, flags)
         if not passed.exists():

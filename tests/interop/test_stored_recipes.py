@@ -49,6 +49,12 @@ def test_a_stored_run_keeps_its_data_and_ends_on_the_same_weights(flowrun, tmp_p
         )
 
 
+def test_a_run_whose_preset_has_changed_goes_on_from_its_own_graph(flowrun, tmp_path):
+    shutil.copytree(STORED / "encodec", tmp_path / "run", symlinks=True)
+    said = flowrun("run/graph.toml", "--out", "run", "--threads", 1, cwd=tmp_path).stdout
+    assert f"from step {RUNS['encodec']['pause']}" in said
+
+
 def test_a_stored_run_grows_longer_and_knows_its_features(flowrun, tmp_path):
     resume(flowrun, "rrcm", tmp_path / "rrcm", "pretrain_steps=14")
     assert (

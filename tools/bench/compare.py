@@ -56,7 +56,6 @@ def peer_step(arguments: argparse.Namespace, style: str) -> Result:
 
 def compare_step(arguments: argparse.Namespace) -> None:
     contenders: dict[str, Contender] = {"flowrun": partial(flowrun_step, arguments)}
-    os.environ["FLOWRUN_PYTHON"] = sys.executable
     contenders["flowrun, Meta's modules"] = partial(
         flowrun_step, arguments, HERE / "meta_encodec.toml"
     )
@@ -167,7 +166,6 @@ def parse_arguments() -> argparse.Namespace:
     add("--seconds", type=positive, default=5, help="core-seconds a turn for the peer loaders")
     add("--threads", type=positive, default=cores, help="cores to run on")
     add("--compile", action="store_true", help="add the tuned peer under torch.compile")
-    add("--minutes", type=positive, default=30, help="of training for each contender in quality")
     add("--keep", type=Path, default=Path("runs/quality"), help="the folder of quality's runs")
     add("--flowrun", type=Path, default=ROOT / "build/bin/flowrun", help="the program to measure")
     arguments = parser.parse_intermixed_args()
@@ -189,6 +187,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     arguments = parse_arguments()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.threads])
+    os.environ["FLOWRUN_PYTHON"] = sys.executable
     print(describe_hardware())
     print(", ".join(f"{it} {version(it)}" for it in ("torch", "encodec", "librosa")), flush=True)
     command = flowrun_command(arguments)
@@ -202,9 +201,7 @@ def main() -> None:
         "coding": partial(compare_coding, command, threads, arguments.rounds, arguments.only),
         "live": partial(report_live, command),
         "memory": partial(report_memory, on_data),
-        "quality": lambda: compare_quality(
-            command, arguments.folders[0], arguments.keep, arguments.minutes, threads
-        ),
+        "quality": lambda: compare_quality(command, arguments.folders[0], arguments.keep),
         "images": partial(compare_images, arguments),
     }
     for name in list(parts)[:-3] if arguments.what == "all" else [arguments.what]:

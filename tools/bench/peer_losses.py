@@ -54,18 +54,17 @@ class Balancer:
 
     DECAY = 0.999
 
-    def __init__(self, weights: dict[str, float] = WEIGHTS) -> None:
-        self.weights = weights
-        self.norms = dict.fromkeys(weights, 0.0)
+    def __init__(self) -> None:
+        self.norms = dict.fromkeys(WEIGHTS, 0.0)
         self.count = 0.0
 
     def gradient(self, losses: dict[str, Tensor], output: Tensor) -> Tensor:
         self.count = self.DECAY * self.count + 1
         total = torch.zeros_like(output)
-        for name, weight in self.weights.items():
+        for name, weight in WEIGHTS.items():
             (gradient,) = torch.autograd.grad(losses[name], output, retain_graph=True)
             norm = gradient.square().sum((1, 2)).sqrt().mean().item()
             self.norms[name] = self.DECAY * self.norms[name] + norm
-            share = weight / sum(self.weights.values())
+            share = weight / sum(WEIGHTS.values())
             total += gradient * (share / (1e-12 + self.norms[name] / self.count))
         return total

@@ -40,9 +40,9 @@ class Encodec : public Model {
 
   Encodec(const Options& options, const Random& random)
       : settings_(options),
-        encoder_(seanet_encoder(Scope(*this, random) / "encoder", settings_.seanet)),
+        encoder_(settings_.encoder(Scope(*this, random) / "encoder")),
         quantizer_(Scope(*this, random) / "quantizer" / "vq", settings_.quantizer),
-        decoder_(seanet_decoder(Scope(*this, random) / "decoder", settings_.seanet)) {}
+        decoder_(settings_.decoder(Scope(*this, random) / "decoder")) {}
 
   /// Codebooks learn from all items at once, and in a causal model padding reaches no further back
   /// than an item's last frame. The encoder alone gives each item its own end.

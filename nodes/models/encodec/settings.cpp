@@ -68,6 +68,15 @@ EncodecSettings::EncodecSettings(const Options& options)
       segments(read_segments(options)),
       seanet(read_seanet(options)),
       quantizer(read_quantizer(options)) {
+  if (options.text("networks") == "mel") {
+    mel = {sample_rate,
+           hop(),
+           options.integer("mel_bands"),
+           options.integer("mel_width"),
+           options.integer("mel_blocks"),
+           seanet.latent};
+    seanet.causal = false;
+  }
   if (options.flag("quantize") && !bandwidths.empty()) {
     quantizer.codebooks = options.has("codebooks") ? options.integer("codebooks")
                                                    : codebooks_within(bandwidths.back());
@@ -86,6 +95,14 @@ std::int64_t EncodecSettings::codebooks_within(double kbps) const {
   // A bandwidth that came through float32 may lie just below the one that was meant.
   const double count = kbps / kbps_per_codebook() * (1 + 1e-6);
   return kbps > 0 ? static_cast<std::int64_t>(std::min(count, 0x1p62)) : 0;
+}
+
+Sequential EncodecSettings::encoder(const Scope& scope) const {
+  return mel ? mel_encoder(scope, *mel) : seanet_encoder(scope, seanet);
+}
+
+Sequential EncodecSettings::decoder(const Scope& scope) const {
+  return mel ? mel_decoder(scope, *mel) : seanet_decoder(scope, seanet);
 }
 
 }  // namespace flowrun

@@ -5,6 +5,7 @@
 
 #include "core/spec.h"
 #include "nodes/layers/residual_quantizer.h"
+#include "nodes/models/encodec/mel_networks.h"
 #include "nodes/models/encodec/seanet.h"
 #include "nodes/models/encodec/segments.h"
 
@@ -21,6 +22,8 @@ struct EncodecSettings {
   [[nodiscard]] double kbps_per_codebook() const;
   /// How many whole codebooks fit into a bandwidth, whether or not the model has as many.
   [[nodiscard]] std::int64_t codebooks_within(double kbps) const;
+  [[nodiscard]] Sequential encoder(const Scope& scope) const;
+  [[nodiscard]] Sequential decoder(const Scope& scope) const;
 
   std::int64_t sample_rate;
   bool normalize;
@@ -28,7 +31,8 @@ struct EncodecSettings {
   std::vector<double> bandwidths;
   std::optional<Segments> segments;
   SeanetSettings seanet;
-  QuantizerSettings quantizer;  ///< Has no codebooks in a plain autoencoder.
+  std::optional<MelNetworkSettings> mel;  ///< Where these take SEANet's place.
+  QuantizerSettings quantizer;            ///< Has no codebooks in a plain autoencoder.
 };
 
 ModelSpec encodec_spec();

@@ -66,6 +66,15 @@ std::vector<OptionSpec> encodec_shape_options() {
                      {"weight_norm", "time_group_norm", "none"}),
       encodec_choice("padding", "What convolutions pad with", {"reflect", "zeros"}),
 
+      encodec_choice(
+          "networks",
+          "The published ones, or a pair that codes log-mel frames and decodes by an inverse STFT. "
+          "Of SEANet's options, that pair has only `latent` and the product of `ratios`",
+          {"seanet", "mel"}),
+      {"mel_bands", integer, "The mel bands that the mel encoder sees", 80, between(1, 1024)},
+      {"mel_width", integer, "The width of the mel networks' ConvNeXt blocks", 192,
+       between(1, 8192)},
+      {"mel_blocks", integer, "The mel decoder has this many blocks", 4, between(1, 128)},
       {"quantize", flag, "False gives a plain autoencoder, without codebooks", true},
       {"codebook_size", integer, "Entries in each codebook", 1024, between(2, 65536)},
       {"bandwidths", numbers,
@@ -172,6 +181,11 @@ void check_encodec(const Options& options, const std::vector<std::string>& /*wir
                  fmt::format("segment = {:g} is shorter than one frame of {} samples",
                              options.number("segment"), settings.hop()),
                  "give the segment in seconds, such as 1.0");
+  }
+  if (settings.mel &&
+      (settings.seanet.channels != 1 || settings.hop() % 2 != 0 || settings.hop() > 4096)) {
+    report_error("networks", "the mel networks take mono audio, and an even hop of up to 4096",
+                 "set channels = 1, or change 'ratios'");
   }
   if (options.flag("quantize")) check_bandwidths(options, settings, report_error);
 }

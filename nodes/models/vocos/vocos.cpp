@@ -1,34 +1,15 @@
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
-#include "nodes/layers/convnext.h"
 #include "nodes/models/audio_input.h"
 #include "nodes/models/codec_parts.h"
 #include "nodes/models/option_specs.h"
+#include "nodes/models/vocos/backbone.h"
 #include "nodes/models/vocos/ends.h"
 #include "runtime/registry.h"
 
 namespace flowrun::vocos {
 namespace {
-
-class ChannelNorm : public Layer {
- public:
-  ChannelNorm(const Scope& scope, std::int64_t width) : norm_(scope, width, 1e-6) {
-    declare(Timing());
-  }
-
-  [[nodiscard]] OnnxValue to_onnx(const OnnxValue& input) const override {
-    return norm_.to_onnx(input.permute({0, 2, 1})).permute({0, 2, 1});
-  }
-
- protected:
-  [[nodiscard]] Value forward(const Value& input, const LayerCall& /*call*/) const override {
-    return input.with(norm_(input.tensor().transpose(1, 2)).transpose(1, 2));
-  }
-
- private:
-  LayerNorm norm_;
-};
 
 StftSettings stft_of(const Options& options) {
   const std::int64_t n_fft = options.integer("n_fft");
@@ -37,25 +18,10 @@ StftSettings stft_of(const Options& options) {
 }
 
 Sequential synthesis_network(const Scope& scope, const Options& options) {
-  const Scope backbone = scope / "backbone";
-  const std::int64_t features = options.integer("feature_size");
   const std::int64_t width = options.integer("width");
-  const std::int64_t blocks = options.integer("blocks");
-  Sequential network;
-  network.add(Conv1d(backbone / "embed",
-                     {.in = features,
-                      .out = width,
-                      .kernel = 7,
-                      .padding = same_padding(7),
-                      .weights = small_weights(backbone / "embed", {width, features, 7})}));
-  network.add(ChannelNorm(backbone / "norm", width));
-  for (std::int64_t block = 0; block < blocks; ++block) {
-    network.add(
-        ConvNext(backbone / "convnext" / block, {.width = width,
-                                                 .inner_width = options.integer("inner_width"),
-                                                 .scale = 1 / static_cast<double>(blocks)}));
-  }
-  network.add(ChannelNorm(backbone / "final_layer_norm", width));
+  Sequential network =
+      backbone(scope / "backbone", {options.integer("feature_size"), width,
+                                    options.integer("inner_width"), options.integer("blocks")});
   network.add(FourierHead(scope / "head", width, stft_of(options)));
   return network;
 }

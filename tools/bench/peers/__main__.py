@@ -1,4 +1,4 @@
-"""Trains a recipe at full size in PyTorch. Prints its parameter counts, and then each step's time."""
+"""Trains a recipe at full size in PyTorch. Prints its parameter counts and each step's time."""
 
 import argparse
 import json

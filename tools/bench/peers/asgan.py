@@ -54,9 +54,9 @@ class Layer(Styled):
         )
 
     def forward(self, x: Tensor, w: Tensor) -> Tensor:
-        style, weight = self.affine(w), self.conv.weight
+        style, stored = self.affine(w), self.conv.weight
         style = style * style.square().mean().rsqrt()
-        weight = weight * weight.square().mean((1, 2), keepdim=True).rsqrt()
+        weight = stored * stored.square().mean((1, 2), keepdim=True).rsqrt()
         demodulation = (style.square() @ weight.square().sum(2).T + 1e-8).rsqrt()
         x = conv1d(
             x * (style * self.input_gain(x))[:, :, None], weight, padding=weight.shape[2] // 2

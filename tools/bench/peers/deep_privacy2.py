@@ -20,7 +20,7 @@ def blurred(x: Tensor, padding: int, gain: float = 1) -> Tensor:
 
 
 class Conv(Equalized):
-    """`way` is "up", "down" or empty. With a `style` width, the style scales and shifts its input."""
+    """`way` is "up", "down" or empty. With a `style` width, a style modulates its input."""
 
     def __init__(
         self,
@@ -104,7 +104,8 @@ class Generator(nn.Module):
             w = activated(layer(w))
         x, encoded = self.from_rgb(torch.cat([condition, mask], 1)), []
         for block in self.encoder:
-            encoded.append(x := block(x))
+            x = block(x)
+            encoded.append(x)
         for index, block in enumerate(self.decoder):
             link = getattr(self, f"unet_block{index}")(encoded[-1 - index]) if index else 0
             x = block(x + link, w)

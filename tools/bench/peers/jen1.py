@@ -30,7 +30,10 @@ class Norm(nn.GroupNorm):
         """If `causal`, each frame's statistics are those of the frames up to it."""
         if not causal:
             return self(x)
-        groups, counts = x.unflatten(1, (self.num_groups, -1)), torch.arange(1, x.shape[2] + 1)
+        groups, counts = (
+            torch.unflatten(x, 1, (self.num_groups, -1)),
+            torch.arange(1, x.shape[2] + 1),
+        )
         mean, square = (it.mean(2, keepdim=True).cumsum(3) / counts for it in (groups, groups**2))
         floor = 1 / (counts * groups.shape[2]) + self.eps  # The first frames have few values.
         unit = (groups - mean) * (square - mean**2 + floor).rsqrt()
@@ -141,10 +144,11 @@ class Stage(nn.Module):
         else:
             self.upsample = nn.ConvTranspose1d(inner, outer, 2 * self.factor, self.factor)
 
-    def descend(self, x: Tensor, guide: Guide, skips: list[Tensor]) -> Tensor:
+    def descend(self, x: Tensor, guide: Guide, skips: list[Tensor]) -> Any:
         x = self.downsample(x, guide.causal)
         for layer in filter(None, [*self.blocks, self.transformer]):
-            skips.append(x := layer(x, guide))
+            x = layer(x, guide)
+            skips.append(x)
         return x
 
     def ascend(self, x: Tensor, guide: Guide, skips: list[Tensor]) -> Any:

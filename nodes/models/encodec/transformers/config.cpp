@@ -57,7 +57,7 @@ bool is_encodec_config(const std::string& json) {
 Literal read_config(const std::string& json) {
   const Json config = parse_config(json);
   if (!config.is_object()) throw InputError("its config.json is no JSON object");
-  Literal options = Literal::Table{{"normalize", false}};
+  Literal options = Literal::Table{{"normalize", false}, {"networks", "seanet"}};
   copy_keys(config, plain_keys, options);
   if (config.value("pad_mode", Json()) == "constant") slot(options, "padding") = "zeros";
   if (options.find("segment") != nullptr && options.find("overlap") == nullptr)

@@ -125,16 +125,18 @@ void write_folder(const fs::path& folder, const Options& options, const TensorMa
   write_file(folder / "preprocessor_config.json", write_preprocessor_config(options));
 }
 
-void expect_codebooks(const Options& options) {
+void expect_their_kind(const Options& options) {
   if (!options.flag("quantize"))
     throw InputError("the model has no codes, and transformers' EncodecModel needs codebooks");
+  if (options.text("networks") != "seanet")
+    throw InputError("transformers has no mel networks; export with format=onnx");
 }
 
 const RegisterWeightFormat encodec_folder([] {
   return WeightFormat{"encodec", is_encodec_folder, read_options, read_tensors};
 });
 const RegisterExporter encodec_exporter([] {
-  return codec_exporter("encodec", write_folder, expect_codebooks);
+  return codec_exporter("encodec", write_folder, expect_their_kind);
 });
 
 }  // namespace
