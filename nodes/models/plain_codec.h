@@ -31,9 +31,11 @@ class PlainCodec : public Model {
   [[nodiscard]] virtual OnnxValue quantize(const OnnxValue& latent, std::int64_t stages) const = 0;
   [[nodiscard]] virtual OnnxValue look_up(const OnnxValue& codes) const = 0;
 
-  CodecFacts facts_;
-  Sequential encoder_;  ///< Gives a frame for each hop that the audio begins.
-  Sequential decoder_;  ///< May end a few samples short of the last hop.
+  [[nodiscard]] const CodecFacts& facts() const { return facts_; }
+  /// Gives a frame for each hop that the audio begins.
+  Sequential& encoder() { return encoder_; }
+  /// May end a few samples short of the last hop.
+  Sequential& decoder() { return decoder_; }
 
  private:
   void forward(MethodCall& call);
@@ -41,6 +43,10 @@ class PlainCodec : public Model {
   void decode(MethodCall& call) const;
   [[nodiscard]] Value latent_of(const MethodCall& call) const;
   [[nodiscard]] std::optional<std::int64_t> stages_for(const Value& bandwidth) const;
+
+  CodecFacts facts_;
+  Sequential encoder_;
+  Sequential decoder_;
 };
 
 }  // namespace flowrun

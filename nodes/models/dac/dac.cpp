@@ -82,20 +82,20 @@ class Dac : public PlainCodec {
       : PlainCodec(dac_facts(options)),
         dropout_(options.number("dropout")),
         quantizer_(Scope(*this, random) / "quantizer",
-                   {facts_.latent, facts_.codebooks, facts_.codebook_size,
+                   {facts().latent, facts().codebooks, facts().codebook_size,
                     options.integer("codebook_width"), options.number("commitment_weight"),
                     options.number("codebook_weight")}) {
-    encoder_ = encoder(Scope(*this, random) / "encoder", facts_, options.integers("ratios"),
-                       options.integer("encoder_width"));
-    decoder_ = decoder(Scope(*this, random) / "decoder", facts_, options.integers("ratios"),
-                       options.integer("decoder_width"));
+    encoder() = dac::encoder(Scope(*this, random) / "encoder", facts(), options.integers("ratios"),
+                             options.integer("encoder_width"));
+    decoder() = dac::decoder(Scope(*this, random) / "decoder", facts(), options.integers("ratios"),
+                             options.integer("decoder_width"));
   }
 
  private:
   Quantized quantize(const Value& latent, std::optional<std::int64_t> stages,
                      MethodCall& call) override {
     const bool drops = call.training && !stages && dropout_ > 0;
-    return quantizer_.quantize(latent, stages.value_or(facts_.codebooks),
+    return quantizer_.quantize(latent, stages.value_or(facts().codebooks),
                                drops ? draw_counts(latent.tensor(), call) : Tensor());
   }
 
@@ -104,7 +104,7 @@ class Dac : public PlainCodec {
     const std::int64_t items = latent.size(0);
     const auto drawing =
         static_cast<std::int64_t>(dropout_ * static_cast<double>(call.share.global_count(items)));
-    const auto all = static_cast<double>(facts_.codebooks);
+    const auto all = static_cast<double>(facts().codebooks);
     const Tensor drawn = call.random.uniform({items}, 0, all, latent.device()).floor() + 1;
     return drawn.masked_fill(call.share.row_indices(items, latent.device()) >= drawing, all);
   }

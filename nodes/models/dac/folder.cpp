@@ -8,10 +8,8 @@
 #include "runtime/weight_format.h"
 
 // A folder that transformers' DacModel saves and loads. It has weight norm folded in.
-namespace flowrun::dac {
+namespace flowrun::transformers {
 namespace {
-
-using namespace transformers;
 
 const ConfigKeys config_keys = {{"sampling_rate", "sample_rate"},
                                 {"downsampling_ratios", "ratios"},
@@ -79,4 +77,4 @@ const RegisterExporter dac_exporter([] {
 });
 
 }  // namespace
-}  // namespace flowrun::dac
+}  // namespace flowrun::transformers

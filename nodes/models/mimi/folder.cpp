@@ -11,7 +11,7 @@
 
 // A folder that transformers' MimiModel saves and loads. It has weight norm folded in, and keeps a
 // codebook as the sums and the usage of its entries.
-namespace flowrun::mimi {
+namespace flowrun::transformers {
 namespace {
 
 using namespace transformers;
@@ -133,4 +133,4 @@ const RegisterWeightFormat mimi_folder([] {
 const RegisterExporter mimi_exporter([] { return codec_exporter("mimi", write_folder); });
 
 }  // namespace
-}  // namespace flowrun::mimi
+}  // namespace flowrun::transformers

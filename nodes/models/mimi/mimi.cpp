@@ -115,43 +115,43 @@ class Mimi : public PlainCodec {
         drops_(options.flag("dropout")),
         learns_(options.flag("codebooks_learn")),
         bypass_(options.number("bypass")),
-        quantizer_(Scope(*this, random) / "quantizer", facts_.latent,
-                   {facts_.codebooks,
-                    {.size = facts_.codebook_size,
+        quantizer_(Scope(*this, random) / "quantizer", facts().latent,
+                   {facts().codebooks,
+                    {.size = facts().codebook_size,
                      .width = options.integer("codebook_width"),
                      .decay = options.number("codebook_decay"),
                      .kmeans_iterations = 50,
                      .revive_below = options.number("revive_below")}}) {
     const Scope scope(*this, random);
-    const std::int64_t width = facts_.latent;
-    encoder_.add(seanet_encoder(scope / "encoder", mimi_seanet(options)));
-    add_transformer(encoder_, scope / "encoder_transformer", options);
-    encoder_.add(Conv1d(scope / "downsample" / "conv",
-                        {.in = width,
-                         .out = width,
-                         .kernel = 2 * pooling,
-                         .stride = pooling,
-                         .padding = {.left = pooling, .mode = Padding::Mode::edge},
-                         .whole_frames = true,
-                         .weights = {.bias = false}}));
-    decoder_.add(ConvTranspose1d(scope / "upsample" / "conv", {.in = width,
-                                                               .out = width,
-                                                               .kernel = 2 * pooling,
-                                                               .stride = pooling,
-                                                               .groups = width,
-                                                               .cut = {.right = pooling},
-                                                               .weights = {.bias = false}}));
-    add_transformer(decoder_, scope / "decoder_transformer", options);
-    decoder_.add(seanet_decoder(scope / "decoder", mimi_seanet(options)));
+    const std::int64_t width = facts().latent;
+    encoder().add(seanet_encoder(scope / "encoder", mimi_seanet(options)));
+    add_transformer(encoder(), scope / "encoder_transformer", options);
+    encoder().add(Conv1d(scope / "downsample" / "conv",
+                         {.in = width,
+                          .out = width,
+                          .kernel = 2 * pooling,
+                          .stride = pooling,
+                          .padding = {.left = pooling, .mode = Padding::Mode::edge},
+                          .whole_frames = true,
+                          .weights = {.bias = false}}));
+    decoder().add(ConvTranspose1d(scope / "upsample" / "conv", {.in = width,
+                                                                .out = width,
+                                                                .kernel = 2 * pooling,
+                                                                .stride = pooling,
+                                                                .groups = width,
+                                                                .cut = {.right = pooling},
+                                                                .weights = {.bias = false}}));
+    add_transformer(decoder(), scope / "decoder_transformer", options);
+    decoder().add(seanet_decoder(scope / "decoder", mimi_seanet(options)));
   }
 
  private:
   Quantized quantize(const Value& latent, std::optional<std::int64_t> stages,
                      MethodCall& call) override {
-    if (!stages && call.training && drops_) stages = 2 + call.random.below(facts_.codebooks - 1);
+    if (!stages && call.training && drops_) stages = 2 + call.random.below(facts().codebooks - 1);
     const SplitQuantizer::Result result = quantizer_.quantize(
         latent,
-        {stages.value_or(facts_.codebooks), call.training && learns_, call.training ? bypass_ : 0},
+        {stages.value_or(facts().codebooks), call.training && learns_, call.training ? bypass_ : 0},
         call);
     if (call.method == "forward") call.ports.out("semantic", latent.with(result.semantic));
     return result.all;

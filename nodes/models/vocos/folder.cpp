@@ -6,10 +6,8 @@
 
 // The folder that tools/convert_vocos.py writes, and that an export gives: the options as JSON, and
 // the tensors under the names of the `vocos` package.
-namespace flowrun::vocos {
+namespace flowrun::transformers {
 namespace {
-
-using namespace transformers;
 
 Literal read_options(const std::filesystem::path& folder) {
   ConfigKeys keys;
@@ -39,4 +37,4 @@ const RegisterExporter vocos_exporter([] {
 });
 
 }  // namespace
-}  // namespace flowrun::vocos
+}  // namespace flowrun::transformers
