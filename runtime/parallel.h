@@ -20,4 +20,14 @@ void parallel_tasks(std::int64_t tasks, const std::function<void(std::int64_t, i
 void parallel_for(std::int64_t count, std::int64_t grain,
                   const std::function<void(std::int64_t, std::int64_t)>& body);
 
+/// While it lives, this thread and its workers take numbers below 1e-38 as zero. Many processors
+/// need a hundred times as long for those, and a saturated loss fills a backward pass with them.
+class FlushSubnormals {
+ public:
+  FlushSubnormals();
+  FlushSubnormals(const FlushSubnormals&) = delete;
+  FlushSubnormals& operator=(const FlushSubnormals&) = delete;
+  ~FlushSubnormals();
+};
+
 }  // namespace flowrun

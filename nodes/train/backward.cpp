@@ -7,6 +7,7 @@
 #include "core/plan/reads.h"
 #include "runtime/batch_share.h"
 #include "runtime/node.h"
+#include "runtime/parallel.h"
 #include "runtime/registry.h"
 
 namespace flowrun {
@@ -56,6 +57,8 @@ class Backward : public Node {
     }
     const Tensor scale = at::full_like(loss, optimizer_->loss_scale());
     const auto differentiate = [&] {
+      std::optional<FlushSubnormals> flushing;
+      if (loss.is_cpu()) flushing.emplace();
       return torch::autograd::grad({loss}, optimizer_->parameters(), {scale}, retains_tape_,
                                    /*create_graph=*/false, /*allow_unused=*/true);
     };

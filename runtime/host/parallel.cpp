@@ -1,10 +1,12 @@
 #include "runtime/parallel.h"
 
+#include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <dlfcn.h>
 
 #include <algorithm>
 #include <atomic>
+#include <cfenv>
 #include <exception>
 
 namespace flowrun {
@@ -41,6 +43,17 @@ void drain_queue(void* argument) {
   }
 }
 
+void on_each_worker(void (*work)(void*)) {
+  if (worker_count() > 1) {
+    start_team()(work, nullptr, /*threads=*/0, /*flags=*/0);
+  } else {
+    work(nullptr);
+  }
+}
+
+thread_local int flushing_depth = 0;
+thread_local std::fenv_t before_flushing;
+
 }  // namespace
 
 int worker_count() {
@@ -65,6 +78,19 @@ void parallel_for(std::int64_t count, std::int64_t grain,
       std::clamp<std::int64_t>(count / std::max<std::int64_t>(grain, 1), 1, worker_count());
   parallel_tasks(ranges, [&](std::int64_t range, int) {
     body(count * range / ranges, count * (range + 1) / ranges);
+  });
+}
+
+FlushSubnormals::FlushSubnormals() {
+  on_each_worker([](void* /*argument*/) {
+    if (flushing_depth++ == 0) std::fegetenv(&before_flushing);
+    at::Context::setFlushDenormal(true);
+  });
+}
+
+FlushSubnormals::~FlushSubnormals() {
+  on_each_worker([](void* /*argument*/) {
+    if (flushing_depth > 0 && --flushing_depth == 0) std::fesetenv(&before_flushing);
   });
 }
 

@@ -130,6 +130,16 @@ int run(const Arguments& arguments, const Graph& graph, const RunSettings& setti
                        [&](Ranks& ranks) { return run_graph(graph, settings, ranks); });
 }
 
+int print_answer(const Arguments& arguments, const LoadResult& loaded) {
+  // A graph with mistakes is when help is most wanted.
+  const bool builds_a_model = arguments.action == Action::describe &&
+                              index_of(loaded.graph.models, arguments.described) >= 0;
+  if (loaded.ok() || (!loaded.graph.params.empty() && !builds_a_model))
+    std::cout << answer(arguments, loaded.graph);
+  expect_output_written();
+  return loaded.ok() ? 0 : bad_input;
+}
+
 int act(const Arguments& arguments) {
   const bool needs_graph = arguments.action == Action::run || arguments.action == Action::check;
   if (needs_graph && arguments.load.file.empty())
@@ -145,15 +155,7 @@ int act(const Arguments& arguments) {
     if (!said_elsewhere || !loaded.ok()) std::cerr << diagnostic.str() << '\n';
   }
   if (arguments.action == Action::check) return report_check(loaded, arguments.load.file);
-  if (arguments.action != Action::run) {
-    // A graph with mistakes is when help is most wanted.
-    const bool builds_a_model = arguments.action == Action::describe &&
-                                index_of(loaded.graph.models, arguments.described) >= 0;
-    if (loaded.ok() || (!loaded.graph.params.empty() && !builds_a_model))
-      std::cout << answer(arguments, loaded.graph);
-    expect_output_written();
-    return loaded.ok() ? 0 : bad_input;
-  }
+  if (arguments.action != Action::run) return print_answer(arguments, loaded);
   if (!loaded.ok()) return bad_input;
   for (const std::string& notice : loaded.graph.notices) {
     if (!said_elsewhere) std::cout << printable(notice) << '\n' << std::flush;

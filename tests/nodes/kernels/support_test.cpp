@@ -75,5 +75,17 @@ TEST(ParallelLoops, RethrowWhatATaskThrows) {
   EXPECT_THROW(parallel_tasks(8, fail), std::range_error);
 }
 
+TEST(FlushSubnormals, ActsOnAllWorkersAndOnlyWhileItLives) {
+  const ThreadCount threads(2);
+  const auto subnormals = [tiny = at::full({1 << 18}, 1e-20F)] {
+    return (tiny * tiny).view(at::kInt).count_nonzero().item<std::int64_t>();
+  };
+  {
+    const FlushSubnormals flushing;
+    EXPECT_EQ(subnormals(), 0);
+  }
+  EXPECT_EQ(subnormals(), 1 << 18);
+}
+
 }  // namespace
 }  // namespace flowrun::test

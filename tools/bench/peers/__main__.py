@@ -33,6 +33,7 @@ def main() -> None:
     parser.add_argument("threads", type=int)
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", ".*(weight_norm|mel filterbank)")
+    torch.set_flush_denormal(True)  # As flowrun does in a backward pass. Later threads inherit it.
     torch.set_num_threads(arguments.threads)
     trainer = TRAINERS[arguments.recipe](Style(tuned=arguments.style == "compiled"))
     models = trainer.models.items()
