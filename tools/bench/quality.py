@@ -17,7 +17,8 @@ import soxr
 from engine import Command
 from measure import run
 
-RATE, BANDWIDTHS = 16_000, (6, 12)
+RATE = 16_000
+OPUS_KBPS = (6, 7, 12)  # It takes less than it is asked for.
 METRICS = ("kbps", "mel_distance", "stft_distance", "stoi", "estoi", "pesq")
 SPEAKERS = {"test": 15, "dev": 10}  # The preset's settings were chosen on `dev`.
 
@@ -75,7 +76,7 @@ def compare_quality(command: Command, data: Path, folder: Path) -> None:
     score = [*recipe, "--flow", "score", "--overwrite", f"input={folder / 'test'}"]
     run([*score, f"init={weights}", f"output={folder / 'scores'}"])
     rows = [("flowrun", row) for row in summary_of(folder / "scores")]
-    rows += [("Opus", score_opus(score, folder, kbps)) for kbps in BANDWIDTHS]
+    rows += [("Opus", score_opus(score, folder, kbps)) for kbps in OPUS_KBPS]
     print(f"\n| | {' | '.join(METRICS)} |\n|---|{'--:|' * len(METRICS)}")
     for name, row in sorted(rows, key=lambda pair: float(pair[1]["bandwidth"])):
         print(f"| {name} | {' | '.join(f'{float(row[metric]):.3f}' for metric in METRICS)} |")
