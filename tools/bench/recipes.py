@@ -6,7 +6,7 @@ import sys
 import tempfile
 from functools import partial
 from pathlib import Path
-from statistics import mean
+from statistics import mean, median
 from typing import NamedTuple
 
 from engine import GRAPH, Command
@@ -77,3 +77,10 @@ def compare_recipe(
     results = alternate(contenders, rounds)
     print(f"\nTraining step: {name} at full size in float32, {RECIPES[name].batch}\n")
     print(table(results, "s per step", higher_is_faster=False), flush=True)
+    work, peak = json.loads(
+        run([sys.executable, HERE / "peers", name, "count", RECIPES[name].turns, threads])[0]
+    )
+    share = work / median(results["flowrun"].samples) / peak
+    print(
+        f"\nA step is {work:.0f} GFLOP, and flowrun reaches {share:.0%} of {peak:.0f} GFLOP a second."
+    )

@@ -3,6 +3,7 @@
 import argparse
 import json
 import time
+import timeit
 import warnings
 
 import asgan
@@ -12,7 +13,8 @@ import jen1
 import packages
 import rrcm
 import torch
-from training import Style
+from torch.utils.flop_counter import FlopCounterMode
+from training import Style, Trainer
 
 TRAINERS = {
     "asgan": asgan.trainer,
@@ -25,10 +27,20 @@ TRAINERS = {
 }
 
 
+def print_work(trainer: Trainer, steps: int) -> None:
+    """A step's GFLOP by direct convolution, and the GFLOP a second of a large matrix product."""
+    with FlopCounterMode(display=False) as counter:
+        for index in range(steps):
+            trainer.step(1 + index)
+    matrix = torch.randn(2048, 2048)
+    seconds = min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=10))
+    print(json.dumps([counter.get_total_flops() / steps / 1e9, 2 * 2048**3 / seconds / 1e9]))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recipe", choices=TRAINERS)
-    parser.add_argument("style", choices=["plain", "compiled"])
+    parser.add_argument("style", choices=["plain", "compiled", "count"])
     parser.add_argument("steps", type=int)
     parser.add_argument("threads", type=int)
     arguments = parser.parse_args()
@@ -36,6 +48,9 @@ def main() -> None:
     torch.set_flush_denormal(True)  # As flowrun does in a backward pass. Later threads inherit it.
     torch.set_num_threads(arguments.threads)
     trainer = TRAINERS[arguments.recipe](Style(tuned=arguments.style == "compiled"))
+    if arguments.style == "count":
+        print_work(trainer, arguments.steps)
+        return
     models = trainer.models.items()
     print(
         json.dumps({name: sum(it.numel() for it in model.parameters()) for name, model in models})
