@@ -151,8 +151,10 @@ struct KernelInstanceNorm : torch::autograd::Function<KernelInstanceNorm> {
 
 }  // namespace
 
-Tensor instance_norm(const Tensor& input, double gain, const Tensor& bias,
-                     kernels::Leaky activation) {
+Tensor instance_norm(const Tensor& input, double gain, const Tensor& bias, double leaky_slope,
+                     std::optional<double> limit) {
+  const kernels::Leaky activation{static_cast<float>(leaky_slope),
+                                  static_cast<float>(limit.value_or(NAN))};
   return kernels::eligible({input, bias}) ? KernelInstanceNorm::apply(input, bias, gain, activation)
                                           : aten_instance_norm(input, gain, bias, activation);
 }

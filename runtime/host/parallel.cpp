@@ -90,7 +90,8 @@ FlushSubnormals::FlushSubnormals() {
 
 FlushSubnormals::~FlushSubnormals() {
   on_each_worker([](void* /*argument*/) {
-    if (flushing_depth > 0 && --flushing_depth == 0) std::fesetenv(&before_flushing);
+    if (flushing_depth == 1) std::fesetenv(&before_flushing);
+    flushing_depth = std::max(0, flushing_depth - 1);
   });
 }
 

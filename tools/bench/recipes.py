@@ -81,6 +81,4 @@ def compare_recipe(
         run([sys.executable, HERE / "peers", name, "count", RECIPES[name].turns, threads])[0]
     )
     share = work / median(results["flowrun"].samples) / peak
-    print(
-        f"\nA step is {work:.0f} GFLOP, and flowrun reaches {share:.0%} of {peak:.0f} GFLOP a second."
-    )
+    print(f"\nA step is {work:.0f} GFLOP; flowrun does {share:.0%} of {peak:.0f} GFLOP a second.")

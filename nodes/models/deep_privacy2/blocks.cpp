@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 #include <numbers>
 
 #include "nodes/layers/convolution.h"
@@ -93,10 +92,9 @@ Tensor Conv::forward(Tensor signal, const Tensor& w) const {
   if (!settings_.normalizes)
     return convolve_resampling(signal, weight, settings_.resampling, bias,
                                {slope, limit, weights_.scale() * gain});
-  return instance_norm(
-      convolve_resampling(signal, weight, settings_.resampling, {},
-                          {.weight_scale = weights_.scale()}),
-      gain, bias, {static_cast<float>(slope.value_or(1)), static_cast<float>(limit.value_or(NAN))});
+  return instance_norm(convolve_resampling(signal, weight, settings_.resampling, {},
+                                           {.weight_scale = weights_.scale()}),
+                       gain, bias, slope.value_or(1), limit);
 }
 
 ResidualBlock::ResidualBlock(const Scope& scope, std::int64_t in, std::int64_t out,

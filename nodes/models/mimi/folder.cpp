@@ -14,7 +14,6 @@
 namespace flowrun::transformers {
 namespace {
 
-using namespace transformers;
 using Json = nlohmann::json;
 
 constexpr double least_usage = 1e-5;

@@ -51,9 +51,9 @@ TEST_P(ImageKernels, TheInstanceNormMatchesFloat64FarFromZero) {
       return (y * (2.25 - y.square())).square().to(at::kFloat);
     };
     const bool twice = round % 3 == 0;
-    EXPECT_MATCHES(with_derivatives(smooth(instance_norm(x, 0.7, bias, {0.25F, 1.5F})).square(),
-                                    {x, bias}, twice),
-                   with_derivatives(smooth(plain).square(), {x, bias}, twice), 1e-4)
+    EXPECT_MATCHES(
+        with_derivatives(smooth(instance_norm(x, 0.7, bias, 0.25, 1.5)).square(), {x, bias}, twice),
+        with_derivatives(smooth(plain).square(), {x, bias}, twice), 1e-4)
         << "round " << round;
   }
 }
