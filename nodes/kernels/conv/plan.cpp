@@ -91,16 +91,22 @@ void choose_scheme(Plan& plan, Window& window) {
   plan.is_wide = plan.source_tile * plan.target_tile >= wide_matrix && plan.groups >= many_groups;
 }
 
-void cut_wide_blocks(Plan& plan) {
-  constexpr std::int64_t most_groups = 512;
-  plan.blocks = divide_up(plan.groups, most_groups);
+/// For a block's points, once its blocks and slices are cut. The scratch is one group's tiles.
+void lay_out_points(Plan& plan) {
   const std::int64_t groups = divide_up(plan.groups, plan.blocks);
   plan.source_pitch = skewed(plan.source_tile);
-  plan.target_pitch = skewed(plan.panels * plan.panel_width);
+  plan.target_pitch = skewed(divide_up(plan.panels, plan.slices) * plan.panel_width);
   plan.source_point = skewed(groups * plan.source_pitch);
   plan.target_point = skewed(groups * plan.target_pitch);
   plan.run_tiles = 1;
   plan.scratch = plan.scheme->inputs * std::max(plan.source_pitch, plan.target_pitch);
+}
+
+void cut_wide_blocks(Plan& plan) {
+  constexpr std::int64_t most_groups = 512;
+  plan.blocks = divide_up(plan.groups, most_groups);
+  plan.slices = 1;
+  lay_out_points(plan);
 }
 
 void cut_pooled_blocks(Plan& plan, int workers) {
@@ -121,14 +127,8 @@ void cut_pooled_blocks(Plan& plan, int workers) {
   plan.slices = divide_up(plan.target_tile, widest);
   if (plan.slices > 1 || (plan.blocks < 4 * workers && plan.blocks % workers != 0))
     plan.slices = std::min(plan.panels, round_up(plan.slices, workers));
-  const std::int64_t groups = divide_up(plan.groups, plan.blocks);
-  plan.source_pitch = skewed(plan.source_tile);
-  plan.target_pitch = skewed(divide_up(plan.panels, plan.slices) * plan.panel_width);
-  plan.source_point = skewed(groups * plan.source_pitch);
-  plan.target_point = skewed(groups * plan.target_pitch);
-  plan.run_tiles = 1;
-  plan.scratch = (scheme.points * (plan.source_point + plan.target_point)) +
-                 (scheme.inputs * std::max(plan.source_pitch, plan.target_pitch));
+  lay_out_points(plan);
+  plan.scratch += scheme.points * (plan.source_point + plan.target_point);
 }
 
 /// Only for kernels of three rows, so that other outputs never depend on later samples, even by
