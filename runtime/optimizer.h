@@ -68,7 +68,7 @@ class Optimizer {
 
   /// Adds to this step's gradients: one for each parameter, undefined where it was not used. They
   /// carry the `loss_scale`, and `loss` does not.
-  void add(const std::vector<Tensor>& gradients, const Tensor& loss);
+  void add(std::vector<Tensor> gradients, const Tensor& loss);
   /// The same for those that `differentiate` takes of `loss`, when they are the step's last and an
   /// update follows. If that is due, the ranks sum them as they come.
   void add_last(const std::function<std::vector<Tensor>()>& differentiate, const Tensor& loss,
@@ -129,7 +129,7 @@ class Optimizer {
   void count_in(std::int64_t items);
   /// Takes a step's loss and norm, and returns whether both are finite.
   bool judge(const double* verdict);
-  void add_to_pending(const std::vector<Tensor>& gradients, const GradientStep& step,
+  void add_to_pending(std::vector<Tensor> gradients, const GradientStep& step,
                       const BatchShare& share);
   [[nodiscard]] std::unique_ptr<GradientExchange> new_exchange(const GradientStep& step,
                                                                const BatchShare& share) const;

@@ -87,8 +87,9 @@ Tensor ConvWeights::spectrally_normalized(bool refines) const {
     right_vector_.copy_(unit_vector(matrix.t().mv(left_vector_)));
     left_vector_.copy_(unit_vector(matrix.mv(right_vector_)));
   }
-  // Copies, because the next pass changes the vectors before this one's backward.
-  return stored_ / left_vector_.clone().dot(matrix.mv(right_vector_.clone()));
+  // Copies, because the next pass changes the vectors before this one's backward. A division
+  // would pass over the weight twice more in that backward.
+  return stored_ * left_vector_.clone().dot(matrix.mv(right_vector_.clone())).reciprocal();
 }
 
 }  // namespace flowrun

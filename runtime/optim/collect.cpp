@@ -10,10 +10,10 @@ namespace flowrun {
 
 // How an optimizer takes in gradients.
 
-void Optimizer::add(const std::vector<Tensor>& gradients, const Tensor& loss) {
+void Optimizer::add(std::vector<Tensor> gradients, const Tensor& loss) {
   const Tensor value = loss.detach().to(at::kFloat).reshape({});
   fresh_loss_ = fresh_.empty() ? value : fresh_loss_ + value;
-  add_gradients(fresh_, divided(gradients, loss_scale() * unit_));
+  add_gradients(fresh_, divided(std::move(gradients), loss_scale() * unit_));
   exchange_.reset();
 }
 
@@ -60,10 +60,10 @@ void Optimizer::count_in(std::int64_t items) {
   pending_steps_.add_(1);
 }
 
-void Optimizer::add_to_pending(const std::vector<Tensor>& gradients, const GradientStep& step,
+void Optimizer::add_to_pending(std::vector<Tensor> gradients, const GradientStep& step,
                                const BatchShare& share) {
   if (share.weight() > 0)
-    add_gradients(pending_, divided(gradients, 1 / (weight_of(step) * share.weight())));
+    add_gradients(pending_, divided(std::move(gradients), 1 / (weight_of(step) * share.weight())));
   count_in(step.items());
   last_norm_ = Tensor();
 }
@@ -110,7 +110,7 @@ Optimizer::Collected Optimizer::collect(const GradientStep& step, const BatchSha
     if (due && !unchecked_.empty()) check_earlier_steps(unchecked_[0].verdict, collected);
     return collected;
   }
-  const std::vector<Tensor> gradients = std::exchange(fresh_, {});
+  std::vector<Tensor> gradients = std::exchange(fresh_, {});
   const Tensor norm = total_norm(gradients, fresh_loss_);
   const Tensor verdict = share.mean(at::stack({fresh_loss_, norm.to(at::kFloat)}));
   // Trouble is looked into at once, while the step's values are there to tell its cause.
@@ -122,7 +122,7 @@ Optimizer::Collected Optimizer::collect(const GradientStep& step, const BatchSha
   }
   collected.dropped = !judge(check_earlier_steps(verdict, collected).data_ptr<double>());
   if (collected.dropped) return collected;
-  add_to_pending(gradients, step, share);
+  add_to_pending(std::move(gradients), step, share);
   if (!share.split()) last_norm_ = norm;
   return collected;
 }
@@ -134,7 +134,7 @@ Optimizer::Collected Optimizer::collect_from_all_ranks(const GradientStep& step,
     exchange_->send_rest(fresh_.empty() ? at::zeros({}, parameters_[0].device()) : fresh_loss_);
   }
   const GradientExchange::Sums sums = std::exchange(exchange_, {})->finish();
-  const std::vector<Tensor> gradients = std::exchange(fresh_, {});
+  std::vector<Tensor> gradients = std::exchange(fresh_, {});
   const Tensor norm = total_norm(sums.gradients, sums.loss);
   Collected collected;
   const Tensor numbers = check_earlier_steps(
@@ -144,7 +144,7 @@ Optimizer::Collected Optimizer::collect_from_all_ranks(const GradientStep& step,
     if (collected.dropped) return collected;
     const bool completes = pending_steps() + 1 >= declared_->options.integer("accumulate");
     if (update == Update::none || (update == Update::when_ready && !completes)) {
-      add_to_pending(gradients, step, share);
+      add_to_pending(std::move(gradients), step, share);
       return collected;
     }
     count_in(step.items());

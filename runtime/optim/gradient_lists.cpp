@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <map>
 
+#include "runtime/parallel.h"
+
 namespace flowrun {
 namespace {
 
@@ -14,22 +16,52 @@ std::vector<Tensor> those_defined(const std::vector<Tensor>& gradients) {
   return defined;
 }
 
+/// Autograd may hand one tensor to several parameters, or a view whose elements overlap.
+bool is_unshared(const Tensor& gradient) {
+  const bool has_own_base = gradient.is_view() && gradient._base().use_count() == 1;
+  return gradient.use_count() == 1 && gradient.storage().use_count() == (has_own_base ? 2 : 1) &&
+         gradient.is_non_overlapping_and_dense();
+}
+
+/// The defined gradients, ready to be changed in place. A new set would cost as much memory as the
+/// model, so only those that something else holds are copied.
+std::vector<Tensor> writable(std::vector<Tensor>& gradients) {
+  std::vector<Tensor*> places;
+  std::vector<Tensor> shared;
+  for (Tensor& gradient : gradients) {
+    if (!gradient.defined() || is_unshared(gradient)) continue;
+    places.push_back(&gradient);
+    shared.push_back(gradient);
+  }
+  if (!shared.empty()) shared = at::_foreach_mul(shared, 1);
+  for (std::size_t i = 0; i < places.size(); ++i) *places[i] = shared[i];
+  return those_defined(gradients);
+}
+
 }  // namespace
 
 Tensor total_norm(const std::vector<Tensor>& gradients, const Tensor& like) {
   const std::vector<Tensor> defined = those_defined(gradients);
   if (defined.empty()) return at::zeros({}, like.options());
-  return at::stack(at::_foreach_norm(defined)).norm();
+  if (!defined[0].is_cpu()) return at::stack(at::_foreach_norm(defined)).norm();
+  // ATen takes a norm on one thread.
+  std::vector<Tensor> norms(defined.size());
+  parallel_tasks(std::ssize(defined), [&](std::int64_t i, int /*worker*/) {
+    norms[i] = at::linalg_vector_norm(defined[i]);
+  });
+  return at::stack(norms).norm();
 }
 
 std::vector<Tensor> divided(std::vector<Tensor> gradients, double divisor) {
-  const std::vector<Tensor> defined = those_defined(gradients);
-  if (divisor == 1 || defined.empty()) return gradients;
-  const std::vector<Tensor> quotients = at::_foreach_div(defined, divisor);
-  auto next = quotients.begin();
-  for (Tensor& gradient : gradients) {
-    if (gradient.defined()) gradient = *next++;
-  }
+  if (divisor == 1) return gradients;
+  if (const std::vector<Tensor> own = writable(gradients); !own.empty())
+    at::_foreach_div_(own, divisor);
+  return gradients;
+}
+
+std::vector<Tensor> multiplied(std::vector<Tensor> gradients, const Tensor& factor) {
+  if (factor.is_cpu() && factor.item<double>() == 1) return gradients;
+  at::_foreach_mul_(writable(gradients), factor);
   return gradients;
 }
 
@@ -51,21 +83,22 @@ std::vector<Tensor> zeroed_unless(std::vector<Tensor> gradients, const Tensor& k
 void add_gradients(std::vector<Tensor>& sums, const std::vector<Tensor>& gradients) {
   sums.resize(gradients.size());
   std::vector<std::size_t> in_both;
-  std::vector<Tensor> before;
-  std::vector<Tensor> more;
   for (std::size_t i = 0; i < gradients.size(); ++i) {
-    if (!gradients[i].defined()) continue;
-    if (!sums[i].defined()) {
-      sums[i] = gradients[i].contiguous();
-      continue;
-    }
-    in_both.push_back(i);
-    before.push_back(sums[i]);
-    more.push_back(gradients[i]);
+    if (gradients[i].defined() && sums[i].defined()) in_both.push_back(i);
   }
-  if (in_both.empty()) return;
-  const std::vector<Tensor> totals = at::_foreach_add(before, more);
-  for (std::size_t i = 0; i < in_both.size(); ++i) sums[in_both[i]] = totals[i];
+  if (!in_both.empty()) {
+    writable(sums);
+    std::vector<Tensor> totals;
+    std::vector<Tensor> more;
+    for (const std::size_t i : in_both) {
+      totals.push_back(sums[i]);
+      more.push_back(gradients[i]);
+    }
+    at::_foreach_add_(totals, more);
+  }
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    if (gradients[i].defined() && !sums[i].defined()) sums[i] = gradients[i].contiguous();
+  }
 }
 
 }  // namespace flowrun

@@ -107,13 +107,13 @@ Tensor Optimizer::update(double lr) {
   Tensor norm = std::exchange(last_norm_, {});
   if (used.empty()) return at::zeros({});
 
-  gradients = divided(gradients, weight);
+  gradients = divided(std::move(gradients), weight);
   if (steps > 1 || weight != 1 || !norm.defined()) norm = total_norm(gradients, gradients[0]);
   if (unit_ != 1) norm = norm * unit_;
   if (const Options& options = declared_->options;
       options.has("clip") && updates() > options.integer("clip_from")) {
     const Tensor shrink = (options.number("clip") / (norm + 1e-6)).clamp_max(1);
-    gradients = at::_foreach_mul(gradients, shrink);
+    gradients = multiplied(std::move(gradients), shrink);
   }
   std::map<double, std::pair<std::vector<std::size_t>, std::vector<Tensor>>> by_rate;
   for (std::size_t i = 0; i < used.size(); ++i) {

@@ -4,7 +4,7 @@ import importlib
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*weight_norm")
 
@@ -33,6 +33,34 @@ def test_hifigan(peer, vectors):
     data = vectors("asgan/vocoder")
     vocoder = loaded(peer("hifigan").Vocoder(6, 16), data, "v.")
     assert_matches(vocoder(data["in.features"]), data["out.wav"])
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "widths"),
+    [("PeriodCritic", "multi_period", [8] * 5), ("ScaleCritic", "multi_scale", [16] * 7)],
+)
+def test_hifigan_critics_give_flowruns_logits(peer, run_nodes, tmp_path, name, model, widths):
+    torch.manual_seed(0)
+    critic = getattr(peer("hifigan"), name)(widths)
+    critic(torch.randn(1, 1, 500))  # Spectral norm starts from a poor estimate.
+    save_file(critic.state_dict(), tmp_path / "critic.safetensors")
+    run_nodes(f"""
+        files = {{ type = "files", path = "builtin:speech", limit = 1 }}
+        data = {{ type = "batch", in = {{ audio = "normal([1, 500])" }}, size = 1 }}
+        judge = {{ type = "forward", model = "critic", in.audio = "data.audio" }}
+        [look.write]
+        type = "write_tensors"
+        folder = "out"
+        format = "safetensors"
+        in = {{ name = "'a'", audio = "data.audio", logits = "cat(judge.logits, 1)" }}
+        [model.critic]
+        type = "{model}_discriminator"
+        widths = {widths}
+        weights = "critic.safetensors"
+        """)
+    ours = load_file(next((tmp_path / "out").glob("*.safetensors")))
+    verdict = critic.eval()(ours["audio"][None])
+    assert_matches(torch.cat([layers[-1].flatten() for layers in verdict]), ours["logits"])
 
 
 def test_asgan(peer, vectors):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from coding import compare_coding, report_live
 from engine import GRAPH, report_engine, report_memory
-from measure import Contender, Result, alternate, describe_hardware, run, table
+from measure import Contender, Result, alternate, describe_hardware, run, share_of_peak, table
 from quality import compare_quality
 from recipes import RECIPES, compare_recipe
 
@@ -64,14 +64,21 @@ def compare_step(arguments: argparse.Namespace) -> None:
     results = alternate(contenders, arguments.rounds)
     print("\nTraining step: EnCodec at full size, 4 x 1 s at 24 kHz, 6 kbps, float32\n")
     print(table(results, "s per step", higher_is_faster=False), flush=True)
+    if arguments.count:
+        counter = [HERE / "step_peer.py", "tuned", 1, arguments.threads, "--count"]
+        print(share_of_peak(counter, results["flowrun"], arguments.threads))
 
 
 def compare_recipes(arguments: argparse.Namespace) -> None:
     styles = ["plain"] + (["compiled"] if arguments.compile else [])
     sizes = (arguments.steps, arguments.threads, arguments.rounds)
     for name in arguments.only or RECIPES:
-        if name in RECIPES:
-            compare_recipe(flowrun_command(arguments), name, styles, *sizes)
+        if name not in RECIPES:
+            continue
+        ours = compare_recipe(flowrun_command(arguments), name, styles, *sizes)
+        if arguments.count:
+            counter = [HERE / "peers", name, "count", RECIPES[name].turns, arguments.threads]
+            print(share_of_peak(counter, ours, arguments.threads))
 
 
 def flowrun_loader(arguments: argparse.Namespace, folder: Path, *more: str) -> Result:
@@ -166,6 +173,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--seconds", type=positive, default=5, help="core-seconds a turn for the peer loaders")
     add("--threads", type=positive, default=cores, help="cores to run on")
     add("--compile", action="store_true", help="add the tuned peer under torch.compile")
+    add("--count", action="store_true", help="add each step's share of the processor's peak")
     add("--keep", type=Path, default=Path("runs/quality"), help="the folder of quality's runs")
     add("--flowrun", type=Path, default=ROOT / "build/bin/flowrun", help="the program to measure")
     arguments = parser.parse_intermixed_args()

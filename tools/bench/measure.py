@@ -77,6 +77,14 @@ def table(results: Mapping[str, Result], unit: str, *, higher_is_faster: bool) -
     return "\n".join(lines)
 
 
+def share_of_peak(counter: Sequence[object], ours: Result, threads: int) -> str:
+    """`counter` is a script, with its arguments, that prints a step's GFLOP."""
+    work = float(run([sys.executable, *counter])[0])
+    peak = float(run([sys.executable, Path(__file__).with_name("peak.py"), threads])[0])
+    share = work / statistics.median(ours.samples) / peak
+    return f"\nA step is {work:.0f} GFLOP; flowrun does {share:.0%} of {peak:.0f} GFLOP a second."
+
+
 def describe_hardware() -> str:
     fields = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
     cpu = {key.strip(): value.strip() for key, _, value in fields}

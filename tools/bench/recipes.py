@@ -6,7 +6,7 @@ import sys
 import tempfile
 from functools import partial
 from pathlib import Path
-from statistics import mean, median
+from statistics import mean
 from typing import NamedTuple
 
 from engine import GRAPH, Command
@@ -67,7 +67,7 @@ def peer_step(name: str, style: str, timed: int, threads: int, counts: dict[str,
 
 def compare_recipe(
     flowrun: Command, name: str, styles: list[str], timed: int, threads: int, rounds: int
-) -> None:
+) -> Result:
     counts: dict[str, int] = {}
     contenders: dict[str, Contender] = {
         "flowrun": partial(flowrun_step, flowrun, name, timed, counts)
@@ -77,8 +77,4 @@ def compare_recipe(
     results = alternate(contenders, rounds)
     print(f"\nTraining step: {name} at full size in float32, {RECIPES[name].batch}\n")
     print(table(results, "s per step", higher_is_faster=False), flush=True)
-    work, peak = json.loads(
-        run([sys.executable, HERE / "peers", name, "count", RECIPES[name].turns, threads])[0]
-    )
-    share = work / median(results["flowrun"].samples) / peak
-    print(f"\nA step is {work:.0f} GFLOP; flowrun does {share:.0%} of {peak:.0f} GFLOP a second.")
+    return results["flowrun"]

@@ -10,6 +10,7 @@ import torch._functorch.config
 from meta_encodec import Codec, critic
 from peer_losses import Balancer, MelLoss, feature_loss, hinge
 from torch import Tensor
+from torch.utils.flop_counter import FlopCounterMode
 
 RATE = 24_000
 BANDWIDTH = 6.0
@@ -131,6 +132,7 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=4)
     parser.add_argument("--seconds", type=int, default=1)
     parser.add_argument("--precision", choices=["float32", "bf16"], default="float32")
+    parser.add_argument("--count", action="store_true", help="print a step's GFLOP instead")
     arguments = parser.parse_args()
 
     warnings.filterwarnings("ignore", ".*(weight_norm|mel filterbank)")
@@ -145,6 +147,11 @@ def main() -> None:
             compute_in_bf16(network, arguments.device)
     for _ in range(arguments.steps):
         audio = 0.1 * torch.randn(arguments.batch, 1, arguments.seconds * RATE).to(arguments.device)
+        if arguments.count:
+            with FlopCounterMode(display=False) as counter:
+                trainer.step(audio)
+            print(counter.get_total_flops() / 1e9)
+            continue
         start = time.perf_counter()
         losses = trainer.step(audio)
         print(json.dumps({"seconds": time.perf_counter() - start} | losses), flush=True)

@@ -3,7 +3,6 @@
 import argparse
 import json
 import time
-import timeit
 import warnings
 
 import asgan
@@ -28,13 +27,11 @@ TRAINERS = {
 
 
 def print_work(trainer: Trainer, steps: int) -> None:
-    """A step's GFLOP by direct convolution, and the GFLOP a second of a large matrix product."""
+    """A step's GFLOP by direct convolution."""
     with FlopCounterMode(display=False) as counter:
         for index in range(steps):
             trainer.step(1 + index)
-    matrix = torch.randn(2048, 2048)
-    seconds = min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=10))
-    print(json.dumps([counter.get_total_flops() / steps / 1e9, 2 * 2048**3 / seconds / 1e9]))
+    print(counter.get_total_flops() / steps / 1e9)
 
 
 def main() -> None:

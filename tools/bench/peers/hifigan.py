@@ -65,9 +65,9 @@ class Network(nn.Module):
 class PeriodCritic(nn.Module):
     PERIODS = (2, 3, 5, 7, 11)
 
-    def __init__(self) -> None:
+    def __init__(self, channels: tuple[int, ...] = (32, 128, 512, 1024, 1024)) -> None:
         super().__init__()
-        widths = pairwise((1, 32, 128, 512, 1024, 1024, 1))
+        widths = pairwise((1, *channels, 1))
         shapes = list(zip(widths, (5, 5, 5, 5, 5, 3), (3, 3, 3, 3, 1, 1), strict=True))
         self.discriminators = nn.ModuleList(
             Network(
@@ -84,9 +84,9 @@ class PeriodCritic(nn.Module):
 
 
 class ScaleCritic(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, channels: tuple[int, ...] = (128, 128, 256, 512, 1024, 1024, 1024)) -> None:
         super().__init__()
-        widths = pairwise((1, 128, 128, 256, 512, 1024, 1024, 1024, 1))
+        widths = pairwise((1, *channels, 1))
         kernels, strides = (15, 41, 41, 41, 41, 41, 5, 3), (1, 2, 2, 4, 4, 1, 1, 1)
         shapes = list(zip(widths, kernels, strides, (1, 4, 16, 16, 16, 16, 1, 1), strict=True))
         norms: list[Any] = [spectral_norm, weight_norm, weight_norm]
