@@ -25,7 +25,7 @@ def installed(bin_dir, tmp_path_factory):
 def project(installed, source_dir, tmp_path_factory):
     """A folder in which the manual's plugin has been built and used."""
     folder = tmp_path_factory.mktemp("project")
-    follow(source_dir / "docs/extending.md", folder, installed)
+    follow(source_dir / "docs/guides/plugins.md", folder, installed)
     return folder
 
 

@@ -46,7 +46,7 @@ class WrongCodes(Codec):
 @pytest.fixture(scope="module")
 def folder(python_models, source_dir, bin_dir, tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
-    follow(source_dir / "docs/models.md", folder, bin_dir)
+    follow(source_dir / "docs/guides/own-model.md", folder, bin_dir)
     (folder / "variants.py").write_text(VARIANTS)
     return folder
 

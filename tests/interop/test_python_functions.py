@@ -174,7 +174,7 @@ def test_a_breakpoint_above_the_batch_has_the_terminal(train, bin_dir, tmp_path)
 def test_the_manuals_graph_trains_as_its_script_does(
     python_models, flowrun, source_dir, bin_dir, tmp_path, monkeypatch
 ):
-    follow(source_dir / "docs/pytorch.md", tmp_path, bin_dir)
+    follow(source_dir / "docs/guides/pytorch.md", tmp_path, bin_dir)
     in_order = ["gan.toml", "train.files.shuffle=false", "train.load.crop=start", "--out", "fixed"]
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.chdir(tmp_path)

@@ -1,4 +1,4 @@
-"""The rules that docs/architecture.md gives for folders and includes."""
+"""The rules that docs/contributing.md gives for folders and includes."""
 
 import graphlib
 import re
