@@ -56,7 +56,7 @@ target_include_directories(flowrun_engine SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR
 flowrun_precompile_torch(flowrun_engine)
 
 include(tools/cmake/kernels.cmake)
-include(tools/cmake/report_page.cmake)
+include(tools/cmake/pages.cmake)
 include(tools/cmake/cuda.cmake)
 include(tools/cmake/standin.cmake)
 include(tools/cmake/python.cmake)

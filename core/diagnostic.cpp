@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
+#include "core/terminal.h"
 #include "core/text.h"
 
 namespace flowrun {
@@ -19,10 +21,13 @@ std::size_t offset_of_character(std::string_view text, int count) {
 
 /// The source line, cut to the part around the column, with a caret below.
 std::string excerpt(const Location& where) {
-  constexpr int reach = 80;
   std::string line(where.line_text());
   if (line.empty()) return {};
   std::ranges::replace(line, '\t', ' ');
+  constexpr int margins = 10;
+  const auto width = static_cast<int>(terminal_width(Channel::errors).value_or(170));
+  const bool fits = std::cmp_less_equal(display_width(line) + 4, width);
+  const int reach = fits ? std::min(width, 80) : std::max(width - margins, 2) / 2;
   const int column = std::max(where.column, 1) - 1;
   const std::size_t start = offset_of_character(line, std::max(0, column - reach));
   const std::size_t caret = offset_of_character(line, column);

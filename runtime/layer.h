@@ -47,8 +47,11 @@ class Layer {
   [[nodiscard]] virtual Tensor forward_piece(const Tensor& piece, const LayerCall& call) const;
   /// Undefined at the first piece.
   [[nodiscard]] Tensor& state(const LayerCall& call, std::string_view name) const;
+  /// For the result of any further way to call the layer.
+  [[nodiscard]] const LayerProbe& probe() const { return probe_; }
 
  private:
+  LayerProbe probe_;
   Timing timing_ = Timing::global();
   std::string label_;
 };

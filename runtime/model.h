@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -68,6 +69,9 @@ struct LayerInfo {
   std::optional<Timing> timing = {};
 };
 
+/// Is told each layer's output, with the layer's place in its model.
+using LayerWatcher = std::function<void(const std::string& layer, const Value& output)>;
+
 /// Named tensors, and the methods that its ModelSpec declares. The runtime loads, updates and
 /// restores the tensors in place and moves them with `set_data`, so a model must keep them, and
 /// must keep all that changes as it runs in them.
@@ -100,6 +104,10 @@ class Model {
 
   /// By their places, which are the starts of their tensors' names.
   [[nodiscard]] const std::map<std::string, LayerInfo>& layers() const { return layers_; }
+  /// For `--inspect`: the places of its layers, and a way to see their outputs from now on.
+  [[nodiscard]] virtual std::vector<std::string> layer_names() const;
+  virtual void watch_layers(const LayerWatcher& watcher) { watcher_ = watcher; }
+
   [[nodiscard]] const std::vector<ModelTensor>& tensors() const { return tensors_; }
   [[nodiscard]] std::vector<Tensor> parameters() const;
   [[nodiscard]] TensorMap state() const;
@@ -109,8 +117,27 @@ class Model {
 
  private:
   friend class Scope;
+  friend class LayerProbe;
+  LayerWatcher watcher_;
   std::vector<ModelTensor> tensors_;
   std::map<std::string, LayerInfo> layers_;
+};
+
+/// Hands a layer's output to whoever watches its model, and returns it.
+class LayerProbe {
+ public:
+  LayerProbe() = default;
+  LayerProbe(const Model& model, std::string layer) : model_(&model), layer_(std::move(layer)) {}
+
+  template <class Output>
+  Output operator()(Output output) const {
+    if (model_ != nullptr && model_->watcher_) model_->watcher_(layer_, output);
+    return output;
+  }
+
+ private:
+  const Model* model_ = nullptr;
+  std::string layer_;
 };
 
 /// A place in a model's tree of names, where layers declare their tensors as they are built.
@@ -125,6 +152,7 @@ class Scope {
   [[nodiscard]] std::string name() const { return prefix_.substr(0, prefix_.size() - 1); }
   /// Says what stands at this place, for `--describe`.
   void describe(LayerInfo layer) const { model_->layers_[name()] = std::move(layer); }
+  [[nodiscard]] LayerProbe probe() const { return {*model_, name()}; }
 
   /// Draws for initialising the tensor `name`; they do not depend on the order of building.
   [[nodiscard]] Random random(std::string_view name) const;

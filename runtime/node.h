@@ -98,6 +98,8 @@ class Call : public Ports {
   [[nodiscard]] Item& item() const;
   /// From `batch` on: the paths of the batch's items on all ranks.
   [[nodiscard]] const std::vector<std::string>& sources() const;
+  /// The same items by their names within their collection, which tell no local folders.
+  [[nodiscard]] std::vector<std::string> source_names() const;
   /// Below `batch`: which part of its file the batch's one item is.
   [[nodiscard]] const Piece& piece() const;
   /// The bad items in the batches so far.

@@ -16,6 +16,7 @@ struct SoundClip {
   std::int64_t rate = 0;
   std::int64_t channels = 0;
   std::int64_t frames = 0;
+  std::string source = {};  ///< The name of the item that it belongs to, if there is one.
 };
 
 struct Picture {

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <sstream>
 
 #include "core/text.h"
 
@@ -108,24 +107,15 @@ DescribedType describe_model_type(const ModelSpec& spec) {
   return type;
 }
 
-std::string wrapped(const std::string& text, std::size_t indent) {
-  constexpr std::size_t terminal = 100;
-  constexpr std::size_t narrowest = 40;
-  const std::size_t width = std::max(terminal - std::min(indent, terminal), narrowest);
-  std::istringstream words(text);
-  std::string lines;
-  std::size_t used = 0;
-  for (std::string word; words >> word; used += display_width(word)) {
-    if (used > 0 && used + 1 + display_width(word) > width) {
-      lines += '\n' + std::string(indent, ' ');
-      used = 0;
-    } else if (used > 0) {
-      lines += ' ';
-      ++used;
-    }
-    lines += word;
-  }
-  return lines;
+/// The last cell of a row, which starts at `indent`. It goes below if a terminal has no room there.
+std::string last_cell(const std::string& text, std::size_t indent) {
+  constexpr std::size_t widest = 100;
+  constexpr std::size_t narrowest = 32;
+  constexpr std::size_t below = 6;
+  const std::size_t width = std::min(widest, terminal_width().value_or(widest));
+  if (indent + std::min(narrowest, display_width(text)) > width)
+    return '\n' + wrapped(std::string(below, ' ') + text, width, below);
+  return wrapped(std::string(indent, ' ') + text, width, indent).substr(indent);
 }
 
 }  // namespace
@@ -173,7 +163,9 @@ std::string in_columns(const TextRows& rows) {
       text += cell + (width <= widths[i] ? std::string(widths[i] + gap - width, ' ')
                                          : '\n' + std::string(indent, ' '));
     }
-    text += wrapped(printable(row.back()), indent);
+    const std::string last = last_cell(printable(row.back()), indent);
+    if (last.starts_with('\n')) text.erase(text.find_last_not_of(" \n") + 1);
+    text += last;
     text.erase(text.find_last_not_of(" \n") + 1);
     text += '\n';
   }

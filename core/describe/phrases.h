@@ -4,11 +4,10 @@
 #include <vector>
 
 #include "core/spec.h"
+#include "core/terminal.h"
 
 // Declarations put into words, the same for the terminal and the reference page.
 namespace flowrun {
-
-using TextRows = std::vector<std::vector<std::string>>;
 
 struct DescribedTable {
   std::vector<std::string> headings;

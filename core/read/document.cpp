@@ -160,26 +160,27 @@ class DocumentReader {
     erase_key(layer, "plugins");
   }
 
-  /// An included file adds subgraphs, flows, params, presets and defines, and changes none that are
-  /// there.
+  /// An included file adds subgraphs, flows, params, presets, defines and state, and changes none
+  /// that are there.
   void check_library(const Literal& layer) {
     for (const Literal::Entry& entry : entries_of(&layer)) {
-      const bool allowed =
-          holds({"format", "include", "plugins", "subgraph", "flow", "params", "preset", "define"},
-                entry.key);
+      const bool allowed = holds({"format", "include", "plugins", "subgraph", "flow", "params",
+                                  "preset", "define", "state"},
+                                 entry.key);
       if (allowed || find_entry(layer.find("subgraph"), entry.key) != nullptr ||
           find_entry(layer.find("flow"), entry.key) != nullptr)
         continue;
       report_.fatal(
           entry.key_where,
-          "an included file holds only subgraphs, flows, params, presets and defines, not " +
+          "an included file holds only subgraphs, flows, params, presets, defines and state, not " +
               in_quotes(entry.key),
           "to build on a whole graph, use extends");
     }
     for (const auto& [table, kind] : {std::pair("subgraph", "subgraph"),
                                       {"flow", "flow"},
                                       {"params", "param"},
-                                      {"define", "define"}}) {
+                                      {"define", "define"},
+                                      {"state", "state value"}}) {
       for (const Literal::Entry& entry : entries_of(layer.find(table))) {
         const Literal::Table& declared = entries_of(document.find(table));
         const auto earlier = std::ranges::find_if(declared, [&](const Literal::Entry& one) {

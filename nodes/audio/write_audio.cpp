@@ -77,8 +77,9 @@ class SampleWriter {
         dashboard_(setup.options.flag("show") ? &setup.reporter : nullptr),
         tag_(setup.flow.name + "/" + setup.node.name) {}
 
+  /// `sources` are the names of the batch's items.
   void write(std::int64_t step, const std::filesystem::path& folder,
-             const std::vector<AudioToWrite>& wires) {
+             const std::vector<AudioToWrite>& wires, const std::vector<std::string>& sources) {
     // An evaluation sends several batches to one folder.
     if (folder != folder_) written_ = 0;
     folder_ = folder;
@@ -93,7 +94,7 @@ class SampleWriter {
                      encode_audio(items[i], rate, encoding_));
         if (dashboard_ == nullptr) continue;
         show_audio(*dashboard_, step, fmt::format("{}/{}/{}", tag_, first + i, wire), items[i],
-                   rate);
+                   rate, sources.size() == items.size() ? sources[i] : "");
       }
       written_ = std::max(written_, first + count);
     }
@@ -186,9 +187,8 @@ class WriteAudioNode : public Node {
     const auto folder =
         files_->folder() / "audio" / fmt::format("step-{:08}", reporter_->run_step());
     files_->note_output(folder);
-    call.write([samples = samples_, step = reporter_->run_step(), folder, wires] {
-      samples->write(step, folder, wires);
-    });
+    call.write([samples = samples_, step = reporter_->run_step(), folder, wires,
+                sources = call.source_names()] { samples->write(step, folder, wires, sources); });
   }
 
  private:

@@ -83,7 +83,7 @@ class WriteTableNode : public Node {
   void finish(Call& call) override {
     if (!table_) return;
     const TextRows summary = table_->summary();
-    std::istringstream lines(in_columns(summary));
+    std::istringstream lines(as_table(summary));
     for (std::string line; std::getline(lines, line);) reporter_->say(line);
     const auto [rows_file, summary_file] = files();
     files_->note_output(names_a_file() ? rows_file : rows_file.parent_path());

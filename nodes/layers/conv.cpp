@@ -150,18 +150,19 @@ Tensor Conv1d::convolve(const Tensor& input, Padding padding, const Tensor& adde
 }
 
 Tensor Conv1d::plus(const Tensor& input, const Tensor& addend, const LayerCall& call) const {
-  return convolve(input, settings_.padding, addend, call);
+  return probe()(convolve(input, settings_.padding, addend, call));
 }
 
 Tensor Conv1d::same(const Tensor& input, bool causal, const Tensor& addend) const {
-  return convolve(input, same_padding(settings_.kernel, settings_.dilation, causal), addend, {});
+  return probe()(
+      convolve(input, same_padding(settings_.kernel, settings_.dilation, causal), addend, {}));
 }
 
 Tensor Conv1d::over_frames(const Tensor& frames) const {
   const bool is_linear = settings_.kernel * settings_.stride * settings_.groups == 1 &&
                          !settings_.before.elu && !settings_.before.leaky_slope &&
                          settings_.padding.left + settings_.padding.right == 0;
-  if (is_linear) return at::linear(frames, weights_.weight().flatten(1), weights_.bias());
+  if (is_linear) return probe()(at::linear(frames, weights_.weight().flatten(1), weights_.bias()));
   return plus(frames.transpose(1, 2), {}).transpose(1, 2);
 }
 
@@ -240,11 +241,11 @@ Tensor ConvTranspose1d::cut_to(const Tensor& input, Cut cut, const LayerCall& ca
     const Tensor all =
         at::conv_transpose1d(pre_activated(signal, settings_.before), weights_.weight(call),
                              weights_.bias(), settings_.stride, 0, 0, settings_.groups);
-    return all.slice(-1, cut.left, all.size(-1) - cut.right);
+    return probe()(all.slice(-1, cut.left, all.size(-1) - cut.right));
   }
-  return convolve_transposed_1d(
+  return probe()(convolve_transposed_1d(
       pre_activated(input, settings_.before), weights_.weight(call), weights_.bias(),
-      settings_.stride, cut, {.elu_before = settings_.before.elu, .winograd = settings_.winograd});
+      settings_.stride, cut, {.elu_before = settings_.before.elu, .winograd = settings_.winograd}));
 }
 
 OnnxValue ConvTranspose1d::cut_to(const OnnxValue& input, Cut cut) const {

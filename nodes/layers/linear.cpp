@@ -52,7 +52,7 @@ Tensor Linear::row_by_row(const Tensor& input) const {
   const Tensor product = PackedMatrix::of_weight(kernels::instruction_set(), weights_.weight())
                              .product(input.flatten(0, -2));
   if (weights_.bias().defined()) product.add_(weights_.bias());
-  return product.unflatten(0, input.sizes().slice(0, input.dim() - 1));
+  return probe()(product.unflatten(0, input.sizes().slice(0, input.dim() - 1)));
 }
 
 OnnxValue Linear::to_onnx(const OnnxValue& input) const {

@@ -3,9 +3,7 @@
 #include <fmt/format.h>
 
 #include <atomic>
-#include <fstream>
 #include <mutex>
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "core/text.h"
@@ -30,21 +28,6 @@ std::vector<Summary> summaries_of(std::int64_t step, const Metrics& metrics) {
   std::vector<Summary> summaries;
   for (const auto& [name, value] : metrics) summaries.push_back({printable(name), step, value});
   return summaries;
-}
-
-void read_metric_lines(const std::filesystem::path& file,
-                       const std::function<void(std::int64_t, const Metrics&)>& visit) {
-  std::ifstream stream(file);
-  for (std::string text; std::getline(stream, text);) {
-    const auto line = nlohmann::ordered_json::parse(text, nullptr, /*allow_exceptions=*/false);
-    if (!line.contains("step")) continue;
-    Metrics metrics;
-    for (const auto& entry : line.items()) {
-      if (entry.key() != "step" && entry.value().is_number())
-        metrics.emplace_back(entry.key(), entry.value().get<double>());
-    }
-    visit(line.at("step").get<std::int64_t>(), metrics);
-  }
 }
 
 }  // namespace
@@ -102,8 +85,8 @@ struct Dashboard::Contents {
 
   void add_config_if_new(std::int64_t step, const Graph& graph) {
     const Markdown config = code_block(graph.resolved_toml);
-    const Summary* shown = board.newest(config_tag);
-    if (shown == nullptr || std::get<Markdown>(shown->content).text != config.text) {
+    const Board::Version* shown = board.newest(config_tag);
+    if (shown == nullptr || std::get<Markdown>(*shown->content).text != config.text) {
       add({config_tag, step, config});
     }
   }
@@ -135,11 +118,12 @@ Dashboard::~Dashboard() {
 }
 
 void Dashboard::open(const std::filesystem::path& folder, const std::string& flow,
-                     std::optional<std::int64_t> resumed) {
+                     std::optional<std::int64_t> resumed, const std::optional<BestScore>& best) {
   folder_ = folder;
   flow_ = flow;
   status_.step = resumed.value_or(0);
   contents_ = std::make_unique<Contents>(*graph_, folder_);
+  note_best(best);
   host_.post(flow_, [this, kept_step = resumed.value_or(-1)] {
     contents_->attempt("recall the run so far", [&] {
       contents_->recall(folder_, kept_step);
@@ -151,6 +135,7 @@ void Dashboard::open(const std::filesystem::path& folder, const std::string& flo
 void Dashboard::update(const RunStatus& status, const std::function<std::string()>& timings) {
   if (!is_open()) return;
   pass_on_warnings();
+  note_best(status.best);
   std::string known_timings = std::move(status_.timings);
   status_ = status;
   const bool due = now() >= contents_->next_report.load();
@@ -178,10 +163,16 @@ void Dashboard::show(std::int64_t step, const std::string& tag,
                      const std::function<Summary::Content()>& make) {
   if (!is_open()) return;
   const std::string name = printable(tag);
-  const Summary* shown = contents_->board.newest(name);
+  const Board::Version* shown = contents_->board.newest(name);
   if (shown != nullptr && shown->step >= step) return;
   contents_->attempt("draw something for the report",
                      [&] { contents_->add({name, step, make()}); });
+}
+
+void Dashboard::note_best(const std::optional<BestScore>& best) {
+  if (!best || (status_.best && status_.best->step == best->step)) return;
+  status_.best = best;
+  host_.post(flow_, [this, step = best->step] { contents_->board.set_best_step(step); });
 }
 
 void Dashboard::pass_on_warnings() {

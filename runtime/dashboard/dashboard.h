@@ -34,7 +34,7 @@ class Dashboard {
 
   /// Once the run folder is in line with this start.
   void open(const std::filesystem::path& folder, const std::string& flow,
-            std::optional<std::int64_t> resumed);
+            std::optional<std::int64_t> resumed, const std::optional<BestScore>& best);
   /// False in a rehearsal, a benchmark and a flow that does not train, where nothing is shown.
   [[nodiscard]] bool is_open() const { return contents_ != nullptr; }
   /// After each step. Asks for `timings` only when the report is due.
@@ -52,6 +52,7 @@ class Dashboard {
  private:
   struct Contents;
 
+  void note_best(const std::optional<BestScore>& best);
   void pass_on_warnings();
 
   const Graph* graph_;

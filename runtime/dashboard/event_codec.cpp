@@ -31,8 +31,9 @@ namespace image_field {
 enum : std::uint32_t { height = 1, width, colorspace, png };
 }
 namespace audio_field {
-enum : std::uint32_t { rate = 1, channels, frames, wav, content_type };
-}
+// TensorBoard has no `source`, and passes over it.
+enum : std::uint32_t { rate = 1, channels, frames, wav, content_type, source = 100 };
+}  // namespace audio_field
 namespace histogram_field {
 enum : std::uint32_t { min = 1, max, count, sum, squares, right_edges, counts };
 }
@@ -70,6 +71,7 @@ void write_content(pbf_writer& value, const SoundClip& clip) {
   audio.add_int64(audio_field::frames, clip.frames);
   audio.add_bytes(audio_field::wav, clip.wav);
   audio.add_string(audio_field::content_type, "audio/wav");
+  if (!clip.source.empty()) audio.add_bytes(audio_field::source, clip.source);
 }
 
 void write_content(pbf_writer& value, const Picture& picture) {
@@ -130,11 +132,13 @@ Summary::Content read_content(pbf_reader& value) {
                    .height = at_field(message, image_field::height).get_int64()};
   }
   if (kind == value_field::audio) {
+    pbf_reader source = message;
     return SoundClip{
         .wav = at_field(message, audio_field::wav).get_bytes(),
         .rate = static_cast<std::int64_t>(at_field(message, audio_field::rate).get_float()),
         .channels = at_field(message, audio_field::channels).get_int64(),
-        .frames = at_field(message, audio_field::frames).get_int64()};
+        .frames = at_field(message, audio_field::frames).get_int64(),
+        .source = source.next(audio_field::source) ? source.get_bytes() : ""};
   }
   return Markdown{at_field(message, tensor_field::strings).get_bytes()};
 }

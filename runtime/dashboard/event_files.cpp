@@ -46,6 +46,21 @@ void keep_events_up_to(const std::filesystem::path& file, std::int64_t step,
 
 }  // namespace
 
+std::vector<std::filesystem::path> event_files_in(const std::filesystem::path& folder) {
+  std::vector<std::filesystem::path> files;
+  for (const auto& [number, file] : own_event_files(folder)) files.push_back(file);
+  return files;
+}
+
+void read_events(const std::filesystem::path& folder, const std::function<void(Summary)>& visit) {
+  for (const std::filesystem::path& file : event_files_in(folder)) {
+    read_records(file, [&](std::string_view bytes) {
+      for (Summary& summary : decode_event(bytes).summaries) visit(std::move(summary));
+      return true;
+    });
+  }
+}
+
 void EventFiles::open(const std::filesystem::path& folder, std::int64_t step,
                       const std::function<void(Summary)>& visit) {
   const auto files = own_event_files(folder);

@@ -4,10 +4,17 @@
 #include <filesystem>
 #include <functional>
 #include <span>
+#include <vector>
 
 #include "runtime/summary.h"
 
 namespace flowrun {
+
+/// Those that flowrun has written in a run folder, oldest first.
+std::vector<std::filesystem::path> event_files_in(const std::filesystem::path& folder);
+
+/// Hands all that they hold to `visit`, oldest first, and changes nothing.
+void read_events(const std::filesystem::path& folder, const std::function<void(Summary)>& visit);
 
 /// A run folder's TensorBoard files. Each start of the run adds one, because a TensorBoard that is
 /// running would not notice an old file being cut and then added to.

@@ -73,7 +73,7 @@ void BuiltFlow::follow_files(Session& session) {
   if (source == nullptr || declared_->steps || declared_->until) return;
   const std::vector<FileWriter*> writers = file_writers();
   std::string finished(source->files(), 'n');
-  for (std::int64_t file = 0; file < source->files() && ranks.is_root(); ++file) {
+  for (std::int64_t file = 0; file < source->files() && session.writes(); ++file) {
     const auto has_it = [&](FileWriter* writer) {
       return writer->has_finished(source->file(file));
     };

@@ -13,6 +13,7 @@
 #include "runtime/batch_share.h"
 #include "runtime/errors.h"
 #include "runtime/exec/evaluate.h"
+#include "runtime/exec/inspector.h"
 #include "runtime/exec/out_of_memory.h"
 #include "runtime/exec/session.h"
 #include "runtime/ranks/activity.h"
@@ -253,6 +254,7 @@ void BuiltNode::call(Frame& frame, std::vector<NamedValue> inputs, bool due) con
     frame.set(index_, {}, /*ran=*/true);
     return;
   }
+  if (Inspector* inspector = frame.session().inspector()) inspector->before_call(frame, *declared_);
   const bool wants_tape = naming_failures(frame, [&] { return prepare_inputs(frame, inputs); });
   const bool takes_items = std::ranges::any_of(inputs, &Value::holds_items, &NamedValue::value);
   Call call = make_call(frame, std::move(inputs), due,

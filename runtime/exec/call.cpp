@@ -1,5 +1,6 @@
 #include "core/text.h"
 #include "runtime/errors.h"
+#include "runtime/exec/built_flow.h"
 #include "runtime/exec/evaluate.h"
 #include "runtime/exec/frame.h"
 #include "runtime/exec/non_finite.h"
@@ -23,6 +24,13 @@ Value Call::evaluate(const Expr& expr, const Random& stream) const {
 bool Call::in_data_lane() const { return frame_->item.has_value(); }
 
 const std::vector<std::string>& Call::sources() const { return frame_->sources; }
+
+std::vector<std::string> Call::source_names() const {
+  const Source* source = frame_->session().flow(frame_->pass().flow->name).source();
+  std::vector<std::string> names;
+  for (const std::string& path : sources()) names.push_back(source->name_of(path));
+  return names;
+}
 
 const Piece& Call::piece() const { return frame_->piece; }
 

@@ -1,5 +1,6 @@
 #include "runtime/exec/frame.h"
 
+#include "runtime/exec/inspector.h"
 #include "runtime/exec/session.h"
 
 namespace flowrun {
@@ -18,6 +19,11 @@ const Value& Frame::value(int node, int port) const {
   if (port >= std::ssize(yielded)) return nothing;
   sums.complete_for(yielded[port]);
   return yielded[port];
+}
+
+void Frame::set(int node, std::vector<Value> values, bool ran) {
+  nodes_[node] = {std::move(values), ran};
+  if (Inspector* inspector = session().inspector()) inspector->after_yield(*this, node);
 }
 
 }  // namespace flowrun

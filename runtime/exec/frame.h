@@ -47,9 +47,7 @@ class Frame {
   [[nodiscard]] const Value& value(int node, int port) const;
   [[nodiscard]] const std::vector<Value>& values(int node) const { return nodes_[node].values; }
   [[nodiscard]] bool ran(int node) const { return nodes_[node].ran; }
-  void set(int node, std::vector<Value> values, bool ran) {
-    nodes_[node] = {std::move(values), ran};
-  }
+  void set(int node, std::vector<Value> values, bool ran);
 
   int node = 0;                              ///< The one that is running.
   std::optional<Item> item;                  ///< In the data lane.

@@ -14,22 +14,10 @@ namespace {
 constexpr std::chrono::milliseconds redraw_interval{100};
 constexpr std::chrono::seconds longest_silence{30};
 
-std::string format_metrics(const Metrics& metrics) {
-  std::string text;
-  for (const auto& [name, value] : metrics) {
-    // A third part marks one of many details, such as a layer's gradient.
-    if (name.starts_with("time/") || std::ranges::count(name, '/') > 1) continue;
-    const std::string_view shown =
-        std::string_view(name).substr(name.starts_with("train/") ? 6 : 0);
-    text += fmt::format("  {} {:.4g}", printable(shown), value);
-  }
-  return text;
-}
-
 std::string progress_bar(std::int64_t done, std::int64_t total) {
   constexpr std::int64_t width = 16;
   if (total == 0) return "";
-  return fmt::format("[{:<{}}] ", std::string(std::min(width, width * done / total), '#'), width);
+  return fmt::format("[{:.<{}}] ", std::string(std::min(width, width * done / total), '#'), width);
 }
 
 }  // namespace
@@ -40,6 +28,17 @@ std::string format_duration(double seconds) {
   if (hours >= 48) return fmt::format("{}d {}h", hours / 24, hours % 24);
   if (hours > 0) return fmt::format("{}:{:02}:{:02}", hours, whole / 60 % 60, whole % 60);
   return fmt::format("{}:{:02}", whole / 60, whole % 60);
+}
+
+std::string format_metrics(const Metrics& metrics) {
+  std::string text;
+  for (const auto& [name, value] : metrics) {
+    if (is_detail(name)) continue;
+    const std::string_view shown =
+        std::string_view(name).substr(name.starts_with("train/") ? 6 : 0);
+    text += fmt::format("  {} {:.4g}", printable(shown), value);
+  }
+  return text;
 }
 
 Progress::Progress(Session& session, std::int64_t first_step, std::optional<std::int64_t> steps)

@@ -15,6 +15,9 @@ class Session;
 /// "0:42", "3:07:12" or "2d 4h".
 std::string format_duration(double seconds);
 
+/// Two spaces, a name and its value, for each but the details.
+std::string format_metrics(const Metrics& metrics);
+
 /// Shows how a run is going: a bar on a terminal, a line now and then otherwise.
 class Progress {
  public:

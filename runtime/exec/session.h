@@ -32,6 +32,7 @@ namespace flowrun {
 class BuiltFlow;
 class Dashboard;
 class FlowRun;
+class Inspector;
 
 /// What nodes have asked of the next checkpoint.
 struct CheckpointRequest {
@@ -60,6 +61,7 @@ class Session final : public Models,
   enum class Mode {
     real,
     rehearsal,  ///< Schedules count as due, and all state will be put back.
+    dry,        ///< As a real run, apart from the writing.
     benchmark,  ///< The flow never ends, and nodes that only observe are skipped.
   };
 
@@ -130,6 +132,9 @@ class Session final : public Models,
   [[nodiscard]] Provenance& provenance() override { return provenance_; }
   [[nodiscard]] SkippedFile& skipped() { return skipped_; }
   [[nodiscard]] Dashboard& dashboard() { return *dashboard_; }
+  /// Null except in the step that --inspect looks at.
+  [[nodiscard]] Inspector* inspector() const { return inspector_; }
+  void set_inspector(Inspector* inspector) { inspector_ = inspector; }
   [[nodiscard]] Console& console() { return console_; }
   [[nodiscard]] Profile& profile() { return profile_; }
   [[nodiscard]] Threads& threads() { return threads_; }
@@ -157,6 +162,7 @@ class Session final : public Models,
   std::map<std::string, std::unique_ptr<BuiltFlow>> flows_;
 
   Mode mode_ = Mode::real;
+  Inspector* inspector_ = nullptr;
   std::int64_t run_step_ = 0;
   std::filesystem::path folder_;
   std::filesystem::path output_folder_;

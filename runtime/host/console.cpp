@@ -1,11 +1,12 @@
 #include "runtime/host/console.h"
 
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <iostream>
+#include <utility>
 
 #include "core/environment.h"
+#include "core/terminal.h"
 #include "core/text.h"
 
 namespace flowrun {
@@ -15,30 +16,36 @@ bool stdout_can_redraw() {
   return ::isatty(STDOUT_FILENO) != 0 && environment_variable("TERM") != "dumb";
 }
 
-std::size_t terminal_columns() {
-  winsize size{};
-  return ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 100;
-}
-
 }  // namespace
 
 Console::Console(bool muted) : muted_(muted), interactive_(!muted && stdout_can_redraw()) {}
 
 void Console::say(std::string_view line) {
   if (muted_) return;
+  if (held_) {
+    held_->emplace_back(line);
+    return;
+  }
   clear_status();
-  std::cout << printable_lines(filter_(line)) << '\n' << std::flush;
+  std::cout << fitted(printable_lines(filter_(line))) << '\n' << std::flush;
+}
+
+std::vector<std::string> Console::take_held() {
+  return std::exchange(held_, std::nullopt).value_or(std::vector<std::string>());
 }
 
 void Console::warn(std::string_view message) {
   if (muted_) return;
   clear_status();
-  std::cerr << "warning: " + printable_lines(filter_(message)) + '\n';
+  std::cerr << fitted("warning: " + printable_lines(filter_(message)), Channel::errors) + '\n';
 }
 
 void Console::status(std::string_view line) {
   if (!interactive_) return;
-  std::cout << '\r' << cut_to_width(line, terminal_columns() - 1) << "\x1b[K" << std::flush;
+  const std::size_t room = terminal_width().value_or(1) - 1;
+  const std::string parts = wrapped(line, room, 0);
+  std::cout << '\r' << cut_to_width(std::string_view(parts).substr(0, parts.find('\n')), room)
+            << "\x1b[K" << std::flush;
   status_shown_ = true;
 }
 

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace flowrun {
 
@@ -25,7 +27,12 @@ class Console {
 
   void say(std::string_view line);
   void warn(std::string_view message);
-  /// Replaces the status line, cut to the terminal's width. Does nothing unless interactive.
+  /// From now on `say` keeps its lines, until `take_held` hands them over.
+  void hold() { held_.emplace(); }
+  std::vector<std::string> take_held();
+
+  /// Replaces the status line, and leaves out its last parts if they do not fit. Two spaces stand
+  /// between parts. Does nothing unless interactive.
   void status(std::string_view line);
   void clear_status();
 
@@ -33,6 +40,7 @@ class Console {
   std::function<std::string(std::string_view)> filter_ = [](std::string_view text) {
     return std::string(text);
   };
+  std::optional<std::vector<std::string>> held_;
   bool muted_;
   bool interactive_;
   bool status_shown_ = false;

@@ -138,6 +138,20 @@ Device select_device(std::string_view request, const Ranks::Place& place) {
   }
 }
 
+std::vector<std::string> devices_for(const std::string& request, int group) {
+  if (request == "cpu" || request.find(':') != std::string::npos) return {request};
+  const std::string kind = request.empty() ? "cuda" : request;
+  std::vector<std::string> names;
+  try {
+    const auto count = std::ssize(load_module(kind).describe_devices());
+    for (int first = 0; first + group <= count; first += group)
+      names.push_back(fmt::format("{}:{}", kind, first));
+  } catch (const std::runtime_error&) {
+    return {request};  // A run then takes the CPU, or says why it cannot have the device.
+  }
+  return names.empty() ? std::vector{request} : names;
+}
+
 void choose_kernels(const RunSettings& settings, at::Device device, bool trains) {
   at::Context& torch = at::globalContext();
   if (!device.is_cpu()) {

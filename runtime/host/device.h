@@ -23,6 +23,10 @@ struct Device {
 /// once. The ranks of a machine take the GPUs from the requested one on.
 Device select_device(std::string_view request, const Ranks::Place& place = {});
 
+/// "cuda:0", "cuda:1" and so on: the first of each `group` of the devices that a request for "" or
+/// "NAME" may use. Any other request, and one that leads to the CPU, is returned as it is.
+std::vector<std::string> devices_for(const std::string& request, int group);
+
 /// Sets LibTorch's choice of kernels for the process. Autotuning pays only where shapes repeat, so
 /// it is for a flow that `trains`.
 void choose_kernels(const RunSettings& settings, at::Device device, bool trains);

@@ -97,19 +97,21 @@ Tensor appended(const Tensor& signal, const Tensor& more) {
 }
 
 Value Layer::apply(const Value& input, const LayerCall& call) const {
-  if (call.stream == nullptr) return forward(input, call);
+  if (call.stream == nullptr) return probe_(forward(input, call));
   const Tensor output = forward_piece(input.absent() ? Tensor() : input.tensor(), call);
-  return output.defined() ? Value(output) : Value();
+  return output.defined() ? probe_(Value(output)) : Value();
 }
 
 Tensor Layer::operator()(const Tensor& input, const LayerCall& call) const {
-  return call.stream == nullptr ? forward(input, call).tensor() : forward_piece(input, call);
+  const Value output = apply(input.defined() ? Value(input) : Value(), call);
+  return output.absent() ? Tensor() : output.tensor();
 }
 
 void Layer::declare(const Scope& scope, const std::string& description, const Timing& timing) {
   timing_ = timing;
   label_ = fmt::format("{} ({})", scope.name(), description.substr(0, description.find(' ')));
   scope.describe({description, timing});
+  probe_ = scope.probe();
 }
 
 Tensor Layer::forward_piece(const Tensor& piece, const LayerCall& call) const {

@@ -13,6 +13,12 @@ std::map<std::string, std::string> Model::onnx_files(double /*bandwidth*/) {
   throw InputError("this type of model has no ONNX form; the codecs and vocoders have one");
 }
 
+std::vector<std::string> Model::layer_names() const {
+  std::vector<std::string> names;
+  for (const auto& [name, layer] : layers_) names.push_back(name);
+  return names;
+}
+
 std::vector<Tensor> Model::parameters() const {
   std::vector<Tensor> result;
   for (const ModelTensor& entry : tensors_) {

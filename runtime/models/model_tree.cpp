@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "core/diagnostic.h"
+#include "core/terminal.h"
 #include "core/text.h"
 #include "runtime/errors.h"
 #include "runtime/registry.h"
@@ -63,6 +64,32 @@ void add_rows(Branch branch, std::size_t depth, std::vector<TreeRow>& rows) {
   for (Branch& child : branch.children) add_rows(std::move(child), depth + 1, rows);
 }
 
+/// On a narrow terminal, a long description goes on in the next line.
+std::string as_columns(const std::vector<TreeRow>& rows) {
+  constexpr std::string_view format = "{:<{}}  {:<{}}  {:>10}\n";
+  constexpr std::size_t gaps_and_count = 14;
+  constexpr std::size_t narrowest = 20;
+  std::size_t names = 0;
+  std::size_t descriptions = 0;
+  for (const TreeRow& row : rows) {
+    names = std::max(names, display_width(row.name));
+    descriptions = std::max(descriptions, row.description.size());
+  }
+  if (const std::optional<std::size_t> width = terminal_width()) {
+    const std::size_t room = *width - std::min(*width, names + gaps_and_count);
+    descriptions = std::min(descriptions, std::max(room, narrowest));
+  }
+  std::string text = fmt::format(format, "", names, "", descriptions, "Parameters");
+  for (const TreeRow& row : rows) {
+    const std::string lines = wrapped(row.description, descriptions, 0);
+    const std::vector<std::string> parts = split_at(lines, "\n");
+    text += fmt::format(format, row.name, names, parts.at(0), descriptions, row.parameters);
+    for (std::size_t i = 1; i < parts.size(); ++i)
+      text += fmt::format("{:{}}  {}\n", "", names, parts[i]);
+  }
+  return text;
+}
+
 std::string timing_line(const std::string& method, const Timing& timing) {
   const auto count = [](double frames) {
     return std::isfinite(frames) ? fmt::format("{}", std::floor(std::max(frames, 0.0) + 1e-9))
@@ -91,16 +118,7 @@ std::string model_tree(const Model& model, const GraphModel& declared) {
 
   std::vector<TreeRow> rows;
   add_rows(std::move(root), 0, rows);
-  std::size_t names = 0;
-  std::size_t descriptions = 0;
-  for (const TreeRow& row : rows) {
-    names = std::max(names, display_width(row.name));
-    descriptions = std::max(descriptions, row.description.size());
-  }
-  constexpr std::string_view format = "{:<{}}  {:<{}}  {:>10}\n";
-  std::string text = fmt::format(format, "", names, "", descriptions, "Parameters");
-  for (const TreeRow& row : rows)
-    text += fmt::format(format, row.name, names, row.description, descriptions, row.parameters);
+  std::string text = as_columns(rows);
 
   std::string timings;
   for (const MethodSpec& method : declared.spec->methods) {

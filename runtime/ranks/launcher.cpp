@@ -2,18 +2,16 @@
 
 #include <arpa/inet.h>
 #include <fmt/format.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
-#include <cstring>
-#include <filesystem>
 #include <iostream>
 #include <map>
 #include <thread>
 
+#include "runtime/host/child.h"
 #include "runtime/host/cores.h"
 #include "runtime/host/profile.h"
 #include "runtime/host/signals.h"
@@ -40,8 +38,8 @@ int listen_on_loopback(Job& job) {
   return listener;
 }
 
-/// The variables that torchrun would set, over this process's own.
-std::vector<std::string> rank_environment(const Job& job, int rank) {
+/// The variables that torchrun would set.
+std::map<std::string, std::string> rank_environment(const Job& job, int rank) {
   const int size = job.place.size;
   const int cores_each = std::max(1, usable_cores() / size);
   std::map<std::string, std::string> variables{{launched_variable, "1"},
@@ -52,36 +50,9 @@ std::vector<std::string> rank_environment(const Job& job, int rank) {
                                                {"MASTER_ADDR", job.host},
                                                {"MASTER_PORT", std::to_string(job.port)},
                                                {"TORCHELASTIC_USE_AGENT_STORE", "True"}};
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    if (const char* equals = std::strchr(*entry, '='))
-      variables.try_emplace(std::string(*entry, equals - *entry), equals + 1);
-  }
-  variables.try_emplace("OMP_NUM_THREADS", std::to_string(cores_each));
-  std::vector<std::string> entries;
-  for (const auto& [name, value] : variables) entries.push_back(fmt::format("{}={}", name, value));
-  return entries;
-}
-
-std::vector<char*> null_terminated(std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-pid_t start_rank(std::vector<std::string>& arguments, std::vector<std::string> environment) {
-  const std::string program = std::filesystem::read_symlink("/proc/self/exe");
-  const std::vector<char*> argv = null_terminated(arguments);
-  const std::vector<char*> envp = null_terminated(environment);
-  const pid_t launcher = ::getpid();
-  // A signal that comes before the rank can catch it waits.
-  const StopSignalsHeld held;
-  const pid_t child = ::fork();
-  if (child < 0) fail_to_launch();
-  if (child > 0) return child;
-  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (::getppid() == launcher) ::execve(program.c_str(), argv.data(), envp.data());
-  ::_exit(1);
+  if (!environment_variable("OMP_NUM_THREADS"))
+    variables["OMP_NUM_THREADS"] = std::to_string(cores_each);
+  return variables;
 }
 
 class Supervisor {
@@ -109,9 +80,7 @@ class Supervisor {
     if (!killed && (WEXITSTATUS(raw) == 0 || WEXITSTATUS(raw) > 128)) {
       status_ = std::max(status_, WEXITSTATUS(raw));
     } else if (!verdict_) {
-      announce(rank, killed ? fmt::format("was killed by signal {} ({})", WTERMSIG(raw),
-                                          ::strsignal(WTERMSIG(raw)))
-                            : fmt::format("exited with status {}", WEXITSTATUS(raw)));
+      announce(rank, how_it_ended(raw));
     }
     last_exit_ = now();
     return true;
@@ -142,14 +111,14 @@ class Supervisor {
 
 }  // namespace
 
-int launch_ranks(int count, std::vector<std::string> arguments) {
+int launch_ranks(int count, const std::vector<std::string>& arguments) {
   constexpr double store_timeout = 60;
   Job job{.place = {.size = count}};
   const int listener = listen_on_loopback(job);
   const Rendezvous rendezvous(job, Rendezvous::Role::host, store_timeout, listener);
   std::map<int, pid_t> ranks;
   for (int rank = 0; rank < count; ++rank)
-    ranks[rank] = start_rank(arguments, rank_environment(job, rank));
+    ranks[rank] = start_child(arguments, rank_environment(job, rank));
   return Supervisor(rendezvous, std::move(ranks)).wait_for_all();
 }
 

@@ -118,13 +118,15 @@ LoadResult open_run(LoadRequest request, RunSettings& settings) {
   }
 
   const std::filesystem::path run = run_folder_of(graph, settings);
-  const std::optional<Checkpoint> stored = CheckpointFolder(run).newest_manifest();
+  const bool branches = !settings.from.empty();
+  const std::optional<Checkpoint> stored =
+      branches ? try_read_manifest(settings.from) : CheckpointFolder(run).newest_manifest();
   const bool resumes = flow.trains && stored;
   const bool applies = applies_the_run(graph, flow);
   const bool began_with_init =
       resumes && !graph.init.partial && find_setting(stored->settings, "init.from") != nullptr;
   if (stored && (applies || began_with_init))
-    request.run = CheckpointFolder(run).path_of(stored->step);
+    request.run = branches ? settings.from : CheckpointFolder(run).path_of(stored->step);
 
   std::string notice;
   if (evaluation_of(graph, flow) != nullptr)
@@ -134,7 +136,8 @@ LoadResult open_run(LoadRequest request, RunSettings& settings) {
   if (!notice.empty()) loaded.graph.notices.push_back(notice);
   if (!resumes || !loaded.ok()) return loaded;
 
-  request.param_defaults = stored_length(*stored, run, loaded.graph.length_params);
+  request.param_defaults = stored_length(*stored, branches ? run_around(settings.from) : run,
+                                         loaded.graph.length_params);
   if (request.param_defaults.str() != loaded.graph.length_params.str())
     loaded.graph.settings_at_stored_length = open_graph(request).graph.settings;
   return loaded;

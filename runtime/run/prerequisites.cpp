@@ -121,7 +121,14 @@ Prerequisites train_prerequisites(const Graph& graph, const RunSettings& setting
          origin_of_weights(model, graph, {}).kind == WeightOrigin::Kind::init))
       continue;
     const std::filesystem::path folder = run / "models" / model.name;
-    if (!lead) {
+    if (!settings.inspect.empty()) {
+      if (!exists(folder / finished_marker)) {
+        throw InputError(fmt::format(
+            "--inspect trains nothing, and the model '{}' is not trained yet; give it weights, or "
+            "first run the command with --stop-at 0",
+            model.name));
+      }
+    } else if (!lead) {
       done.status = wait_for_lead(model, folder, settings.rank_timeout);
     } else if (is_due(model, *model.trained_by, run, folder, settings)) {
       const RunLock lock(run);

@@ -15,6 +15,7 @@
 #include "runtime/ranks/activity.h"
 #include "runtime/run/benchmark.h"
 #include "runtime/run/context.h"
+#include "runtime/run/inspect.h"
 #include "runtime/run/step_loop.h"
 #include "runtime/state/replicas.h"
 #include "runtime/state/run_store.h"
@@ -90,9 +91,11 @@ std::optional<DataProgress> resume_or_start(Session& session, RunStore& store) {
   session.ranks().activity().enter("reading the checkpoint or the weights");
   std::optional<DataProgress> resumed = store.resume_or_start();
   const std::string folder = printable(session.folder().string());
-  session.console().say(
-      resumed ? fmt::format("Resuming {} from step {}", folder, resumed->position.step)
-              : "Starting a new run in " + folder);
+  std::string line = "Starting a new run in " + folder;
+  if (resumed) line = fmt::format("Resuming {} from step {}", folder, resumed->position.step);
+  if (const std::optional<Parent>& parent = store.branches_from())
+    line = fmt::format("Branching {} from {}", folder, printable(parent->checkpoint));
+  session.console().say(line);
   return resumed;
 }
 
@@ -115,7 +118,7 @@ int train(Session& session, BuiltFlow& flow, const WeightPlan* plan) {
   rehearse(session, flow, resumed.value_or(0));
   if (store) {
     store->open();
-    session.dashboard().open(session.folder(), flow.declared().name, resumed);
+    session.dashboard().open(session.folder(), flow.declared().name, resumed, store->best());
   }
   return StepLoop(session, flow, store ? &*store : nullptr, resumed).run();
 }
@@ -202,7 +205,9 @@ int run_graph(const Graph& graph, const RunSettings& settings, Ranks& ranks) {
 
   const auto plan =
       ranks.is_root() ? std::make_unique<WeightPlan>(graph, needed, declared, run) : nullptr;
-  const bool resumes = declared.trains && !CheckpointFolder(run).steps().empty();
+  const bool inspects = !settings.inspect.empty();
+  const bool resumes =
+      declared.trains && (!settings.from.empty() || !CheckpointFolder(run).steps().empty());
   if (plan && !benchmark && !resumes) plan->expect_trained();
   RunContext context = find_context(graph, needed, declared, run, plan.get(), ranks);
 
@@ -219,8 +224,9 @@ int run_graph(const Graph& graph, const RunSettings& settings, Ranks& ranks) {
     throw InputError(fmt::format(
         "flow '{}' has no data: a single recording leaves none to hold out", declared.name));
   }
-  if (declared.trains && !benchmark && ranks.is_root()) lock.emplace(run);
+  if (declared.trains && !benchmark && !inspects && ranks.is_root()) lock.emplace(run);
 
+  if (inspects) return inspect(session, flow, *plan, run);
   introduce(session, flow, device);
   introduce_ranks(session, flow, transport);
   check_ranks_agree(session, flow);

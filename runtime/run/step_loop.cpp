@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "core/text.h"
 #include "runtime/dashboard/dashboard.h"
@@ -21,18 +20,6 @@
 namespace flowrun {
 
 namespace {
-
-/// The files of a folder that has only a few, and otherwise the path itself.
-std::set<std::filesystem::path> paths_to_name(const std::filesystem::path& output) {
-  constexpr std::size_t few = 8;
-  std::set<std::filesystem::path> files;
-  std::error_code no_folder;
-  for (const auto& entry : std::filesystem::directory_iterator(output, no_folder)) {
-    files.insert(entry.path());
-    if (files.size() > few || !entry.is_regular_file()) return {output};
-  }
-  return files.empty() ? std::set{output} : files;
-}
 
 int signal_of_any_rank(Ranks& ranks) {
   if (!ranks.grouped()) return stop_signal();
@@ -68,11 +55,12 @@ int StepLoop::run() {
   session_->ranks().activity().enter("writing the last checkpoint and the report");
   session_->background().wait_for_all();
   report_time(run);
-  const std::optional<std::filesystem::path> report = session_->dashboard().close(
+  ending_.report = session_->dashboard().close(
       status(flow_.ended() ? RunStatus::State::finished : RunStatus::State::paused));
-  conclude(run.seconds);
-  if (report) session_->console().say("Report: " + printable(report->string()));
-  return signal_ == 0 ? 0 : 128 + signal_;
+  ending_.seconds = run.seconds;
+  ending_.store = store_;
+  say_ending(flow_, ending_);
+  return ending_.signal == 0 ? 0 : 128 + ending_.signal;
 }
 
 void StepLoop::take_step() {
@@ -169,9 +157,9 @@ bool StepLoop::must_stop() {
   if (flow_.ended()) return true;
   // A signal ends the pipe, and what came before it is still written.
   if (built_->reads_pipe()) return false;
-  signal_ = signal_of_any_rank(session_->ranks());
+  ending_.signal = signal_of_any_rank(session_->ranks());
   const std::optional<std::int64_t> stop_at = session_->settings().stop_at;
-  return signal_ != 0 || (stop_at && flow_.steps_done() >= *stop_at);
+  return ending_.signal != 0 || (stop_at && flow_.steps_done() >= *stop_at);
 }
 
 bool StepLoop::close_step() {
@@ -181,7 +169,11 @@ bool StepLoop::close_step() {
   closed_bad_items_ = flow_.bad_items().size();
   closed_skipped_rows_ = session_->skipped().rows();
   const bool last = must_stop();
-  if (last) outputs_ = flow_.finish();
+  if (last) {
+    session_->console().hold();
+    ending_.outputs = flow_.finish();
+    ending_.last_words = session_->console().take_held();
+  }
   write_metrics();
   if (flow_.pass().training) save_if_due(last);
   if (!last) update_dashboard();
@@ -236,7 +228,8 @@ RunStatus StepLoop::status(RunStatus::State state) const {
   return {.state = state,
           .step = flow_.steps_done(),
           .steps = flow_.pass().steps,
-          .skipped_files = session_->skipped().rows()};
+          .skipped_files = session_->skipped().rows(),
+          .best = store_ != nullptr ? store_->best() : std::nullopt};
 }
 
 TimedRun StepLoop::timed_run() const {
@@ -258,33 +251,6 @@ void StepLoop::report_time(const TimedRun& run) {
   if (store_ != nullptr)
     replace_file(session_->folder() / "timings.json", timings_json(profile, run));
   session_->console().say("\n" + time_table(profile, run) + "\n");
-}
-
-void StepLoop::conclude(double seconds) {
-  Console& console = session_->console();
-  const std::int64_t step = flow_.steps_done();
-  const std::string time = format_duration(seconds);
-  if (flow_.ended()) {
-    console.say(fmt::format("Finished at step {}, after {}.", step, time));
-    for (const auto& [name, value] : outputs_) {
-      if (value.absent()) continue;
-      console.say(printable(
-          name + " = " +
-          (value.is_one_number() ? fmt::format("{:.6g}", value.number()) : value.describe())));
-    }
-  } else {
-    console.say(fmt::format("{} at step {}, after {}.{}",
-                            signal_ == 0 ? "Paused" : fmt::format("Stopped by signal {}", signal_),
-                            step, time, store_ != nullptr ? " The same command resumes." : ""));
-  }
-  if (const SkippedFile& skipped = session_->skipped(); skipped.rows() > 0) {
-    console.warn(fmt::format("bad files skipped: {}; see {}", skipped.rows(),
-                             printable(skipped.path().string())));
-  }
-  if (store_ != nullptr) console.say("Checkpoint: " + printable(store_->newest_path().string()));
-  for (const std::filesystem::path& output : session_->outputs()) {
-    for (const auto& path : paths_to_name(output)) console.say("Wrote " + printable(path.string()));
-  }
 }
 
 }  // namespace flowrun

@@ -7,6 +7,7 @@
 #include "runtime/exec/flow_run.h"
 #include "runtime/exec/progress.h"
 #include "runtime/run/device_metrics.h"
+#include "runtime/run/ending.h"
 #include "runtime/run/time_report.h"
 #include "runtime/state/run_store.h"
 
@@ -46,7 +47,6 @@ class StepLoop {
   [[nodiscard]] RunStatus status(RunStatus::State state) const;
   [[nodiscard]] TimedRun timed_run() const;
   void report_time(const TimedRun& run);
-  void conclude(double seconds);
 
   Session* session_;
   const BuiltFlow* built_;
@@ -60,8 +60,7 @@ class StepLoop {
   std::int64_t closed_step_;
   std::size_t closed_bad_items_;
   std::size_t closed_skipped_rows_;
-  int signal_ = 0;
-  std::vector<NamedValue> outputs_;
+  Ending ending_;
 
   // Since the last line of metrics.
   std::int64_t timed_steps_ = 0;

@@ -6,6 +6,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "core/terminal.h"
 #include "core/text.h"
 
 namespace flowrun {
@@ -70,24 +71,23 @@ std::string bottleneck(const Profile& profile, const TimedRun& run) {
 }  // namespace
 
 std::string time_table(const Profile& profile, const TimedRun& run) {
-  const auto row = [&](std::string_view name, Lane lane, double working, double waiting) {
+  TextRows table = {{"Milliseconds a step", "lane", "  working", "  waiting", " share"}};
+  const auto add_row = [&](const std::string& name, Lane lane, double working, double waiting) {
     const double to_ms_a_step = 1e3 / static_cast<double>(run.steps);
-    return fmt::format("  {:<24} {:<10} {:>10.2f} {:>10.2f} {:>6.1f}%\n", printable(name),
-                       lane_name(lane), working * to_ms_a_step, waiting * to_ms_a_step,
-                       100 * working / run.seconds);
+    table.push_back({name, lane_name(lane), fmt::format("{:9.2f}", working * to_ms_a_step),
+                     fmt::format("{:9.2f}", waiting * to_ms_a_step),
+                     fmt::format("{:5.1f}%", 100 * working / run.seconds)});
   };
-  std::string table = fmt::format("  {:<24} {:<10} {:>10} {:>10} {:>7}\n", "Milliseconds a step",
-                                  "lane", "working", "waiting", "share");
   for (const auto& [lane, rows] :
        {std::pair{Lane::step, 6}, {Lane::data, 2}, {Lane::background, 1}}) {
     std::vector<const Account*> accounts = costliest(profile, run, lane);
     accounts.resize(std::min<std::size_t>(accounts.size(), rows));
     for (const Account* account : accounts)
-      table += row(account->node, lane, account->working, account->waiting);
+      add_row(account->node, lane, account->working, account->waiting);
     if (lane == Lane::step)
-      table += row("(engine)", lane, engine_seconds(profile, run), data_wait(profile, run));
+      add_row("(engine)", lane, engine_seconds(profile, run), data_wait(profile, run));
   }
-  return table + bottleneck(profile, run);
+  return as_table(table) + bottleneck(profile, run);
 }
 
 std::string timings_json(const Profile& profile, const TimedRun& run) {

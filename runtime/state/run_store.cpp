@@ -48,6 +48,23 @@ std::optional<DataProgress> RunStore::resume_or_start() {
   return std::nullopt;
 }
 
+std::optional<DataProgress> RunStore::go_back_to(std::int64_t most_steps) {
+  if (const std::filesystem::path& from = session_->settings().from; !from.empty())
+    return resume(read_checkpoint(from));
+  std::vector<std::int64_t> steps = checkpoints_.steps();
+  std::erase_if(steps, [&](std::int64_t step) { return step > most_steps; });
+  if (!steps.empty()) return resume(read_checkpoint(checkpoints_.path_of(steps.back())));
+  // Other settings would show another run's step, so they are held against the newest checkpoint.
+  if (const std::optional<Checkpoint> newest = checkpoints_.newest_manifest()) {
+    std::vector<Change> changes =
+        setting_changes(newest->settings, session_->graph(), newest_.flow);
+    std::ranges::copy(data_changes(*newest), std::back_inserter(changes));
+    report_or_refuse(changes, /*branches=*/false);
+  }
+  sources_.start();
+  return std::nullopt;
+}
+
 DataProgress RunStore::resume(Checkpoint checkpoint) {
   std::vector<Change> changes =
       setting_changes(checkpoint.settings, session_->graph(), newest_.flow);
@@ -56,9 +73,15 @@ DataProgress RunStore::resume(Checkpoint checkpoint) {
   sources_.compare(checkpoint, changes);
   const std::vector<Change> in_data = data_changes(checkpoint);
   changes.insert(changes.end(), in_data.begin(), in_data.end());
-  report_or_refuse(changes);
+  branches_from_ = read_parent_file(session_->folder());
+  if (branches_from_ && branches_from_->step != checkpoint.step) branches_from_.reset();
+  // A recipe's stand-in data is no change that anyone has asked for.
+  const bool means_its_data = in_data.empty() || session_->graph().fallback_params.empty();
+  report_or_refuse(changes,
+                   means_its_data && (branches_from_ || !session_->settings().from.empty()));
 
   take_over_best(checkpoint, std::ranges::any_of(changes, &Change::scores));
+  best_ = best_score(checkpoint);
   restore(checkpoint);
   sources_.finish_resume(checkpoint);
 
@@ -121,12 +144,16 @@ void RunStore::take_over_best(Checkpoint& checkpoint, bool scores_differ) {
       printable(checkpoints_.path_of(*checkpoint.best_step).string())));
 }
 
-void RunStore::report_or_refuse(const std::vector<Change>& changes) const {
+void RunStore::report_or_refuse(const std::vector<Change>& changes, bool branches) const {
   if (changes.empty()) return;
   const bool harmless = std::ranges::all_of(changes, &Change::harmless);
   std::string list;
   for (const Change& change : changes) {
-    list += "\n  " + change.what + (change.harmless && !harmless ? " (harmless)" : "");
+    list += "\n  " + change.what + (change.harmless && !harmless && !branches ? " (harmless)" : "");
+  }
+  if (branches) {
+    session_->console().say("This differs from the parent:" + list);
+    return;
   }
   if (harmless || session_->settings().accept_changes) {
     session_->console().warn(
@@ -148,7 +175,7 @@ void RunStore::restore(const Checkpoint& checkpoint) const {
     any_misshapen |= !mismatch.misshapen.empty();
   }
   if (list.empty()) return;
-  if (any_misshapen || !session_->settings().accept_changes) {
+  if (any_misshapen || !(session_->settings().accept_changes || branches_from_)) {
     throw InputError(fmt::format(
         "the checkpoint {} does not fit this graph:{}\nTo start a new run from the weights that do "
         "fit, give another --out, init=THIS_RUN and init.partial=true",
@@ -205,6 +232,7 @@ void RunStore::save(DataProgress progress, std::optional<TensorFiles> snapshot) 
   session_->background().wait_for(writing_job_);
   const auto checkpoint = std::make_shared<Checkpoint>(newest_);
   checkpoint->files = snapshot ? std::move(*snapshot) : take_snapshot(*session_, *flow_);
+  best_ = best_score(*checkpoint);
   const auto write = [checkpoint, checkpoints = checkpoints_, keep = request.keep,
                       folder = session_->folder()] {
     // A checkpoint must never be ahead of the metrics on the disk.

@@ -9,6 +9,7 @@
 
 #include "runtime/exec/built_flow.h"
 #include "runtime/exec/session.h"
+#include "runtime/store/scores.h"
 #include "runtime/transfer.h"
 
 namespace flowrun {
@@ -17,7 +18,6 @@ namespace {
 // These names have a dot, which a model's name cannot have.
 const std::string state_file = "run.state";
 const std::string nodes_file = "run.nodes";
-const std::string observers_file = "run.observers";
 
 /// Most of a new run's state is zeros, and the rehearsal should not need room for them twice.
 Tensor compact_copy(const Tensor& tensor, const Tensor& dense) {

@@ -17,6 +17,7 @@ struct StoredCommand {
   std::string preset;
   std::vector<std::string> arguments;
   std::map<std::string, std::string> places;  ///< The remembered paths, by their setting's key.
+  std::string file;                           ///< Of the graph; empty if the run did not record it.
 };
 
 void write_command_file(const std::filesystem::path& run, const Graph& graph);

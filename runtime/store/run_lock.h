@@ -8,8 +8,7 @@
 
 namespace flowrun {
 
-[[nodiscard]]  /// The run that the path is, or lies in as a checkpoint or one of its files; empty
-               /// if none.
+/// The run that the path is, or lies in as a checkpoint or one of its files; empty if none.
 [[nodiscard]] std::filesystem::path run_around(const std::filesystem::path& path);
 
 /// A run that has saved must not start afresh if its checkpoints are gone.

@@ -38,7 +38,7 @@ void refuse_if_of_unknown_architecture(const std::filesystem::path& folder) {
   if (!config.contains("model_type") || !config["model_type"].is_string()) return;
   refuse_weights(folder,
                  fmt::format(": its architecture {} is none that flowrun has built in; load "
-                             "it in a Python model, as docs/extending.md shows",
+                             "it in a Python model, as docs/guides/own-model.md shows",
                              in_quotes(config["model_type"].get<std::string>())));
 }
 
@@ -54,7 +54,7 @@ std::filesystem::path find_weights(const std::filesystem::path& given) {
     refuse_weights(given,
                    ": it is PyTorch's, and flowrun reads no pickles, since they can run code. "
                    "Convert it first; see "
-                   "\"Other people's weights\" in docs/codec.md");
+                   "\"Pickled weights\" in docs/weights.md");
   }
   if (is_regular_file(given / "config.json") &&
       nlohmann::json::parse(read_file(given / "config.json"), nullptr, false)

@@ -42,6 +42,12 @@ def tensors(run):
     return {(file.stem, key): value for file in files for key, value in load_file(file).items()}
 
 
+def files_of(folder):
+    """Every file's bytes, by its name within the folder."""
+    files = (file for file in folder.rglob("*") if file.is_file())
+    return {str(file.relative_to(folder)): file.read_bytes() for file in files}
+
+
 def assert_same_bits(run, reference):
     """`reference` is another run, or its tensors."""
     ours, theirs = tensors(run), reference if isinstance(reference, dict) else tensors(reference)

@@ -59,8 +59,8 @@ def test_hifigan_critics_give_flowruns_logits(peer, run_nodes, tmp_path, name, m
         weights = "critic.safetensors"
         """)
     ours = load_file(next((tmp_path / "out").glob("*.safetensors")))
-    verdict = critic.eval()(ours["audio"][None])
-    assert_matches(torch.cat([layers[-1].flatten() for layers in verdict]), ours["logits"])
+    verdict = critic.eval()(ours["audio"])
+    assert_matches(torch.cat([layers[-1].flatten() for layers in verdict]), ours["logits"][0])
 
 
 def test_asgan(peer, vectors):

@@ -10,7 +10,7 @@ from manual import follow
 
 
 def test_the_tutorial_trains_a_model(source_dir, bin_dir, tmp_path):
-    follow(source_dir / "docs/tutorial.md", tmp_path, bin_dir)
+    follow(source_dir / "docs/guides/tutorial.md", tmp_path, bin_dir)
     lines = (tmp_path / "runs/mine/metrics.jsonl").read_text().splitlines()
     losses = [json.loads(line)["train/loss"] for line in lines]
     assert len(losses) == 10
@@ -32,7 +32,7 @@ def test_links_lead_somewhere(source_dir):
         headings = re.findall(r"^#+ (.*)$", page.read_text(), re.MULTILINE)
         return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
 
-    for page in [source_dir / "README.md", *source_dir.glob("docs/*.md")]:
+    for page in [source_dir / "README.md", *source_dir.glob("docs/**/*.md")]:
         for name, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
             target = page.parent / name if name else page
             assert target.exists(), f"{page.name}: {name}"

@@ -1,5 +1,6 @@
-"""report.html, opened as a file in headless Chromium."""
+"""report.html and compare.html, opened as files in headless Chromium."""
 
+import json
 import shutil
 import wave
 
@@ -31,8 +32,8 @@ def open_report(browser, tmp_path):
     page.on("request", lambda request: requests.append(request.url))
     page.clock.install()
 
-    def open_copy(run):
-        shutil.copy(run / "report.html", report)
+    def open_copy(run, name="report.html"):
+        shutil.copy(run / name, report)
         page.goto(report.as_uri())
         return page
 
@@ -71,7 +72,7 @@ def test_players_have_a_duration_and_pictures_are_drawn(open_report, resumed_run
     page = open_report(resumed_run)
     for choice, step in (("first", 0), ("newest", 20)):
         page.locator("#listen").get_by_role("button", name=choice).click()
-        expect(page.locator("#listen h3").first).to_have_text(f"valid/listen/0 · step {step}")
+        expect(page.locator("#listen h3").first).to_contain_text(f"valid/listen/0 · step {step}")
         assert page.locator("#listen b").all_text_contents() == ["original", "reconstruction"] * 2
         duration = """player => new Promise(done => {
             player.onloadedmetadata = player.onerror = () => done(player.duration);
@@ -82,6 +83,92 @@ def test_players_have_a_duration_and_pictures_are_drawn(open_report, resumed_run
     assert each(page, "img.spectrogram", height) == [128] * 4
     assert each(page, "img.picture", height) == [40] * 2
     assert each(page, ".drawing img", height)[0] > 100
+
+
+def test_every_validation_has_its_clips_under_their_files_names(open_report, resumed_run):
+    page = open_report(resumed_run)
+    heard = set()
+    for place, step in enumerate((0, 10, 20)):
+        page.locator("#listen").get_by_label("step").fill(str(place))
+        expect(page.locator("#listen h3").first).to_contain_text(f"step {step}")
+        names = page.locator(".source").all_text_contents()
+        index = (resumed_run / "index/valid.tsv").read_text().splitlines()
+        assert names == [line.split("\t")[0] for line in index[:2]]
+        heard.add(page.locator("audio").nth(1).get_attribute("src"))
+    assert len(heard) == 3
+
+
+def test_the_best_checkpoint_is_marked(open_report, resumed_run):
+    page = open_report(resumed_run)
+    step = json.loads((resumed_run / "checkpoints/best/manifest.json").read_text())["step"]
+    expect(page.locator("#best")).to_contain_text(f"step {step}, valid/mel_distance")
+    expect(page.locator(".curve", has_text="mel_distance").locator(".ring")).to_have_count(1)
+    page.locator("#listen").get_by_role("button", name="best").click()
+    expect(page.locator("#listen h3").first).to_contain_text(f"step {step} (best)")
+
+
+def test_an_outlier_does_not_flatten_its_curve(open_report, flowrun, tmp_path):
+    wires = ["train.log.in.snr=-80 if step == 0 else 5 + step / 10", "train.log.in.even=step"]
+    flowrun("autoencoder", "--preset", "tiny", "train.log.every=1", *wires, "--out", tmp_path / "r")
+    page = open_report(tmp_path / "r")
+    snr, even = (page.locator(".curve", has_text=name) for name in ("snr", "even"))
+    rise = "line => line.points[1].y - line.points[19].y"
+    assert snr.locator(".line").evaluate(rise) > 100
+    expect(snr.locator(".outlier")).to_have_text("-80 at step 1")
+    expect(even.locator(".outlier")).to_have_count(0)
+    page.get_by_role("button", name="with outliers").click()
+    assert snr.locator(".line").evaluate(rise) < 5
+
+
+@pytest.fixture(scope="module")
+def compared(flowrun, tmp_path_factory):
+    """Two runs with clips of 3 s, of which the second takes longer for its steps."""
+    folder = tmp_path_factory.mktemp("compared")
+    for name, batch in (("quick", 1), (MARKUP, 48)):
+        arguments = [f"batch={batch}", "steps=10", "valid.load.seconds=3", "valid.files.limit=1"]
+        flowrun("encodec", "--preset", "tiny", *arguments, "--out", folder / name)
+    flowrun("--compare", folder / "quick", folder / MARKUP, "--out", folder)
+    return folder
+
+
+def test_a_comparison_overlays_curves_by_step_and_by_time(open_report, compared):
+    page = open_report(compared, "compare.html")
+    assert set(page.locator(".runs label").all_text_contents()) == {"quick", MARKUP}
+    assert page.locator(".runs th").all_text_contents()[:2] == ["run", "batch"]
+    assert page.evaluate("window.injected") is None
+    assert str(compared) not in (compared / "compare.html").read_text()
+
+    lines = page.locator(".curve", has_text="mel_distance").locator(".line")
+    ends = "all => all.map(line => line.points[line.points.length - 1].x)"
+    assert lines.evaluate_all(ends) == [292, 292]
+    page.get_by_role("button", name="by time").click()
+    seconds = []
+    for name in page.locator(".runs label").all_text_contents():
+        rows = map(json.loads, (compared / name / "metrics.jsonl").read_text().splitlines())
+        seconds.append(sum(5 * row.get("time/step_s", 0) for row in rows))
+    assert lines.evaluate_all(ends) == pytest.approx([44 + 248 * s / max(seconds) for s in seconds])
+    page.get_by_label("quick").uncheck()
+    expect(lines).to_have_count(1)
+
+
+def test_switching_runs_keeps_a_clip_playing_from_the_same_moment(open_report, compared):
+    page = open_report(compared, "compare.html")
+    card = page.locator(".takes")
+    assert sorted(card.get_by_role("button").all_text_contents()) == [MARKUP, "original", "quick"]
+    heard = card.locator("audio:visible")
+    first = heard.get_attribute("src")
+    heard.evaluate("a => { a.currentTime = 1; a.playbackRate = 0.1; return a.play(); }")
+    card.get_by_role("button", name="quick").evaluate(
+        """button => {
+            button.click();
+            const players = [...document.querySelectorAll("audio")];
+            window.playing = players.filter((one) => !one.paused).map((one) => one.currentTime);
+        }"""
+    )
+    (moment,) = page.evaluate("window.playing")
+    assert 1 <= moment < 3
+    assert heard.get_attribute("src") != first
+    assert heard.evaluate("a => a.seekable.end(0)") == pytest.approx(3)
 
 
 def test_each_codebook_has_its_usage(open_report, resumed_run):

@@ -34,7 +34,7 @@ TEST(FlowrunProgram, DrawsABarOnATerminal) {
   Program program({"script", "--quiet", "--return", "--command", command, "/dev/null"},
                   folder.path());
   ASSERT_EQ(program.wait(), 0) << program.out();
-  EXPECT_THAT(program.out(), testing::ContainsRegex(R"(\[#+ +\] step 10/20 .* left  main loss)"));
+  EXPECT_THAT(program.out(), testing::ContainsRegex(R"(\[#+\.+\] step 10/20 .* left  main loss)"));
 }
 
 TEST(FlowrunProgram, ExitsWithTwoForBadArgumentsGraphsAndData) {

@@ -149,6 +149,7 @@ def main() -> None:
         audio = 0.1 * torch.randn(arguments.batch, 1, arguments.seconds * RATE).to(arguments.device)
         if arguments.count:
             with FlopCounterMode(display=False) as counter:
+                counter.mod_tracker.__exit__()  # Its hooks do not work with autograd.grad.
                 trainer.step(audio)
             print(counter.get_total_flops() / 1e9)
             continue

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
+#include "core/describe/phrases.h"
 #include "core/text.h"
 
 namespace flowrun {
@@ -62,6 +63,43 @@ void declare_run_options(CLI::App& app, Arguments& arguments) {
       ->transform(CLI::CheckedTransformer(parts).description(""));
 }
 
+void declare_experiments(CLI::App& app, Arguments& arguments) {
+  const std::string group = "Experiments";
+  const auto is_given = [](const std::string& name) { return name.empty() ? "it is empty" : ""; };
+  RunSettings& run = arguments.run;
+  app.add_option("--from", run.from, "Branch a new run in --out from this checkpoint")
+      ->check(is_given)
+      ->type_name("CHECKPOINT")
+      ->excludes("--benchmark")
+      ->group(group);
+  app.add_option("--sweep", arguments.sweeps, "A run for each value; repeat it for a grid")
+      ->allow_extra_args(false)
+      ->type_name("NAME=A,B")
+      ->excludes("--benchmark", "--trace")
+      ->group(group);
+  app.add_option("--inspect", run.inspect, "Print what a node or layer yields; train nothing")
+      ->allow_extra_args(false)
+      ->check(is_given)
+      ->type_name("NAME")
+      ->excludes("--benchmark", "--trace", "--sweep", "--ranks", "--stop-at")
+      ->group(group);
+  app.add_option_function<std::int64_t>(
+         "--at", [&run](std::int64_t step) { run.inspect_at = step; }, "Inspect this step, from 1")
+      ->check(CLI::Range(std::int64_t{1}, std::int64_t{1} << 53).description(""))
+      ->type_name("STEP")
+      ->needs("--inspect")
+      ->group(group);
+  app.add_option("--save", run.inspect_into, "Save the inspected tensors as .safetensors")
+      ->check(is_given)
+      ->type_name("FILE")
+      ->needs("--inspect")
+      ->group(group);
+  app.add_option("--compare", arguments.compared, "Compare runs; --out gets a page of them")
+      ->type_name("RUN")
+      ->excludes("graph", "--from", "--sweep", "--inspect")
+      ->group(group);
+}
+
 void declare_actions(CLI::App& app, Arguments& arguments) {
   using Action = Arguments::Action;
   const std::string group = "Instead of running";
@@ -91,20 +129,37 @@ void declare_actions(CLI::App& app, Arguments& arguments) {
   app.set_version_flag("--version", "flowrun " FLOWRUN_VERSION, "Print the version")->group(group);
 }
 
+/// CLI11's own help does not fit a terminal.
+std::string usage_of(const CLI::App& app) {
+  std::string text =
+      "Runs a flow of a graph file.\nUsage: flowrun GRAPH [NAME=VALUE ...] [OPTIONS]\n";
+  for (const std::string& group : app.get_groups()) {
+    TextRows rows;
+    for (const CLI::Option* option : app.get_options()) {
+      if (option->get_group() != group) continue;
+      const std::string name = option->get_positional() ? "" : option->get_name() + " ";
+      const std::string value = option->get_items_expected_max() > 0 ? option->get_type_name() : "";
+      rows.push_back({name + value.substr(0, value.find(':')), option->get_description()});
+    }
+    text += "\n" + group + ":\n" + in_columns(rows);
+  }
+  return text +
+         "\nThe same command again resumes the run.\n"
+         "Exit status: 0 done, 1 failed while running, 2 bad graph, arguments or data,\n"
+         "128+n stopped by signal n.\n";
+}
+
 }  // namespace
 
 std::optional<Arguments> parse_arguments(int argc, char** argv) {
-  CLI::App app("Runs a flow of a graph file.", "flowrun");
+  CLI::App app;
   Arguments arguments;
   arguments.load.loads_plugins = false;
   app.set_help_flag();
   declare_run_options(app, arguments);
+  declare_experiments(app, arguments);
   declare_actions(app, arguments);
-  app.footer(
-      "The same command again resumes the run.\n"
-      "Exit status: 0 done, 1 failed while running, 2 bad graph, arguments or data, 128+n stopped "
-      "by signal n.");
-  arguments.usage = app.help();
+  arguments.usage = usage_of(app);
   arguments.words.assign(argv, argv + argc);
   try {
     app.parse(argc, argv);
@@ -114,6 +169,13 @@ std::optional<Arguments> parse_arguments(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     throw InputError(printable(error.what()) + "; flowrun --help lists the options");
   }
+  // A branch may leave out its graph, and the first of its settings then stands in that place.
+  if (LoadRequest& load = arguments.load; !arguments.run.from.empty() &&
+                                          load.file.string().find('=') != std::string::npos &&
+                                          !is_regular_file(load.file))
+    load.overrides.insert(load.overrides.begin(), std::exchange(load.file, {}));
+  if (!arguments.compared.empty()) arguments.action = Arguments::Action::compare;
+  if (!arguments.run.inspect.empty()) arguments.run.serial = true;
   arguments.load.flow = arguments.run.flow;
   arguments.load.only_to_inspect = arguments.action != Arguments::Action::run;
   arguments.load.loads_plugins = arguments.load.loads_plugins || !arguments.load.only_to_inspect;

@@ -10,11 +10,13 @@
 namespace flowrun {
 
 struct Arguments {
-  enum class Action { run, check, help, list, describe, schema, reference };
+  enum class Action { run, compare, check, help, list, describe, schema, reference };
 
   Action action = Action::run;
   LoadRequest load;
   RunSettings run;
+  std::vector<std::string> sweeps;  ///< "lr=1e-3,3e-4"
+  std::vector<std::filesystem::path> compared;
   std::string described;           ///< The type to describe.
   std::vector<std::string> words;  ///< The command line as it was given.
   std::string usage;               ///< The program's own help.

@@ -10,7 +10,9 @@
 #include "core/read/lookup.h"
 #include "core/read/table.h"
 #include "core/report.h"
+#include "core/terminal.h"
 #include "core/text.h"
+#include "runtime/compare/comparison.h"
 #include "runtime/errors.h"
 #include "runtime/host/memory.h"
 #include "runtime/host/signals.h"
@@ -20,11 +22,13 @@
 #include "runtime/ranks/group.h"
 #include "runtime/ranks/launcher.h"
 #include "runtime/registry.h"
+#include "runtime/run/branch.h"
 #include "runtime/run/open_graph.h"
 #include "runtime/run/open_run.h"
 #include "runtime/run/prerequisites.h"
 #include "runtime/run/run.h"
 #include "tools/flowrun/arguments.h"
+#include "tools/flowrun/sweep.h"
 
 namespace flowrun {
 namespace {
@@ -120,7 +124,7 @@ int run(const Arguments& arguments, const Graph& graph, const RunSettings& setti
     RunSettings found = arguments.run;
     const LoadResult loaded = open_for(with_weights, found);
     if (loaded.ok()) return run(with_weights, loaded.graph, found, job);
-    for (const Diagnostic& diagnostic : loaded.diagnostics) std::cerr << diagnostic.str() << '\n';
+    print_diagnostics(loaded.diagnostics);
     return bad_input;
   }
   if (!job) return run_graph(graph, settings);
@@ -135,15 +139,14 @@ int print_answer(const Arguments& arguments, const LoadResult& loaded) {
   const bool builds_a_model = arguments.action == Action::describe &&
                               index_of(loaded.graph.models, arguments.described) >= 0;
   if (loaded.ok() || (!loaded.graph.params.empty() && !builds_a_model))
-    std::cout << answer(arguments, loaded.graph);
+    std::cout << fitted(answer(arguments, loaded.graph));
   expect_output_written();
   return loaded.ok() ? 0 : bad_input;
 }
 
-int act(const Arguments& arguments) {
-  const bool needs_graph = arguments.action == Action::run || arguments.action == Action::check;
-  if (needs_graph && arguments.load.file.empty())
-    throw InputError("a graph is required: a file, or a recipe as in 'flowrun encodec'");
+int act_on_graph(Arguments arguments) {
+  std::optional<Parent> parent;
+  if (!arguments.run.from.empty()) parent = take_after_parent(arguments.load, arguments.run);
   // Before the graph loads, which may run a user's code that prints.
   if (arguments.action == Action::run && holds(arguments.load.overrides, "output=-"))
     reserve_standard_output();
@@ -151,21 +154,41 @@ int act(const Arguments& arguments) {
   const LoadResult loaded = open_for(arguments, settings);
   const std::optional<Job> job = arguments.action == Action::run ? job_from() : std::nullopt;
   const bool said_elsewhere = job && (job->launched_by_flowrun || job->place.rank > 0);
-  for (const Diagnostic& diagnostic : loaded.diagnostics) {
-    if (!said_elsewhere || !loaded.ok()) std::cerr << diagnostic.str() << '\n';
-  }
+  if (!said_elsewhere || !loaded.ok()) print_diagnostics(loaded.diagnostics);
   if (arguments.action == Action::check) return report_check(loaded, arguments.load.file);
   if (arguments.action != Action::run) return print_answer(arguments, loaded);
   if (!loaded.ok()) return bad_input;
   for (const std::string& notice : loaded.graph.notices) {
-    if (!said_elsewhere) std::cout << printable(notice) << '\n' << std::flush;
+    if (!said_elsewhere) std::cout << fitted(printable(notice)) << '\n' << std::flush;
   }
   catch_stop_signals(/*quietly=*/said_elsewhere);
+  if (parent && settings.inspect.empty() && (!job || job->place.rank == 0))
+    start_branch(*parent, settings.out);
   const int status = run(arguments, loaded.graph, settings, job);
   // A training keeps its results in its folder. Other flows may have only printed theirs.
-  if (!choose_flow(loaded.graph, settings).trains || settings.benchmark != BenchmarkPart::none)
+  if (!choose_flow(loaded.graph, settings).trains || settings.benchmark != BenchmarkPart::none ||
+      !settings.inspect.empty())
     expect_output_written();
   return status;
+}
+
+int act(const Arguments& arguments) {
+  const RunSettings& settings = arguments.run;
+  if (arguments.action == Action::compare) {
+    compare_runs(arguments.compared, settings.out,
+                 comparison_writer(arguments.compared, settings.overwrite));
+    expect_output_written();
+    return 0;
+  }
+  const bool runs = arguments.action == Action::run;
+  if ((runs || arguments.action == Action::check) && arguments.load.file.empty() &&
+      settings.from.empty())
+    throw InputError("a graph is required: a file, or a recipe as in 'flowrun encodec'");
+  const bool sweeps = runs && !arguments.sweeps.empty();
+  if (const std::optional<Job> job = runs ? job_from() : std::nullopt;
+      job && (sweeps || !settings.inspect.empty()))
+    throw InputError("--sweep and --inspect run in one process, and not under torchrun or srun");
+  return sweeps ? run_sweep(arguments) : act_on_graph(arguments);
 }
 
 }  // namespace
@@ -176,7 +199,8 @@ int main(int argc, char** argv) {
     const auto arguments = flowrun::parse_arguments(argc, argv);
     return arguments ? flowrun::act(*arguments) : 0;
   } catch (const std::exception& error) {
-    std::cerr << "error: " << flowrun::printable_lines(flowrun::plain_message(error)) << '\n';
+    const std::string message = flowrun::printable_lines(flowrun::plain_message(error));
+    std::cerr << flowrun::fitted("error: " + message, flowrun::Channel::errors) << '\n';
     return flowrun::exit_status_of(error);
   }
 }

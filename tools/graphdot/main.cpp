@@ -7,6 +7,7 @@
 #include "core/draw/folding.h"
 #include "core/load.h"
 #include "core/read/table.h"
+#include "core/terminal.h"
 #include "core/text.h"
 #include "runtime/run/open_graph.h"
 #include "tools/graphdot/output.h"
@@ -119,7 +120,7 @@ int draw_graph(Command command) {
     request.file = std::filesystem::path(command.run) / "graph.toml";
   }
   LoadResult result = open_graph(request);
-  for (const Diagnostic& diagnostic : result.diagnostics) std::cerr << diagnostic.str() << '\n';
+  print_diagnostics(result.diagnostics);
   Graph& graph = result.graph;
   if (request.flow.empty() ? graph.flows.empty() : graph.find_flow(request.flow) == nullptr)
     return bad_input;

@@ -64,7 +64,8 @@ Tensor pasted(const Tensor& condition, const Tensor& mask, const Tensor& filling
 Conv::Conv(const Scope& scope, std::int64_t in, std::int64_t out, const ConvSettings& settings)
     : settings_(settings),
       weights_(scope, {out, in, settings.kernel, settings.kernel}, out,
-               {.bias = settings.bias, .equalized = true}) {
+               {.bias = settings.bias, .equalized = true}),
+      probe_(scope.probe()) {
   scope.describe({fmt::format("conv2d {0} -> {1}, kernel {2}x{2}", in, out, settings.kernel)});
   if (settings.style_width == 0) return;
   style_ = Style{{scope / "affine",
@@ -75,7 +76,7 @@ Conv::Conv(const Scope& scope, std::int64_t in, std::int64_t out, const ConvSett
 }
 
 Tensor Conv::operator()(const Tensor& signal, const Tensor& w) const {
-  return run_block({signal, w}, [this](const auto& in) { return forward(in[0], in[1]); });
+  return probe_(run_block({signal, w}, [this](const auto& in) { return forward(in[0], in[1]); }));
 }
 
 Tensor Conv::forward(Tensor signal, const Tensor& w) const {

@@ -53,6 +53,7 @@ class Conv {
 
   ConvSettings settings_;
   ConvWeights weights_;
+  LayerProbe probe_;
   std::optional<Style> style_;
 };
 

@@ -166,6 +166,21 @@ class ModuleModel : public Callee {
     return files;
   }
 
+  [[nodiscard]] std::vector<std::string> layer_names() const override {
+    std::vector<std::string> names;
+    in_python([&] { names = bridge().attr("layer_names")().cast<decltype(names)>(); });
+    return names;
+  }
+
+  void watch_layers(const LayerWatcher& watcher) override {
+    in_python([&] {
+      bridge().attr("watch_layers")(
+          py::cpp_function([watcher](const std::string& layer, py::handle output) {
+            watcher(layer, from_python(output));
+          }));
+    });
+  }
+
   [[nodiscard]] TensorMap memory() override {
     TensorMap tensors;
     in_python([&] { tensors = bridge().attr("memory").attr("lend")().cast<TensorMap>(); });

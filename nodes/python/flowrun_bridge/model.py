@@ -1,6 +1,7 @@
 """A torch.nn.Module as a model."""
 
 import contextlib
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -12,6 +13,15 @@ from .layers import recomputing, use_tuned_kernels
 from .loading import announce_device, find_target, own_sources, seed_everything
 from .memory import Memory
 from .ranks import Share, as_one_process
+
+
+def tensors_in(output: object) -> object:
+    """A layer's output with its dicts and tuples as lists, and None for all that is no tensor."""
+    if isinstance(output, Mapping):
+        output = list(output.values())
+    if isinstance(output, list | tuple):
+        return [tensors_in(each) for each in output]
+    return output if isinstance(output, torch.Tensor) else None
 
 
 class Bridge:
@@ -57,6 +67,15 @@ class Bridge:
         first = {id(each): name for name, each, _ in self.tensors()}
         saved = self.module.state_dict(keep_vars=True).items()
         return {name: first[id(each)] for name, each in saved if first.get(id(each), name) != name}
+
+    def layer_names(self) -> list[str]:
+        return [name for name, _ in self.module.named_modules()]
+
+    def watch_layers(self, watcher: Callable[[str, object], None]) -> None:
+        for name, layer in self.module.named_modules():
+            layer.register_forward_hook(
+                lambda _layer, _inputs, output, name=name: watcher(name, tensors_in(output))
+            )
 
     def keeps_state(self) -> bool:
         """If so, training must call it once for each batch."""

@@ -1,229 +1,92 @@
-// Lays out the run that report_page.cpp describes. Its text only ever enters as text nodes.
-"use strict";
+// Lays out the run that report_page.cpp describes.
 
-const run = JSON.parse(document.getElementById("run").textContent);
-const attachments = document.getElementById("attachments").textContent.split("\n");
-
-// ---- Elements
-
-function fill(element, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (value !== false) element.setAttribute(name, value);
-  }
-  element.append(...children.flat().filter((child) => child !== null));
-  return element;
-}
-
-const html = (tag, attributes = {}, ...children) =>
-  fill(document.createElement(tag), attributes, children);
-const svg = (tag, attributes = {}, ...children) =>
-  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-
-const note = (text) => html("p", { class: "note" }, text);
-const caption = (name, detail) => html("figcaption", {}, html("b", {}, name), detail);
-const bar = (share) =>
-  html("div", { class: "bar" }, html("div", { style: `width: ${100 * Math.min(share, 1)}%` }));
-const dataUrl = (type, file) => `data:${type};base64,${attachments[file]}`;
-
-function table(kind, heads, rows) {
-  const row = (tag, cells) => html("tr", {}, cells.map((cell) => html(tag, {}, cell)));
-  const lines = [row("th", heads), ...rows.map((cells) => row("td", cells))];
-  return html("div", { class: "card block" }, html("table", { class: kind }, lines));
-}
-
-// ---- The reader's choices, which outlive a reload
-
-function recall(key, fallback) {
-  try {
-    return JSON.parse(sessionStorage.getItem(location.pathname + key)) ?? fallback;
-  } catch {
-    return fallback;
-  }
-}
-
-function remember(key, value) {
-  try {
-    sessionStorage.setItem(location.pathname + key, JSON.stringify(value));
-  } catch {
-    // Without storage, a reload merely forgets the choice.
-  }
-}
-
-function folded(title, openAtFirst, ...children) {
-  const ontoggle = (event) => remember(title, event.target.open);
-  const open = recall(title, openAtFirst);
-  return html("details", { open, ontoggle }, html("summary", {}, title), ...children);
-}
-
-// `draw` makes the section's content for the index of the chosen one among `choices`.
-function section(title, draw, choices = []) {
-  const content = html("div");
-  const buttons = choices.map((label, index) =>
-    html("button", { onclick: () => choose(index) }, label),
-  );
-  function choose(index) {
-    if (choices.length > 0) remember(title, index);
-    buttons.forEach((button, place) => button.setAttribute("aria-pressed", place === index));
-    content.replaceChildren();
-    fill(content, {}, [draw(index)]);
-  }
-  choose(choices.length > 0 ? recall(title, 0) : 0);
-  const head = html("div", { class: "row" }, html("h2", {}, title));
-  head.append(html("div", { class: "right" }, buttons));
-  return html("section", { id: title.toLowerCase().replace(" ", "-") }, head, content);
-}
-
-// ---- Numbers and tags
-
-const whole = (value) => Math.round(value).toLocaleString("en");
-
-function brief(value, digits = 4) {
-  const rounded = Number(value.toPrecision(digits));
-  const size = Math.abs(rounded);
-  return size !== 0 && (size < 1e-3 || size >= 1e6) ? rounded.toExponential() : String(rounded);
-}
-
-const briefStep = (step) =>
-  step >= 1e6 ? `${brief(step / 1e6)}M` : step >= 1e4 ? `${brief(step / 1e3)}k` : brief(step);
-
-// Round numbers from `low` to `high`, at least `least` apart.
-function ticks(low, high, least = 0) {
-  const rough = Math.max((high - low) / 5, least);
-  const decade = 10 ** Math.floor(Math.log10(rough));
-  const pitch = decade * [1, 2, 5, 10, 20].find((factor) => decade * factor >= rough);
-  const first = Math.ceil(low / pitch);
-  return [0, 1, 2, 3, 4, 5].map((index) => (first + index) * pitch).filter((tick) => tick <= high);
-}
-
-const leaf = (tag) => tag.slice(tag.lastIndexOf("/") + 1);
-
-// [[what the tags have before their last slash, entries]]
-function byParent(entries) {
-  const groups = new Map();
-  for (const entry of entries) {
-    const parent = entry.tag.slice(0, Math.max(entry.tag.lastIndexOf("/"), 0));
-    if (!groups.has(parent)) groups.set(parent, []);
-    groups.get(parent).push(entry);
-  }
-  return [...groups];
-}
+const run = data;
 
 // ---- Curves
-
-function curveCard(curve, logarithmic, colour) {
-  const [left, right, top, bottom] = [44, 292, 6, 132];
-  const points = curve.points.map(([step, mean, min, max]) => ({ step, mean, min, max }));
-  const inLog = logarithmic && points.every((point) => point.min > 0);
-  const warp = inLog ? Math.log10 : (value) => value;
-  let low = warp(Math.min(...points.map((point) => point.min)));
-  let high = warp(Math.max(...points.map((point) => point.max)));
-  const margin = 0.05 * (high - low || Math.abs(high) || 1);
-  [low, high] = [low - margin, high + margin];
-  const lastStep = Math.max(run.step, points.at(-1).step, 1);
-  const x = (step) => left + ((right - left) * step) / lastStep;
-  const height = (warped) => bottom - ((bottom - top) * (warped - low)) / (high - low);
-  const y = (value) => height(warp(value));
-  const trace = (field) => points.map((point) => `${x(point.step)},${y(point[field])}`);
-
-  const readout = html("span");
-  const marker = svg("circle", { r: 3 });
-  function pointAt(point) {
-    const { step, mean } = point ?? points.at(-1);
-    fill(marker, { cx: x(step), cy: y(mean) }, []);
-    readout.textContent = point ? `${brief(mean)} at ${whole(step)}` : brief(curve.last);
-  }
-  function onpointermove(event) {
-    const box = event.currentTarget.getBoundingClientRect();
-    const distance = (point) =>
-      Math.abs(x(point.step) - (300 * (event.clientX - box.left)) / box.width);
-    pointAt(points.reduce((best, point) => (distance(point) < distance(best) ? point : best)));
-  }
-  pointAt(null);
-
-  const chart = svg(
-    "svg",
-    { viewBox: "0 0 300 150", class: colour, onpointermove, onpointerleave: () => pointAt(null) },
-    ticks(low, high, inLog && high - low > 2 ? 1 : 0).flatMap((tick) => [
-      svg("line", { class: "rule", x1: left, x2: right, y1: height(tick), y2: height(tick) }),
-      svg(
-        "text",
-        { x: left - 6, y: height(tick) + 3, "text-anchor": "end" },
-        inLog ? brief(10 ** tick, 3) : brief(tick, 6),
-      ),
-    ]),
-    ticks(0, lastStep, 1).map((tick) =>
-      svg("text", { x: x(tick), y: 147, "text-anchor": "middle" }, briefStep(tick)),
-    ),
-    svg("polygon", { class: "band", points: [...trace("min"), ...trace("max").reverse()].join(" ") }),
-    svg("polyline", { class: "line", points: trace("mean").join(" ") }),
-    marker,
-  );
-  return html("figure", { class: "card curve" }, caption(leaf(curve.tag), readout), chart);
-}
 
 function curvesSection() {
   if (run.curves.length === 0) {
     return section("Curves", () => note("Nothing is logged yet. A log or eval node adds curves."));
   }
-  const isEngine = ([parent]) => parent === "time" || parent === "data";
-  const groups = byParent(run.curves).sort((a, b) => isEngine(a) - isEngine(b));
-  const draw = (choice) =>
-    groups.map(([parent, curves], index) => {
-      const cards = curves.map((curve) => curveCard(curve, choice === 1, index % 2 ? "second" : ""));
+  const axis = stepAxis(Math.max(run.step, ...run.curves.map((curve) => curve.points.at(-1)[0])));
+  const marks = ["parent", "best"].filter((kind) => run[kind]).map((kind) => ({ kind, at: run[kind].step }));
+  function card(curve, colour, scale) {
+    const best = curve.tag === run.best?.metric ? { x: run.best.step, value: run.best.value } : null;
+    const series = [{ points: pointsOf(curve), colour, best }];
+    return curveCard(leaf(curve.tag), series, { scale, axis, marks, resting: brief(curve.last) });
+  }
+  const draw = (scale) =>
+    curveGroups(run.curves).map(([parent, curves], index) => {
+      const cards = curves.map((curve) => card(curve, index % 2 ? "var(--second)" : "var(--accent)", scale));
       return folded(parent, true, html("div", { class: "grid" }, cards));
     });
-  return section("Curves", draw, ["linear", "log"]);
+  return section("Curves", draw, (redraw) => [choice("scale", scales, redraw)]);
 }
 
-// ---- Clips, pictures and histograms: of each tag, the newest and the first
+// ---- Clips, pictures and histograms, at the step that the reader chooses
 
 const versions = new Map();
 for (const exhibit of run.exhibits) {
-  versions.set(exhibit.tag, [...(versions.get(exhibit.tag) ?? []), exhibit]);
+  if (!versions.has(exhibit.tag)) versions.set(exhibit.tag, []);
+  versions.get(exhibit.tag).push(exhibit);
 }
-const version = (tag, first) => versions.get(tag)?.at(first ? -1 : 0);
+const version = (tag, step = Infinity) =>
+  versions.get(tag)?.findLast((one) => one.step <= step) ?? versions.get(tag)?.[0];
 const isSpectrogram = (tag) =>
   tag.endsWith("/spectrogram") && version(tag.slice(0, tag.lastIndexOf("/")))?.kind === "clip";
+
+// A slider over `steps`. Its `index` is the step, and it follows the run while it is at the newest.
+function stepChoice(key, steps, changed) {
+  const slider = html("input", { type: "range", min: 0, max: steps.length - 1, "aria-label": "step" });
+  const places = { first: steps[0], best: run.best?.step, newest: steps.at(-1) };
+  const names = Object.keys(places).filter((name) => steps.includes(places[name]));
+  const buttons = names.map((name) => html("button", { onclick: () => choose(places[name]) }, name));
+  const control = { element: html("span", { class: "row choice" }, slider, html("span", {}, buttons)) };
+  function show(step) {
+    slider.value = steps.indexOf((control.index = steps.includes(step) ? step : steps.at(-1)));
+    buttons.forEach((button, at) => button.setAttribute("aria-pressed", places[names[at]] === control.index));
+  }
+  function choose(step) {
+    remember(key, step === steps.at(-1) ? null : step);
+    show(step);
+    changed();
+  }
+  slider.addEventListener("input", () => choose(steps[slider.value]));
+  show(recall(key, null));
+  return control;
+}
 
 function exhibitSection(title, kind, draw) {
   const tags = [...versions.keys()].filter((tag) => version(tag).kind === kind && !isSpectrogram(tag));
   if (tags.length === 0) return null;
-  const choices = tags.some((tag) => versions.get(tag).length > 1) ? ["newest", "first"] : [];
-  return section(title, (first) => draw(byParent(tags.map((tag) => version(tag, first))), first), choices);
+  const steps = [...new Set(tags.flatMap((tag) => versions.get(tag).map((one) => one.step)))].sort((a, b) => a - b);
+  return section(
+    title,
+    (step) => draw(byParent(tags.map((tag) => version(tag, step)))),
+    (redraw) => (steps.length > 1 ? [stepChoice(title, steps, redraw)] : []),
+  );
 }
 
-const titled = (parent, exhibits) => `${parent} · step ${whole(exhibits[0].step)}`;
-const noRoom = () => note("No room in this page; TensorBoard has it.");
+const titled = (parent, [{ step }]) => `${parent} · step ${whole(step)}${step === run.best?.step ? " (best)" : ""}`;
 
-function image(picture, kind) {
-  if (picture.file === null) return noRoom();
-  return html("img", { class: kind, alt: picture.tag, src: dataUrl("image/png", picture.file) });
-}
-
-function clipFigure(clip, first) {
-  const spectrogram = version(`${clip.tag}/spectrogram`, first);
-  const onplay = (event) => {
-    for (const other of document.querySelectorAll("audio")) if (other !== event.target) other.pause();
-  };
+function clipFigure(clip) {
+  const spectrogram = version(`${clip.tag}/spectrogram`, clip.step);
   return html(
     "figure",
     {},
     caption(leaf(clip.tag), html("span", { class: "note" }, `mel, 0 to ${brief(clip.rate / 2000)} kHz`)),
     spectrogram ? image(spectrogram, "spectrogram") : null,
-    clip.file === null
-      ? noRoom()
-      : html("audio", { controls: "", src: dataUrl("audio/wav", clip.file), onplay }),
+    player(clip),
   );
 }
 
-function drawClips(groups, first) {
+function drawClips(groups) {
   const cards = groups.map(([parent, clips]) =>
     html(
       "div",
       { class: "card" },
-      html("h3", {}, titled(parent, clips)),
-      html("div", { class: "pair" }, clips.map((clip) => clipFigure(clip, first))),
+      html("div", { class: "row" }, html("h3", {}, titled(parent, clips)), sourceOf(clips)),
+      html("div", { class: "pair" }, clips.map(clipFigure)),
     ),
   );
   return html("div", { class: "grid wide" }, cards);
@@ -348,6 +211,8 @@ const drawConfig = () => folded("graph.toml", false, html("pre", { class: "card"
 
 function header() {
   const progress = `step ${whole(run.step)}` + (run.steps === null ? "" : ` of ${whole(run.steps)}`);
+  const { best, parent } = run;
+  const bestText = best && `best checkpoint: step ${whole(best.step)}, ${best.metric} ${brief(best.value)}`;
   const written = new Date(1000 * run.written).toLocaleString();
   return html(
     "header",
@@ -358,6 +223,7 @@ function header() {
       html("h1", {}, run.name),
       run.preset ? html("span", { class: "chip" }, run.preset) : null,
       html("span", { id: "state", class: `chip ${run.state}` }, run.state),
+      best ? html("span", { id: "best", class: "chip best" }, bestText) : null,
       html("b", { id: "progress", class: "right" }, progress),
     ),
     bar(run.steps ? run.step / run.steps : Number(run.state === "finished")),
@@ -365,6 +231,7 @@ function header() {
       "div",
       { class: "row note" },
       html("span", {}, run.folder),
+      parent ? html("span", { id: "parent" }, `branched from ${parent.name} at step ${whole(parent.step)}`) : null,
       html("span", { class: "right" }, `as of ${written}`),
     ),
   );
@@ -385,7 +252,7 @@ function keepReloading() {
   }, 1000);
 }
 
-const sections = [
+showPage(`${run.name} · ${run.state}`, header(), [
   curvesSection(),
   exhibitSection("Listen", "clip", drawClips),
   exhibitSection("Pictures", "picture", drawPictures),
@@ -393,11 +260,5 @@ const sections = [
   section("Time", drawTimes),
   section("Skipped files", drawSkipped),
   section("Configuration", drawConfig),
-].filter((part) => part !== null);
-const links = sections.map((part) =>
-  html("a", { href: `#${part.id}` }, part.querySelector("h2").textContent),
-);
-
-document.title = `${run.name} · ${run.state} · flowrun`;
-document.body.append(header(), html("nav", {}, links), html("main", {}, sections));
+]);
 if (run.state === "running") keepReloading();

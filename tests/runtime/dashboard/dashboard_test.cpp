@@ -38,14 +38,30 @@ TEST(Curve, StaysSmallAndKeepsASpike) {
 TEST(ReportPage, IsBoundedHoweverMuchIsShown) {
   Board board;
   for (int step = 0; step < 3; ++step) {
-    for (int item = 0; item < 10; ++item) {
-      const std::string wav(1 << 20, static_cast<char>((10 * step) + item));
+    for (int item = 0; item < 20; ++item) {
+      const std::string wav(1 << 20, static_cast<char>((20 * step) + item));
       board.add({"clip/" + std::to_string(item), step, SoundClip{.wav = wav}});
     }
   }
-  EXPECT_THAT(board.exhibits().front(),
-              ElementsAre(testing::Field(&Summary::step, 0), testing::Field(&Summary::step, 2)));
-  EXPECT_LT(report_page({}, "nowhere", {}, board, {}).size(), 17U << 20U);
+  EXPECT_THAT(board.exhibits().front().versions,
+              ElementsAre(testing::Field(&Board::Version::step, 0),
+                          testing::Field(&Board::Version::step, 2)));
+  EXPECT_LT(report_page({}, "nowhere", {}, board, {}).size(), 46U << 20U);
+}
+
+TEST(Board, ThinsOutALongRunEvenlyAndKeepsItsBestStep) {
+  Board board;
+  board.set_best_step(333);
+  for (int step = 0; step <= 1000; ++step) {
+    board.add({"original", step, SoundClip{.wav = std::string(1 << 18, 'a')}});
+    board.add({"copy", step, SoundClip{.wav = std::to_string(step)}});
+  }
+  const std::vector<Board::Version>& kept = board.exhibits()[1].versions;
+  EXPECT_EQ(kept.size(), Board::most_steps + 3);
+  EXPECT_EQ(std::ranges::count(kept, 333, &Board::Version::step), 1);
+  EXPECT_EQ(kept.front().step, 0);
+  EXPECT_EQ(kept.back().step, 1000);
+  for (std::size_t i = 1; i < kept.size(); ++i) EXPECT_LE(kept[i].step - kept[i - 1].step, 10);
 }
 
 TEST(EventFiles, KeepEveryWholeRecordWhereverTheFileWasCut) {
@@ -87,12 +103,12 @@ TEST(SkippedRows, ComeBackAsTheyWereAdded) {
               ElementsAre(ElementsAre("=a,\"b\"\nc", "'plain'"), ElementsAre("second", "")));
 }
 
-TEST(Dashboard, TheLastLineNamesTheReportEvenWhenNothingIsLeftToDo) {
+TEST(Dashboard, TheReportIsWrittenAndNamedEvenWhenNothingIsLeftToDo) {
   TempFolder folder;
   const std::filesystem::path report = folder / "run/report.html";
   for (int start = 0; start < 2; ++start) {
     EXPECT_THAT(run_graph_text(folder, logging_graph).out,
-                testing::EndsWith("Report: " + report.string() + "\n"));
+                HasSubstr("Report: " + report.string() + "\n"));
     EXPECT_THAT(read_file(report),
                 testing::AllOf(HasSubstr(R"("state":"finished")"), HasSubstr("train/loss"),
                                HasSubstr(R"("node":"backward")")));

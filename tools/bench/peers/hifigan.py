@@ -1,7 +1,7 @@
 """HiFi-GAN at 16 kHz."""
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -108,7 +108,11 @@ def trainer(style: Style) -> Trainer:
 
     vocoder, critics = Vocoder(), nn.ModuleList([PeriodCritic(), ScaleCritic()])
     g, d = (style.adamw(it.parameters(), lr=2e-4, betas=(0.8, 0.99)) for it in (vocoder, critics))
-    vocode, periods, scales = (style.network(it) for it in (vocoder, *critics))
+    vocode, periods, scales = style.network(vocoder), style.network(critics[0]), critics[1]
+    # The first scale stays as it is: compiled, its spectral norm overwrites what backward needs.
+    if style.tuned:
+        for network in cast(ScaleCritic, scales).discriminators[1:]:
+            network.compile()
     mel = MelSpectrogram(16_000, 1024, hop_length=160, n_mels=128, power=1, center=False)
 
     def log_mel(audio: Tensor) -> Any:

@@ -60,7 +60,8 @@ def vocos_trainer(style: Style) -> Trainer:
         adamw(style, critics.parameters(), 5e-4, 0.9),
     )
     mel_loss = loss.MelSpecReconstructionLoss()
-    vocode, *judges = (style.network(it) for it in (vocoder, *critics))
+    # torch.compile fails on the backward pass of the head's complex numbers.
+    backbone, *judges = (style.network(it) for it in (vocoder[0], *critics))
 
     def judged(real: Tensor, fake: Tensor, term: Callable[..., Any]) -> Any:
         verdicts = [critic(real, fake) for critic in judges]
@@ -74,7 +75,7 @@ def vocos_trainer(style: Style) -> Trainer:
 
     def step(_: int) -> None:
         real = 0.1 * torch.randn(BATCH, 16_384)
-        fake = vocode(features(real))
+        fake = vocoder[1](backbone(features(real)))
         descend(judged(real, fake.detach(), for_critic), d)
         critics.requires_grad_(False)
         descend(judged(real, fake, for_vocoder) + 45 * mel_loss(fake, real), g)

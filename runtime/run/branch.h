@@ -1,0 +1,18 @@
+#pragma once
+
+#include "core/load.h"
+#include "runtime/host/settings.h"
+#include "runtime/store/parent_file.h"
+
+// --from: a new run that goes on from another's checkpoint. It is a copy that resumes with changes.
+namespace flowrun {
+
+/// Puts the parent's graph, flow, preset and arguments below the command's own. `settings.from`
+/// becomes the checkpoint's folder, or empty if `settings.out` is this branch already. Writes
+/// nothing. Throws InputError.
+Parent take_after_parent(LoadRequest& request, RunSettings& settings);
+
+/// Copies what the run folder `out` needs of the parent to resume, unless it has that already.
+void start_branch(const Parent& parent, const std::filesystem::path& out);
+
+}  // namespace flowrun
