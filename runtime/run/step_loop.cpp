@@ -190,7 +190,9 @@ void StepLoop::save_if_due(bool last) {
   if (due || (step > 0 && step % steps_between_replica_checks == 0))
     check_replicas(*session_, *built_, step);
   if (!due) return;
-  save_closed_steps();
+  // Nothing changes the state after the last step, so what lies in main memory needs no copy.
+  const bool in_place = last && session_->device().is_cpu() && !ranks_hold_gradients();
+  save_closed_steps(in_place ? std::optional(live_tensors(*session_, *built_)) : std::nullopt);
   request.due = request.best = false;
 }
 

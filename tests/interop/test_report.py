@@ -120,6 +120,14 @@ def test_an_outlier_does_not_flatten_its_curve(open_report, flowrun, tmp_path):
     assert snr.locator(".line").evaluate(rise) < 5
 
 
+@pytest.mark.parametrize(("first_step", "lowest"), [(0, -26), (1, -80)])
+def test_the_untrained_score_is_left_out_sooner(open_report, resumed_run, first_step, lowest):
+    scores = enumerate([-80, -26, -5, -3], first_step)
+    points = [{"step": step, "min": score, "max": score} for step, score in scores]
+    shown = open_report(resumed_run).evaluate("points => usualRange(points, Number)", points)
+    assert shown == [lowest, -3]
+
+
 @pytest.fixture(scope="module")
 def compared(flowrun, tmp_path_factory):
     """Two runs with clips of 3 s, of which the second takes longer for its steps."""

@@ -10,6 +10,11 @@ function usualRange(points, warp) {
   const lows = points.map((point) => warp(point.min)).sort((a, b) => a - b);
   const highs = points.map((point) => warp(point.max)).sort((a, b) => b - a);
   const full = highs[0] - lows[0];
+  // Step 0 scores the untrained model, so it is left out sooner than any other point.
+  if (points[0].step === 0 && points.length > 2) {
+    const [low, high] = usualRange(points.slice(1), warp);
+    if (high > low && high - low < full / 2) return [low, high];
+  }
   const most = Math.min(Math.ceil(points.length / 50), Math.floor((points.length - 1) / 2));
   for (let dropped = 1; dropped <= 2 * most && points.length - dropped >= 2; dropped++) {
     for (let below = Math.max(0, dropped - most); below <= Math.min(dropped, most); below++) {
