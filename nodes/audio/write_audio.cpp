@@ -74,6 +74,7 @@ class SampleWriter {
       : encoding_(std::move(encoding)),
         items_(setup.options.integer("items")),
         keep_(setup.options.integer("keep")),
+        shows_names_(setup.options.flag("show_names")),
         dashboard_(setup.options.flag("show") ? &setup.reporter : nullptr),
         tag_(setup.flow.name + "/" + setup.node.name) {}
 
@@ -94,7 +95,7 @@ class SampleWriter {
                      encode_audio(items[i], rate, encoding_));
         if (dashboard_ == nullptr) continue;
         show_audio(*dashboard_, step, fmt::format("{}/{}/{}", tag_, first + i, wire), items[i],
-                   rate, sources.size() == items.size() ? sources[i] : "");
+                   rate, shows_names_ && sources.size() == items.size() ? sources[i] : "");
       }
       written_ = std::max(written_, first + count);
     }
@@ -105,6 +106,7 @@ class SampleWriter {
   AudioEncoding encoding_;
   std::int64_t items_;
   std::int64_t keep_;
+  bool shows_names_;
   Reporter* dashboard_;
   std::string tag_;
   std::filesystem::path folder_;
@@ -145,6 +147,11 @@ class WriteAudioNode : public Node {
                     {.name = "show",
                      .kind = OptionKind::flag,
                      .help = "Without `folder`: also shows the items in TensorBoard and the report",
+                     .default_value = true},
+                    {.name = "show_names",
+                     .kind = OptionKind::flag,
+                     .help =
+                         "Labels each shown clip with the name of the batch's item at its place",
                      .default_value = true},
                     {.name = "format",
                      .kind = OptionKind::text,

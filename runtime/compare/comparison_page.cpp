@@ -27,8 +27,8 @@ PageJson history_json(const RunRecord& run) {
   return {{"curves", curves_json(board)}, {"clock", curve_json(clock)}};
 }
 
-/// Of each clip, the version at the best step, or else the newest.
-PageJson clips_json(const RunRecord& run, Attachments& attachments) {
+/// Its `clips` and `pictures`, as they were at the best step, or else the newest.
+PageJson exhibits_json(const RunRecord& run, Attachments& attachments) {
   std::map<std::string, Board::Version> chosen;
   read_events(run.folder, [&](Summary summary) {
     if (file_of(summary.content).empty()) return;
@@ -37,13 +37,19 @@ PageJson clips_json(const RunRecord& run, Attachments& attachments) {
     version = {summary.step, std::make_shared<Summary::Content>(std::move(summary.content))};
   });
   PageJson clips = PageJson::array();
+  PageJson pictures = PageJson::array();
   for (const auto& [tag, version] : chosen) {
-    if (!std::holds_alternative<SoundClip>(*version.content)) continue;
+    if (std::holds_alternative<Picture>(*version.content)) {
+      const bool of_a_clip =
+          tag.ends_with("/spectrogram") && chosen.contains(tag.substr(0, tag.rfind('/')));
+      if (!of_a_clip) pictures.push_back(exhibit_json(tag, version, attachments));
+      continue;
+    }
     PageJson& clip = clips.emplace_back(exhibit_json(tag, version, attachments));
     if (const auto picture = chosen.find(tag + "/spectrogram"); picture != chosen.end())
       clip["spectrogram"] = exhibit_json(picture->first, picture->second, attachments);
   }
-  return clips;
+  return {{"clips", clips}, {"pictures", pictures}};
 }
 
 }  // namespace
@@ -56,10 +62,8 @@ std::string comparison_page(const std::vector<RunRecord>& runs, TextRows table) 
     const LocalFolders local(run.graph_text);
     for (std::string& cell : table.at(index + 1)) cell = printable(local.removed_from_path(cell));
     PageJson& json = shown.emplace_back(history_json(run));
-    json.update({{"name", printable(run.name)},
-                 {"step", run.step},
-                 {"best", best_json(run.best)},
-                 {"clips", clips_json(run, attachments)}});
+    json.update(exhibits_json(run, attachments));
+    json.update({{"name", printable(run.name)}, {"step", run.step}, {"best", best_json(run.best)}});
   }
   PageJson data;
   data["runs"] = std::move(shown);

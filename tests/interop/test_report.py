@@ -122,7 +122,7 @@ def test_an_outlier_does_not_flatten_its_curve(open_report, flowrun, tmp_path):
 
 @pytest.mark.parametrize(("first_step", "lowest"), [(0, -26), (1, -80)])
 def test_the_untrained_score_is_left_out_sooner(open_report, resumed_run, first_step, lowest):
-    scores = enumerate([-80, -26, -5, -3], first_step)
+    scores = enumerate([-80, -26, -15, -3], first_step)
     points = [{"step": step, "min": score, "max": score} for step, score in scores]
     shown = open_report(resumed_run).evaluate("points => usualRange(points, Number)", points)
     assert shown == [lowest, -3]
@@ -179,6 +179,25 @@ def test_switching_runs_keeps_a_clip_playing_from_the_same_moment(open_report, c
     assert heard.evaluate("a => a.seekable.end(0)") == pytest.approx(3)
 
 
+def test_generated_clips_have_no_file_and_pictures_stand_side_by_side(
+    open_report, flowrun, tmp_path
+):
+    flowrun("asgan", "--preset", "tiny", "steps=4", "--sweep", "seed=1,2", "--out", tmp_path)
+    page = open_report(tmp_path, "compare.html")
+    assert "speech/" not in page.locator("#listen").inner_text()
+    first_row = page.locator("#pictures .grid").first
+    assert sorted(first_row.locator("b").all_text_contents()) == ["seed=1", "seed=2"]
+    assert len({image.get_attribute("src") for image in first_row.locator("img").all()}) == 2
+
+
+def test_an_outlier_stays_in_view_between_runs_that_lie_far_apart(open_report, compared):
+    runs = [[0, 1, 1.01, 1.02], [9, 9, 9, 9]]
+    series = [{"points": [{"step": 1, "min": y, "max": y} for y in run]} for run in runs]
+    page = open_report(compared, "compare.html")
+    low, high = page.evaluate("series => valueRange(series, Number, false)", series)
+    assert low < 0 < 9 < high
+
+
 def test_each_codebook_has_its_usage(open_report, resumed_run):
     page = open_report(resumed_run)
     codebooks = page.locator("details", has_text="valid/codebook_usage/codes").locator(".histogram")
@@ -221,4 +240,4 @@ def test_names_stay_text_and_graphviz_is_optional(open_report, flowrun, watched,
     expect(page.locator(".skipped")).to_contain_text("</script>/bad.wav")
     assert page.evaluate("window.injected") is None
     expect(page.locator("#time")).to_contain_text("install graphviz")
-    expect(page.locator(".times").first).to_contain_text("train.g_backward")
+    expect(page.locator(".times", has_text="train.g_backward")).to_have_count(1)

@@ -26,10 +26,11 @@ function usualRange(points, warp) {
 }
 
 function valueRange(series, warp, withOutliers) {
-  const ranges = series.flatMap(({ points }) =>
-    withOutliers ? points.flatMap((point) => [warp(point.min), warp(point.max)]) : usualRange(points, warp),
-  );
-  const [low, high] = [ranges.reduce((a, b) => Math.min(a, b)), ranges.reduce((a, b) => Math.max(a, b))];
+  const ends = (values) => [values.reduce((a, b) => Math.min(a, b)), values.reduce((a, b) => Math.max(a, b))];
+  const full = ends(series.flatMap(({ points }) => points.flatMap((point) => [warp(point.min), warp(point.max)])));
+  const usual = ends(series.flatMap(({ points }) => usualRange(points, warp)));
+  // One run's outlier flattens nothing if the runs lie as far apart anyway.
+  const [low, high] = withOutliers || usual[1] - usual[0] >= (full[1] - full[0]) / 2 ? full : usual;
   const margin = 0.05 * (high - low || Math.abs(high) || 1);
   return [low - margin, high + margin];
 }

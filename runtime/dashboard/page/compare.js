@@ -99,6 +99,18 @@ function drawClips() {
   ];
 }
 
+// ---- The same picture from each run
+
+function drawPictures() {
+  const found = runs.flatMap((run) => (run.shown ? run.pictures.map((picture) => ({ run, picture })) : []));
+  return [...new Set(found.map(({ picture }) => picture.tag))].flatMap((tag) => {
+    const cards = found
+      .filter(({ picture }) => picture.tag === tag)
+      .map(({ run, picture }) => pictureCard(picture, [swatch(run.colour), run.name], `step ${whole(picture.step)}`));
+    return [html("h3", {}, tag), html("div", { class: "grid" }, cards)];
+  });
+}
+
 // ---- The page
 
 const curves = section("Curves", drawCurves, (redraw) => [
@@ -106,14 +118,14 @@ const curves = section("Curves", drawCurves, (redraw) => [
   choice("scale", scales, redraw),
 ]);
 const clips = runs.some((run) => run.clips.length > 0) ? section("Listen", drawClips) : null;
+const pictures = runs.some((run) => run.pictures.length > 0) ? section("Pictures", drawPictures) : null;
 
 function drawRuns() {
   const [heads, ...rows] = data.table;
   function switchOf(run) {
     function onchange(event) {
       run.shown = event.target.checked;
-      curves.redraw();
-      clips?.redraw();
+      for (const part of [curves, clips, pictures]) part?.redraw();
     }
     return html("label", {}, html("input", { type: "checkbox", checked: "", onchange }), swatch(run.colour), run.name);
   }
@@ -121,4 +133,4 @@ function drawRuns() {
 }
 
 const title = `${runs.length} run${runs.length === 1 ? "" : "s"}`;
-showPage(title, html("header", {}, html("h1", {}, title)), [section("Runs", drawRuns), curves, clips]);
+showPage(title, html("header", {}, html("h1", {}, title)), [section("Runs", drawRuns), curves, clips, pictures]);

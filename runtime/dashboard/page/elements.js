@@ -147,3 +147,11 @@ function player(clip) {
   return html("audio", { controls: "", src: dataUrl("audio/wav", clip.file), onplay });
 }
 
+
+const pictureCard = (picture, title, detail) =>
+  html(
+    "figure",
+    { class: "card" },
+    caption(title, html("span", { class: "note" }, detail)),
+    image(picture, picture.width < 256 ? "picture blocky" : "picture"),
+  );

@@ -93,13 +93,7 @@ function drawClips(groups) {
 }
 
 function drawPictures(groups) {
-  const card = (picture) =>
-    html(
-      "figure",
-      { class: "card" },
-      caption(leaf(picture.tag), html("span", { class: "note" }, `${picture.width} × ${picture.height}`)),
-      image(picture, picture.width < 256 ? "picture blocky" : "picture"),
-    );
+  const card = (picture) => pictureCard(picture, leaf(picture.tag), `${picture.width} × ${picture.height}`);
   return groups.flatMap(([parent, pictures]) => [
     html("h3", {}, titled(parent, pictures)),
     html("div", { class: "grid" }, pictures.map(card)),
