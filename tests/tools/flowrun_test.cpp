@@ -18,10 +18,10 @@ TEST(FlowrunProgram, WithoutDataSaysSoAndUsesTheDemoPreset) {
   EXPECT_EQ(program.err(), "");
   EXPECT_THAT(program.out(),
               AllOf(HasSubstr("built-in generated audio"), HasSubstr("demo"), HasSubstr("step 2/2"),
-                    HasSubstr("audio/step-00000002/0-reconstruction.wav"), Not(HasSubstr("\r"))));
+                    HasSubstr("audio/step-00000002"), Not(HasSubstr("\r"))));
   for (const char* file :
        {"graph.toml", "metrics.jsonl", "skipped.csv", "checkpoints/latest/codec.safetensors",
-        "checkpoints/best/codec_ema.safetensors"}) {
+        "checkpoints/best/codec_ema.safetensors", "audio/step-00000002/0-reconstruction.wav"}) {
     EXPECT_TRUE(exists(folder / "runs/encodec-demo" / file)) << file;
   }
 }

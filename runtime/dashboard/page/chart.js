@@ -16,7 +16,7 @@ function usualRange(points, warp) {
     if (high > low && high - low < full / 2) return [low, high];
   }
   const most = Math.min(Math.ceil(points.length / 50), Math.floor((points.length - 1) / 2));
-  for (let dropped = 1; dropped <= 2 * most && points.length - dropped >= 2; dropped++) {
+  for (let dropped = 1; dropped <= 2 * most && 2 * dropped < points.length; dropped++) {
     for (let below = Math.max(0, dropped - most); below <= Math.min(dropped, most); below++) {
       const [low, high] = [lows[below], highs[dropped - below]];
       if (high > low && high - low < full / 4) return [low, high];
