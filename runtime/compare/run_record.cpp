@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <set>
 
+#include "core/expand/params.h"
 #include "core/read/table.h"
 #include "core/read/toml.h"
-#include "core/read/words.h"
 #include "core/text.h"
 #include "runtime/host/console.h"
 #include "runtime/store/checkpoint_folder.h"
@@ -28,30 +28,36 @@ void add_param(const std::string& name, const Literal& value, NamedTexts& choice
   choices.emplace_back(name, value.is<std::string>() ? value.as<std::string>() : value.str());
 }
 
+/// With their `${...}` worked out. The rest of the graph may need plugins, and is not read.
+void add_params(const std::string& graph_text, NamedTexts& choices) {
+  Report unheard = Report::muted();
+  const Literal graph =
+      parse_toml(std::make_shared<SourceText>(SourceText{"", graph_text}), unheard);
+  Params params(unheard);
+  for (const Literal::Entry& param : entries_of(graph.find("params")))
+    params.declare(read_param_spec(param, unheard));
+  params.declare_defines(graph.find("define"));
+  for (const Literal::Entry& param : entries_of(graph.find("params")))
+    add_param(param.key, params.value_of(param.key).value_or(Literal()), choices);
+}
+
 NamedTexts choices_of(const fs::path& run, const std::string& graph_text) {
-  Literal graph;
-  try {
-    Report unheard = Report::muted();
-    graph = parse_toml(std::make_shared<SourceText>(SourceText{"", graph_text}), unheard);
-  } catch (const LoadStopped&) {
-    throw InputError(printable((run / "graph.toml").string()) + " is damaged");
-  }
   const StoredCommand command = read_command_file(run).value_or(StoredCommand());
   NamedTexts choices = {{"graph", command.graph}, {"preset", command.preset}};
   if (const std::optional<Parent> parent = read_parent_file(run)) {
     choices.emplace_back(
         "parent", fmt::format("{} at {}", fs::path(parent->run).filename().string(), parent->step));
   }
-  for (const Literal::Entry& param : entries_of(graph.find("params"))) {
-    Literal declaration = as_declaration(param.value);
-    add_param(param.key, slot(declaration, "default"), choices);
+  try {
+    add_params(graph_text, choices);
+  } catch (const LoadStopped&) {
+    throw InputError(printable((run / "graph.toml").string()) + " is damaged");
   }
-  const std::size_t params = choices.size();
+  const std::ptrdiff_t params = std::ssize(choices);
   for (const std::string& argument : command.arguments) {
     const std::string key = argument.substr(0, argument.find('='));
     auto known = std::ranges::find(choices, key, &NamedTexts::value_type::first);
-    if (key.find('.') == std::string::npos || known < choices.begin() + std::ptrdiff_t(params))
-      continue;
+    if (key.find('.') == std::string::npos || known < choices.begin() + params) continue;
     if (known == choices.end()) known = choices.emplace(known, key, "");
     known->second = argument.substr(std::min(key.size() + 1, argument.size()));
   }
