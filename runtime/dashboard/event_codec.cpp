@@ -32,7 +32,14 @@ enum : std::uint32_t { height = 1, width, colorspace, png };
 }
 namespace audio_field {
 // TensorBoard has no `source`, and passes over it.
-enum : std::uint32_t { rate = 1, channels, frames, wav, content_type, source = 100 };
+enum : std::uint32_t {
+  rate = 1,
+  channels = 2,
+  frames = 3,
+  wav = 4,
+  content_type = 5,
+  source = 100
+};
 }  // namespace audio_field
 namespace histogram_field {
 enum : std::uint32_t { min = 1, max, count, sum, squares, right_edges, counts };

@@ -13,7 +13,11 @@ NET = """
 format = 1
 [model.net]
 type = "layers"
-layers = [{ type = "conv1d", in = 1, out = 4, kernel = 3 }, { type = "relu" }, { type = "linear", in = 7, out = 2 }]
+layers = [
+  { type = "conv1d", in = 1, out = 4, kernel = 3 },
+  { type = "relu" },
+  { type = "linear", in = 7, out = 2 },
+]
 [flow.look]
 outputs = { mean = "mean(out)" }
 [look]
@@ -93,7 +97,7 @@ def test_a_python_models_layers_go_by_their_names(python_models, flowrun, tmp_pa
         "from torch import nn\n"
         "def net(): return nn.Sequential(nn.Conv1d(1, 4, 3), nn.ReLU(inplace=True))"
     )
-    graph = re.sub('type = "layers"\n.*', 'type = "python"\nclass = "net.py:net"', NET)
+    graph = re.sub(r'(?s)type = "layers".*?\n]', 'type = "python"\nclass = "net.py:net"', NET)
     (tmp_path / "net.toml").write_text(graph)
     flowrun("net.toml", *looking_at("net.0", "out"), "--save", "a.safetensors", cwd=tmp_path)
     saved = load_file(tmp_path / "a.safetensors")

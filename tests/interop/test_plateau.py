@@ -18,7 +18,12 @@ backward = {{ type = "backward", in = "mean(out)", optimizer = "main" }}
 update = {{ type = "update", in = "backward" }}
 score = "${{sign}} * at({SCORES}, step)"
 stop = {{ type = "early_stopping", in = "score", margin = 0.1, better = "${{better}}" }}
-slow = {{ type = "plateau", in = "score", patience = 1, floor = 0.1, margin = 0.1, better = "${{better}}" }}
+slow.type = "plateau"
+slow.in = "score"
+slow.patience = 1
+slow.floor = 0.1
+slow.margin = 0.1
+slow.better = "${{better}}"
 log = {{ type = "log", in.lr = "update.lr" }}
 """
 

@@ -21,7 +21,7 @@ def shown(bin_dir, tmp_path):
         env = {**os.environ, "TERM": "xterm"}
         with subprocess.Popen(command, cwd=tmp_path, stdout=theirs, stderr=theirs, env=env):
             os.close(theirs)
-            with contextlib.suppress(OSError), open(ours, "rb", 0) as screen:
+            with contextlib.suppress(OSError), os.fdopen(ours, "rb", 0) as screen:
                 while chunk := screen.read(4096):
                     output += chunk
         text = output.decode().replace("\r\n", "\n")
@@ -44,7 +44,8 @@ def test_training_keeps_numbers_whole_and_ends_with_its_result(shown):
         assert re.fullmatch(rf"\[[#.]{{16}}\] step \d+/100000(  ({part}))*", bar)
     ending = "\n".join(lines[lines.index("", -7) :])
     assert re.fullmatch(
-        r"\nPaused at step 20.*\nLast: valid/si_snr .*\nBest: valid/mel_distance [\d.]+ at step \d+, "
+        r"\nPaused at step 20.*\nLast: valid/si_snr .*\n"
+        r"Best: valid/mel_distance [\d.]+ at step \d+, "
         r"in\s+runs/encodec-tiny/checkpoints/best",
         ending,
     )
