@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -15,8 +16,8 @@ struct Mismatch {
   std::size_t matched = 0;
 
   [[nodiscard]] bool any() const { return missing.size() + unused.size() + misshapen.size() > 0; }
-  /// Every one of them, each after a line break.
-  [[nodiscard]] std::string str() const;
+  /// Up to `most` of each kind, each after a line break.
+  [[nodiscard]] std::string str(std::size_t most = SIZE_MAX) const;
 };
 
 /// Copies, in place, every stored tensor that fits a live one, and says what did not.

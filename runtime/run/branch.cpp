@@ -4,6 +4,7 @@
 
 #include "core/text.h"
 #include "runtime/dashboard/event_files.h"
+#include "runtime/host/console.h"
 #include "runtime/store/checkpoint_folder.h"
 #include "runtime/store/command_file.h"
 #include "runtime/store/metrics_file.h"
@@ -129,14 +130,15 @@ Parent take_after_parent(LoadRequest& request, RunSettings& settings) {
   return parent;
 }
 
-void start_branch(const Parent& parent, const fs::path& out) {
-  if (!CheckpointFolder(out).steps().empty()) return;
-  const RunLock lock(out);
-  if (has_saved_before(out)) {
+BranchStart::BranchStart(const Parent& parent, fs::path out)
+    : out_(std::move(out)), step_(parent.step) {
+  if (!CheckpointFolder(out_).steps().empty()) return;
+  const RunLock lock(out_);
+  if (has_saved_before(out_)) {
     throw InputError(fmt::format("{} holds a run whose checkpoints are gone; choose a new --out",
-                                 printable(out.string())));
+                                 printable(out_.string())));
   }
-  const fs::path staged = out / ".branching";
+  const fs::path staged = out_ / ".branching";
   remove_all(staged);
   try {
     copy_checkpoints(parent, staged);
@@ -145,18 +147,36 @@ void start_branch(const Parent& parent, const fs::path& out) {
     remove_all(staged);
     throw;
   }
-  write_parent_file(out, parent);
+  remove(out_ / command_file_name);
+  write_parent_file(out_, parent);
   // The checkpoints come last, since they make the folder a branch that has begun.
-  const std::vector<fs::path> copies(fs::directory_iterator(staged), {});
-  for (const fs::path& record : copies) {
-    if (record.filename() == "checkpoints") continue;
-    remove_all(out / record.filename());
-    rename(record, out / record.filename());
+  std::vector<fs::path> records(fs::directory_iterator(staged), {});
+  std::ranges::partition(records,
+                         [](const fs::path& at) { return at.filename() != "checkpoints"; });
+  copies_ = {out_ / parent_file_name};
+  for (const fs::path& record : records) {
+    const fs::path own = out_ / record.filename();
+    remove_all(own);
+    rename(record, own);
+    // The run may train more into `models` before it opens.
+    if (record.filename() != "models") copies_.insert(copies_.begin(), own);
   }
-  remove_all(out / "checkpoints");
-  rename(staged / "checkpoints", out / "checkpoints");
   remove(staged);
-  note_first_save(out);
+}
+
+bool BranchStart::holds_only_copies() const {
+  const std::vector<std::int64_t> steps = CheckpointFolder(out_).steps();
+  return !steps.empty() && steps.back() == step_ && !exists(out_ / command_file_name);
+}
+
+BranchStart::~BranchStart() {
+  try {
+    if (copies_.empty() || !holds_only_copies()) return;
+    const RunLock lock(out_);
+    for (const fs::path& copy : copies_) remove_all(copy);
+  } catch (const std::exception& error) {
+    Console().warn(fmt::format("the copies of the parent stay: {}", error.what()));
+  }
 }
 
 }  // namespace flowrun

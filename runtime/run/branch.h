@@ -13,6 +13,21 @@ namespace flowrun {
 Parent take_after_parent(LoadRequest& request, RunSettings& settings);
 
 /// Copies what the run folder `out` needs of the parent to resume, unless it has that already.
-void start_branch(const Parent& parent, const std::filesystem::path& out);
+/// Takes the copies back if the run has not opened by the end of its life, since the parent's
+/// scores would then pass for the branch's.
+class BranchStart {
+ public:
+  BranchStart(const Parent& parent, std::filesystem::path out);
+  BranchStart(const BranchStart&) = delete;
+  BranchStart& operator=(const BranchStart&) = delete;
+  ~BranchStart();
+
+ private:
+  [[nodiscard]] bool holds_only_copies() const;
+
+  std::filesystem::path out_;
+  std::int64_t step_;
+  std::vector<std::filesystem::path> copies_;
+};
 
 }  // namespace flowrun

@@ -167,11 +167,13 @@ void RunStore::report_or_refuse(const std::vector<Change>& changes, bool branche
 }
 
 void RunStore::restore(const Checkpoint& checkpoint) const {
+  // One changed width misshapes hundreds of tensors, and again in the optimizer and the average.
+  constexpr std::size_t most_listed = 3;
   bool any_misshapen = false;
   std::string list;
   for (const auto& [file, mismatch] : restore_snapshot(*session_, *flow_, checkpoint.files)) {
     if (sources_.models_to_start().contains(file)) continue;
-    list += fmt::format("\n{}.safetensors:{}", printable(file), mismatch.str());
+    list += fmt::format("\n{}.safetensors:{}", printable(file), mismatch.str(most_listed));
     any_misshapen |= !mismatch.misshapen.empty();
   }
   if (list.empty()) return;

@@ -8,12 +8,6 @@ namespace flowrun {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(StoredCommand, graph, preset, arguments, places,
                                                 file)
 
-namespace {
-
-constexpr const char* command_file_name = "command.json";
-
-}  // namespace
-
 void write_command_file(const std::filesystem::path& run, const Graph& graph) {
   StoredCommand command{graph.name, graph.preset, graph.arguments};
   for (const Setting& setting : graph.settings) {

@@ -10,6 +10,8 @@
 
 namespace flowrun {
 
+constexpr const char* command_file_name = "command.json";
+
 /// A run folder's command.json: how the run was last started. Unlike a checkpoint, which people
 /// pass on, it holds local paths.
 struct StoredCommand {

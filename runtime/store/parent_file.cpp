@@ -8,11 +8,11 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Parent, from, checkpoint, run, step, flow, gr
                                    arguments)
 
 void write_parent_file(const std::filesystem::path& run, const Parent& parent) {
-  write_note_file(run / "parent.json", parent);
+  write_note_file(run / parent_file_name, parent);
 }
 
 std::optional<Parent> read_parent_file(const std::filesystem::path& run) {
-  return read_note_file<Parent>(run / "parent.json");
+  return read_note_file<Parent>(run / parent_file_name);
 }
 
 }  // namespace flowrun

@@ -8,6 +8,8 @@
 
 namespace flowrun {
 
+constexpr const char* parent_file_name = "parent.json";
+
 /// A run folder's parent.json: the checkpoint that the run branched from. It is no part of the
 /// run's own checkpoints, which thus equal the parent's for as long as nothing differs.
 struct Parent {

@@ -8,11 +8,16 @@
 
 namespace flowrun {
 
-std::string Mismatch::str() const {
+std::string Mismatch::str(std::size_t most) const {
   std::string lines;
-  for (const std::string& name : missing) lines += "\n  missing: " + printable(name);
-  for (const std::string& name : unused) lines += "\n  unused: " + printable(name);
-  for (const std::string& name : misshapen) lines += "\n  misshapen: " + printable(name);
+  const auto add = [&](std::string_view kind, const std::vector<std::string>& names) {
+    for (std::size_t i = 0; i < names.size() && i < most; ++i)
+      lines += fmt::format("\n  {}: {}", kind, printable(names[i]));
+    if (names.size() > most) lines += fmt::format("\n  {}: {} more", kind, names.size() - most);
+  };
+  add("missing", missing);
+  add("unused", unused);
+  add("misshapen", misshapen);
   return lines;
 }
 

@@ -75,6 +75,15 @@ def test_a_mistake_writes_nothing(here, tmp_path, arguments, message):
     assert files_of(tmp_path) == before
 
 
+@pytest.mark.parametrize("ranks", [[], ["--ranks", 2]])
+def test_a_branch_that_does_not_fit_leaves_no_copies(here, tmp_path, ranks):
+    refused = here("--from", AT_10, "--out", "new", "filters=6", *ranks, status=2).stderr
+    assert "does not fit" in refused
+    assert refused.count("is stored with shape") <= 9
+    assert [file.name for file in (tmp_path / "new").iterdir()] == [".flowrun"]
+    here("--from", "parent", "--out", "new")
+
+
 def test_a_corrupt_checkpoint_is_refused(here, tmp_path):
     (tmp_path / AT_10 / "critic.safetensors").write_text("lost")
     assert "critic.safetensors" in here("--from", AT_10, "--out", "new", status=2).stderr

@@ -83,6 +83,20 @@ def test_a_sweep_can_branch(flowrun, tmp_path):
         assert metrics(tmp_path / "parent").items() < metrics(tmp_path / "grid" / run).items()
 
 
+def test_a_branch_that_failed_is_not_ranked_by_its_parents_score(flowrun, tmp_path):
+    flowrun(*SMALL, "filters=4", "--out", "parent", "--stop-at", 5, cwd=tmp_path)
+    flowrun("--from", "parent", "--sweep", "filters=4,6", "--out", "grid", cwd=tmp_path, status=1)
+    rows = table_of(flowrun("--compare", "grid", cwd=tmp_path).stdout)
+    assert [row["run"] for row in rows] == ["filters=4"]
+
+
+def test_compare_works_out_a_default_that_is_an_expression(flowrun, tmp_path):
+    flowrun(*SMALL, "steps=1", "--out", "one", cwd=tmp_path)
+    flowrun(*SMALL, "steps=1", "d_chance=0.5", "--out", "two", cwd=tmp_path)
+    rows = table_of(flowrun("--compare", "one", "two", cwd=tmp_path).stdout)
+    assert {row["run"]: float(row["d_chance"]) for row in rows} == {"one": 2 / 3, "two": 0.5}
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

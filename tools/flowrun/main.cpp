@@ -162,8 +162,9 @@ int act_on_graph(Arguments arguments) {
     if (!said_elsewhere) std::cout << fitted(printable(notice)) << '\n' << std::flush;
   }
   catch_stop_signals(/*quietly=*/said_elsewhere);
+  std::optional<BranchStart> branch;
   if (parent && settings.inspect.empty() && (!job || job->place.rank == 0))
-    start_branch(*parent, settings.out);
+    branch.emplace(*parent, settings.out);
   const int status = run(arguments, loaded.graph, settings, job);
   // A training keeps its results in its folder. Other flows may have only printed theirs.
   if (!choose_flow(loaded.graph, settings).trains || settings.benchmark != BenchmarkPart::none ||
