@@ -178,10 +178,14 @@ void RunStore::restore(const Checkpoint& checkpoint) const {
   }
   if (list.empty()) return;
   if (any_misshapen || !(session_->settings().accept_changes || branches_from_)) {
-    throw InputError(fmt::format(
-        "the checkpoint {} does not fit this graph:{}\nTo start a new run from the weights that do "
-        "fit, give another --out, init=THIS_RUN and init.partial=true",
-        printable(checkpoints_.path_of(checkpoint.step).string()), list));
+    const std::string name =
+        printable(branches_from_ ? branches_from_->checkpoint
+                                 : checkpoints_.path_of(checkpoint.step).string());
+    throw InputError(
+        fmt::format("the checkpoint {0} does not fit this graph:{1}\nTo start a new run from the "
+                    "weights that do "
+                    "fit, give {2} init={0} and init.partial=true",
+                    name, list, branches_from_ ? "the graph without --from," : "another --out,"));
   }
   session_->console().warn("missing tensors start afresh, and unused ones are left behind:" + list);
 }

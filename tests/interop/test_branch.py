@@ -78,7 +78,7 @@ def test_a_mistake_writes_nothing(here, tmp_path, arguments, message):
 @pytest.mark.parametrize("ranks", [[], ["--ranks", 2]])
 def test_a_branch_that_does_not_fit_leaves_no_copies(here, tmp_path, ranks):
     refused = here("--from", AT_10, "--out", "new", "filters=6", *ranks, status=2).stderr
-    assert "does not fit" in refused
+    assert f"init={tmp_path / AT_10}" in refused
     assert refused.count("is stored with shape") <= 9
     assert [file.name for file in (tmp_path / "new").iterdir()] == [".flowrun"]
     here("--from", "parent", "--out", "new")
