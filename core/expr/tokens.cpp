@@ -99,6 +99,8 @@ Token take_sign(std::string_view& rest) {
   for (const std::string_view sign : signs) {
     if (rest.starts_with(sign)) return {Token::Kind::sign, take_front(rest, sign.size())};
   }
+  // Quoting it would show nothing.
+  if (rest.starts_with("\u00a0")) throw InputError("replace its no-break space with a plain one");
   throw InputError(fmt::format("unexpected {}{}", in_quotes(rest.substr(0, rest.find(' '))),
                                advice_on_sign(rest[0])));
 }

@@ -82,6 +82,7 @@ TEST(Expr, PrintsWhatParsesBack) {
 TEST(Expr, NamesWhatIsWrong) {
   const Cases cases = {{"1 < x < 3", "cannot be chained"},
                        {"a && b", "write 'and'"},
+                       {"a\u00a0* 2", "no-break space"},
                        {"a ^ 2", "'**'"},
                        {"a = 1", "'=='"},
                        {"(1", "expected ')'"},
