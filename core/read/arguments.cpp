@@ -296,4 +296,15 @@ Literal escaped(Literal value) {
   return value;
 }
 
+std::string key_of_argument(const std::string& argument) {
+  return argument.substr(0, argument.find('='));
+}
+
+void put_below(LoadRequest& request, const std::string& preset,
+               const std::vector<std::string>& arguments) {
+  request.overrides.insert(request.overrides.begin(), arguments.begin(), arguments.end());
+  if (request.preset.empty()) request.preset = preset;
+  request.implies_preset = false;
+}
+
 }  // namespace flowrun

@@ -1,6 +1,7 @@
 #include "core/read/command.h"
 
 #include "core/expand/template.h"
+#include "core/read/arguments.h"
 #include "core/read/table.h"
 
 namespace flowrun {
@@ -9,7 +10,7 @@ std::vector<std::string> pinned_arguments(const std::vector<std::string>& overri
                                           const std::vector<GraphParam>& params) {
   std::vector<std::string> pinned;
   for (const std::string& argument : overrides) {
-    const std::string key = argument.substr(0, argument.find('='));
+    const std::string key = key_of_argument(argument);
     const int index = index_of(params, key);
     if (index < 0 || params[index].type != "path" || params[index].value.is<Literal::None>()) {
       pinned.push_back(argument);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/expand/params.h"
+#include "core/read/arguments.h"
 #include "core/read/table.h"
 #include "core/read/toml.h"
 #include "core/text.h"
@@ -45,8 +46,7 @@ NamedTexts choices_of(const fs::path& run, const std::string& graph_text) {
   const StoredCommand command = read_command_file(run).value_or(StoredCommand());
   NamedTexts choices = {{"graph", command.graph}, {"preset", command.preset}};
   if (const std::optional<Parent> parent = read_parent_file(run)) {
-    choices.emplace_back(
-        "parent", fmt::format("{} at {}", fs::path(parent->run).filename().string(), parent->step));
+    choices.emplace_back("parent", fmt::format("{} at {}", parent->name(), parent->step));
   }
   try {
     add_params(graph_text, choices);
@@ -55,7 +55,7 @@ NamedTexts choices_of(const fs::path& run, const std::string& graph_text) {
   }
   const std::ptrdiff_t params = std::ssize(choices);
   for (const std::string& argument : command.arguments) {
-    const std::string key = argument.substr(0, argument.find('='));
+    const std::string key = key_of_argument(argument);
     auto known = std::ranges::find(choices, key, &NamedTexts::value_type::first);
     if (key.find('.') == std::string::npos || known < choices.begin() + params) continue;
     if (known == choices.end()) known = choices.emplace(known, key, "");

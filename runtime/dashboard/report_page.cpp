@@ -20,9 +20,12 @@ PageJson exhibits_json(const Board& board, Attachments& attachments) {
     exhibit_json(exhibit.tag, exhibit.versions.back(), attachments);
   PageJson shown = PageJson::array();
   for (const auto& [tag, versions] : board.exhibits()) {
-    for (const Board::Version& version : versions) {
-      if (PageJson entry = exhibit_json(tag, version, attachments); !entry.is_null())
-        shown.push_back(std::move(entry));
+    PageJson entry;
+    for (std::size_t i = 0; i < versions.size(); ++i) {
+      // An original clip comes again at every step, and need not be hashed each time.
+      if (i == 0 || versions[i].content != versions[i - 1].content)
+        entry = exhibit_json(tag, versions[i], attachments);
+      if (!entry.is_null()) shown.emplace_back(entry)["step"] = versions[i].step;
     }
   }
   return shown;
@@ -31,8 +34,7 @@ PageJson exhibits_json(const Board& board, Attachments& attachments) {
 PageJson parent_json(const std::filesystem::path& folder) {
   const std::optional<Parent> parent = read_parent_file(folder);
   if (!parent) return nullptr;
-  const std::filesystem::path place = parent->run.empty() ? parent->checkpoint : parent->run;
-  return {{"name", printable(place.filename().string())}, {"step", parent->step}};
+  return {{"name", printable(parent->name())}, {"step", parent->step}};
 }
 
 PageJson skipped_json(const std::filesystem::path& folder, const RunStatus& status,

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "core/read/arguments.h"
 #include "core/text.h"
 #include "runtime/dashboard/event_files.h"
 #include "runtime/host/console.h"
@@ -121,10 +122,7 @@ Parent take_after_parent(LoadRequest& request, RunSettings& settings) {
   if (request.file.empty()) refuse_parent(settings.from, "its graph is not known, so name it");
 
   request.flow = settings.flow = parent.flow;
-  request.overrides.insert(request.overrides.begin(), parent.arguments.begin(),
-                           parent.arguments.end());
-  if (request.preset.empty()) request.preset = parent.preset;
-  if (!parent.graph.empty()) request.implies_preset = false;
+  if (!parent.graph.empty()) put_below(request, parent.preset, parent.arguments);
   settings.from = has_begun ? "" : parent.checkpoint;
   if (only_looks) settings.out = parent.run.empty() ? parent.checkpoint : parent.run;
   return parent;

@@ -37,10 +37,6 @@ void prefer_the_full_run(Graph& graph, LoadRequest& request, const RunSettings& 
   }
 }
 
-std::string key_of_argument(const std::string& argument) {
-  return argument.substr(0, argument.find('='));
-}
-
 /// Puts the training's own arguments below the command's, so that a flow scores what it scored
 /// there. Returns what to tell the user.
 std::string repeat_arguments(const Graph& graph, const std::filesystem::path& run,
@@ -65,9 +61,7 @@ std::string repeat_arguments(const Graph& graph, const std::filesystem::path& ru
     const std::string key = key_of_argument(argument);
     return is_init(key) || (names_data && is_data(key));
   });
-  request.overrides.insert(request.overrides.begin(), arguments.begin(), arguments.end());
-  if (request.preset.empty()) request.preset = stored->preset;
-  request.implies_preset = false;
+  put_below(request, stored->preset, arguments);
   return fmt::format("Using the preset and arguments of {}, unless this command gives others.",
                      run.string());
 }

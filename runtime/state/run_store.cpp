@@ -183,8 +183,7 @@ void RunStore::restore(const Checkpoint& checkpoint) const {
                                  : checkpoints_.path_of(checkpoint.step).string());
     throw InputError(
         fmt::format("the checkpoint {0} does not fit this graph:{1}\nTo start a new run from the "
-                    "weights that do "
-                    "fit, give {2} init={0} and init.partial=true",
+                    "weights that do fit, give {2} init={0} and init.partial=true",
                     name, list, branches_from_ ? "the graph without --from," : "another --out,"));
   }
   session_->console().warn("missing tensors start afresh, and unused ones are left behind:" + list);

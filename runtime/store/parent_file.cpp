@@ -7,6 +7,10 @@ namespace flowrun {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Parent, from, checkpoint, run, step, flow, graph, preset,
                                    arguments)
 
+std::string Parent::name() const {
+  return std::filesystem::path(run.empty() ? checkpoint : run).filename();
+}
+
 void write_parent_file(const std::filesystem::path& run, const Parent& parent) {
   write_note_file(run / parent_file_name, parent);
 }

@@ -22,6 +22,9 @@ struct Parent {
   std::string graph = {};
   std::string preset = {};
   std::vector<std::string> arguments = {};
+
+  /// Of the run, or else of the checkpoint, without the folders above it.
+  [[nodiscard]] std::string name() const;
 };
 
 void write_parent_file(const std::filesystem::path& run, const Parent& parent);

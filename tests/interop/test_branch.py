@@ -96,6 +96,7 @@ def test_a_lone_checkpoint_needs_its_command(here, trained, tmp_path):
     assert "the data of flow" in here(*TINY, "--from", "lone", "--out", "new", status=2).stderr
     here(*TINY, f"data={trained}/clips", "lr=1e-3", "--from", "lone", "--out", "new")
     assert_same_bits(tmp_path / "new", tmp_path / "parent")
+    assert "lone at 10" in here("--compare", "new", "parent").stdout
 
 
 def test_a_branch_takes_along_the_models_that_were_trained_first(flowrun, tmp_path):

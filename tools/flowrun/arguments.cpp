@@ -9,6 +9,8 @@
 namespace flowrun {
 namespace {
 
+std::string is_given(const std::string& name) { return name.empty() ? "it is empty" : ""; }
+
 void declare_run_options(CLI::App& app, Arguments& arguments) {
   constexpr int most_threads = 1024;
   constexpr int most_ranks = 64;
@@ -21,7 +23,7 @@ void declare_run_options(CLI::App& app, Arguments& arguments) {
   app.add_option("--preset", arguments.load.preset, "A named set of params")->type_name("NAME");
   app.add_option("--flow", run.flow, "The flow to run [train]")->type_name("NAME");
   app.add_option("--out", run.out, "The run folder [runs/<graph>, or runs/<graph>-<preset>]")
-      ->check([](const std::string& name) { return name.empty() ? "it is empty" : ""; })
+      ->check(is_given)
       ->type_name("DIR");
   app.add_option("--device", run.device, "cpu, cuda or cuda:N [cuda if there is one]")
       ->type_name("NAME");
@@ -65,7 +67,6 @@ void declare_run_options(CLI::App& app, Arguments& arguments) {
 
 void declare_experiments(CLI::App& app, Arguments& arguments) {
   const std::string group = "Experiments";
-  const auto is_given = [](const std::string& name) { return name.empty() ? "it is empty" : ""; };
   RunSettings& run = arguments.run;
   app.add_option("--from", run.from, "Branch a new run in --out from this checkpoint")
       ->check(is_given)

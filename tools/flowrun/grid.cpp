@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/diagnostic.h"
+#include "core/read/arguments.h"
 #include "core/text.h"
 #include "runtime/digest.h"
 
@@ -62,10 +63,10 @@ std::vector<GridPoint> grid_of(const std::vector<std::string>& sweeps,
                                const std::vector<std::string>& others) {
   constexpr std::size_t most_runs = 1000;
   std::set<std::string> keys;
-  for (const std::string& argument : others) keys.insert(argument.substr(0, argument.find('=')));
+  for (const std::string& argument : others) keys.insert(key_of_argument(argument));
   std::vector<GridPoint> grid(1);
   for (const std::string& sweep : sweeps) {
-    const std::string key = sweep.substr(0, sweep.find('='));
+    const std::string key = key_of_argument(sweep);
     if (key.empty() || key == sweep) refuse_sweep(sweep, "write NAME=A,B as in lr=1e-3,3e-4");
     if (!keys.insert(key).second) refuse_sweep(sweep, "the command sets " + key + " twice");
     const std::vector<std::string> values = split_values(sweep, key.size() + 1);

@@ -7,6 +7,7 @@
 #include <iostream>
 #include <thread>
 
+#include "core/read/arguments.h"
 #include "core/terminal.h"
 #include "core/text.h"
 #include "runtime/compare/comparison.h"
@@ -49,7 +50,7 @@ LoadResult first_sound_graph(const Arguments& arguments, const std::vector<GridP
 std::vector<std::string> common_words(const std::vector<std::string>& words) {
   std::vector<std::string> kept;
   for (std::size_t at = 0; at < words.size(); ++at) {
-    const std::string option = words[at].substr(0, words[at].find('='));
+    const std::string option = key_of_argument(words[at]);
     if (option != "--sweep" && option != "--out" && option != "--device") {
       kept.push_back(words[at]);
     } else if (option == words[at]) {
